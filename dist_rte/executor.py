@@ -1,0 +1,39 @@
+"""The one interface for work that can spread out. `cluster` has the Ray implementation."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Executor(Protocol):
+    """Runs independent tasks, which may share no memory or disk and may be run twice.
+
+    Tasks and results are small descriptions of work. The data itself goes through storage.
+    """
+
+    @property
+    def slots(self) -> int:
+        """The most tasks that run at once on one machine, and so share its memory."""
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Yield the results in the order of the tasks."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    """Threads, which suffice because Arrow, NumPy and our kernels release the GIL."""
+
+    slots: int = field(default_factory=usable_cores)
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        with ThreadPoolExecutor(self.slots) as pool:
+            yield from pool.map(function, tasks)

@@ -1,0 +1,1 @@
+"""Fused CPU steps and ranking, in numba."""

@@ -1,0 +1,14 @@
+"""Random numbers as a pure function of a counter, so that no generator has state to save."""
+
+import numpy as np
+
+from dist_rte.kernels.jit import inlined
+
+
+@inlined
+def scramble(value: np.uint64) -> np.uint64:
+    """The SplitMix64 output function, a bijection. Stored data depends on it, so it never changes."""
+    value = np.uint64(value) + np.uint64(0x9E3779B97F4A7C15)
+    value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return value ^ (value >> np.uint64(31))
