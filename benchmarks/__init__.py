@@ -1,0 +1,1 @@
+"""Measurements of dist-rte. Run each from the checkout, as `python -m benchmarks.NAME`."""

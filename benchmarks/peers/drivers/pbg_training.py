@@ -1,0 +1,70 @@
+"""Time PyTorch-BigGraph's own trainer: TransE (L2) in one partition, with all negatives on one side.
+
+Only its workers' time counts, not the edges that it loads or the checkpoint that it writes every epoch.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+from types import NoneType
+from typing import Any, get_args
+
+import torchbiggraph.schema
+import torchbiggraph.train
+from torchbiggraph.config import parse_config
+from torchbiggraph.converters.import_from_tsv import convert_input_data
+
+
+def optional_content(annotation: Any) -> Any:
+    """Stands in for a check of PyTorch-BigGraph's that compares types by identity, which no longer holds."""
+    match get_args(annotation):
+        case (content, other) if other is NoneType:
+            return content
+    raise TypeError(f"{annotation} is not optional")
+
+
+def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> float:
+    torchbiggraph.schema.unpack_optional = optional_content
+    config = parse_config(
+        {
+            "entity_path": "entities",
+            "edge_paths": ["edges"],
+            "checkpoint_path": "model",
+            "entities": {"entity": {"num_partitions": 1}},
+            "relations": [{"name": "any", "lhs": "entity", "rhs": "entity", "operator": "translation"}],
+            "dynamic_relations": True,
+            "global_emb": False,
+            "comparator": "l2",
+            "loss_fn": "ranking" if negatives == 1 else "softmax",
+            "lr": 0.1,
+            "dimension": dim,
+            "num_uniform_negs": negatives,
+            "num_batch_negs": 0,
+            "disable_lhs_negs": True,
+            "num_epochs": epochs,
+            "batch_size": batch,
+            "workers": processes,
+            "hogwild_delay": 0,
+            "eval_fraction": 0,
+        }
+    )
+    layout = (config.entities, config.relations, config.entity_path, config.edge_paths)
+    convert_input_data(*layout, [Path("train.tsv")], lhs_col=0, rel_col=1, rhs_col=2, dynamic_relations=True)
+
+    epoch_seconds = []
+    wait_for_workers = torchbiggraph.train.get_async_result
+
+    def timed_wait(*arguments: Any) -> Any:
+        started = time.perf_counter()
+        statistics = wait_for_workers(*arguments)
+        epoch_seconds.append(time.perf_counter() - started)
+        return statistics
+
+    torchbiggraph.train.get_async_result = timed_wait
+    positives = [trained.count for _, _, trained, _ in torchbiggraph.train.train_and_report_stats(config)]
+    return sum(positives[1:]) / sum(epoch_seconds[1:])
+
+
+if __name__ == "__main__":
+    print(positives_per_second(**json.loads(sys.argv[1])))
