@@ -99,23 +99,39 @@ class Location:
         failure = PassingError if _may_pass(error) else StorageError
         raise failure(f"cannot {verb} {self}: {without_secrets(str(error))}") from None
 
+    def details(self) -> dict[str, Any]:
+        """fsspec's description of this file or folder: its `type`, its `size` and what else storage tells."""
+        return self.request("find", lambda: self.fs.info(self.path))
+
     def exists(self) -> bool:
         try:
-            self.request("find", lambda: self.fs.info(self.path))
+            self.details()
         except (FileNotFoundError, NotADirectoryError):
             return False
         return True
 
-    def children(self) -> list[str]:
-        """The sorted names in this folder; none if it does not exist."""
+    def entries(self) -> dict[str, dict[str, Any]]:
+        """The details of what this folder holds, by sorted name; nothing if it does not exist."""
         try:
-            paths = self.request("list", lambda: self.fs.ls(self.path, detail=False))
-        except FileNotFoundError:
-            return []
-        inside = (path.rstrip("/") for path in paths)
-        return sorted(path.rsplit("/", 1)[-1] for path in inside if path != self.path.rstrip("/"))
+            listed = self.request("list", lambda: self.fs.ls(self.path, detail=True))
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        by_path = {details["name"].rstrip("/"): details for details in listed}
+        by_path.pop(self.path.rstrip("/"), None)
+        return {path.rsplit("/", 1)[-1]: by_path[path] for path in sorted(by_path)}
+
+    def children(self) -> list[str]:
+        return list(self.entries())
+
+    def matches(self) -> "dict[Location, dict[str, Any]]":
+        """The details of what matches this location as a glob pattern, in sorted order."""
+        found = self.request("list", lambda: self.fs.glob(self.path, detail=True))
+        origin = self.url.removesuffix(self.path) if self.url.endswith(self.path) else ""
+        return {replace(self, url=origin + path): found[path] for path in sorted(found)}
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        if start is not None and start == stop:
+            return b""  # S3 would ignore an empty range, and send the whole file.
         return self.request("read", lambda: self.fs.cat_file(self.path, start=start, end=stop))
 
     def write(self, content: bytes | memoryview, *, durable: bool = True) -> None:

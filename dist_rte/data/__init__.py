@@ -1,0 +1,1 @@
+"""From users' files to a prepared graph of ids, and reading that graph back."""

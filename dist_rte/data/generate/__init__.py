@@ -1,0 +1,6 @@
+"""Seeded graphs of any size, streamed to a folder of Parquet parts."""
+
+from dist_rte.data.generate.family import write_family
+from dist_rte.data.generate.power_law import write_power_law
+
+__all__ = ["write_family", "write_power_law"]

@@ -1,0 +1,173 @@
+"""Reading a prepared graph."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.layout import Layout
+from dist_rte.data.manifest import Manifest, read_manifest
+from dist_rte.data.names import hash_names
+from dist_rte.data.ranged_file import fetch_each
+from dist_rte.data.tables import StoredTable, read_table
+from dist_rte.errors import InputError
+from dist_rte.storage import Location
+
+Value = TypeVar("Value")
+
+RESIDENT_TRIPLES = 8_000_000
+
+
+class HeldOut(NamedTuple):
+    triples: np.ndarray  # int32 [n, 3]
+    labels: np.ndarray | None  # bool [n]
+
+
+class RelationCounts(NamedTuple):
+    """For each relation, its distinct triples, heads and tails in train."""
+
+    triples: np.ndarray
+    heads: np.ndarray
+    tails: np.ndarray
+
+
+class PreparedGraph:
+    """A graph of ids, read as it is needed. Every method may be called from several threads."""
+
+    def __init__(self, location: Location, manifest: Manifest) -> None:
+        self.location = location
+        self.manifest = manifest
+        self.fingerprint = manifest.fingerprint
+        self.entities = manifest.entities
+        self.relations = manifest.relations
+        self.triples = manifest.rows("train")
+        self.partition_size = manifest.partition_size
+        self.partitions = Layout(self.entities, self.relations, self.partition_size).partitions
+        self._folder = location / manifest.folder
+        self._kept: dict[str, Any] = {}
+        self._lock = threading.RLock()
+
+    @classmethod
+    def open(cls, location: Location) -> "PreparedGraph":
+        manifest = read_manifest(location)
+        if manifest is None:
+            raise InputError(f"{location} holds no prepared graph")
+        return cls(location, manifest)
+
+    @staticmethod
+    def exists_at(location: Location) -> bool:
+        return read_manifest(location) is not None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel to a worker without what has been read."""
+        return PreparedGraph, (self.location, self.manifest)
+
+    @property
+    def bucket_sizes(self) -> np.ndarray:
+        """By head partition, then tail partition. Train rows are numbered bucket after bucket."""
+        return self._small_table("buckets")["triples"].to_numpy().reshape(self.partitions, self.partitions)
+
+    @property
+    def relation_names(self) -> list[str]:
+        return self._once("relation names", self._small_table("relations")["name"].to_pylist)
+
+    @property
+    def relation_counts(self) -> RelationCounts:
+        table = self._small_table("relations")
+        return RelationCounts(*(table[column].to_numpy() for column in RelationCounts._fields))
+
+    def read_train(self, spans: np.ndarray) -> np.ndarray:
+        """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3]."""
+        spans = np.asarray(spans, np.int64).reshape(-1, 2)
+        if np.any((spans[:, 0] < 0) | (spans[:, 0] > spans[:, 1]) | (spans[:, 1] > self.triples)):
+            raise IndexError(f"spans must lie within the {self.triples} train rows")
+        if self.triples > RESIDENT_TRIPLES:
+            return self._fetch_train(spans)
+        train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
+        return np.concatenate([train[:0], *(train[start:stop] for start, stop in spans.tolist())])
+
+    def held_out(self, split: Literal["valid", "test"]) -> HeldOut:
+        if not self.manifest.tables[split]:
+            return HeldOut(np.empty((0, 3), np.int32), None)
+        table = self._whole_table(split)
+        return HeldOut(
+            as_triples(table), table["label"].to_numpy() if "label" in table.column_names else None
+        )
+
+    def entity_ids(self, names: pa.Array) -> np.ndarray:
+        """The id of each name, or -1 where it is unknown."""
+        table = self._stored_table("entities")
+        lows, highs = self._once("hash ranges", lambda: table.value_ranges(0))
+        # No entity has the empty name.
+        names = pa.chunked_array(names if isinstance(names, pa.ChunkedArray) else [names]).combine_chunks()
+        names = names.cast(pa.string()).fill_null("")
+        hashes = hash_names(names)
+        order = np.argsort(hashes)
+        firsts, lasts = np.searchsorted(hashes[order], lows), np.searchsorted(hashes[order], highs, "right")
+        ids = np.full(len(names), -1, np.int64)
+
+        def look_up(groups: range, stored: pa.Table) -> None:
+            asked = order[firsts[groups[0]] : lasts[groups[-1]]]
+            rows = pc.index_in(names.take(asked), stored["name"]).fill_null(-1).to_numpy()
+            ids[asked[rows >= 0]] = table.borders[groups.start] + rows[rows >= 0]
+
+        table.visit(np.flatnonzero(lasts > firsts), ["name"], look_up)
+        return ids
+
+    def entity_names(self, ids: np.ndarray) -> pa.Array:
+        ids = np.asarray(ids, np.int64)
+        if np.any((ids < 0) | (ids >= self.entities)):
+            raise IndexError(f"ids must lie within the {self.entities} entities")
+        table = self._stored_table("entities")
+        distinct, positions = np.unique(ids, return_inverse=True)
+
+        def pick(groups: range, stored: pa.Table) -> pa.Array:
+            start, stop = table.borders[[groups.start, groups.stop]]
+            rows = distinct[slice(*np.searchsorted(distinct, [start, stop]))] - start
+            return stored["name"].take(rows).combine_chunks()
+
+        picked = table.visit(np.unique(table.groups_of(distinct)), ["name"], pick)
+        return pa.chunked_array(picked, pa.string()).combine_chunks().take(positions)
+
+    def _fetch_train(self, spans: np.ndarray) -> np.ndarray:
+        table = self._stored_table("train")
+        starts, stops = spans[spans[:, 0] < spans[:, 1]].T
+        shifts = np.cumsum(stops - starts) - stops  # from a span's rows to their places in the result
+        triples = np.empty((np.sum(stops - starts), 3), np.int32)
+        is_needed = np.zeros(len(table.borders) - 1, bool)
+        for first, last in zip(table.groups_of(starts), table.groups_of(stops - 1), strict=True):
+            is_needed[first : last + 1] = True
+
+        def copy(groups: range, stored: pa.Table) -> None:
+            low, high = table.borders[[groups.start, groups.stop]]
+            rows = as_triples(stored)
+            for span in np.flatnonzero((starts < high) & (stops > low)):
+                start, stop = max(starts[span], low), min(stops[span], high)
+                triples[start + shifts[span] : stop + shifts[span]] = rows[start - low : stop - low]
+
+        table.visit(np.flatnonzero(is_needed), NAME_COLUMNS, copy)
+        return triples
+
+    def _stored_table(self, name: str) -> StoredTable:
+        return self._once(name, lambda: StoredTable(self._folder, self.manifest.tables[name]))
+
+    def _small_table(self, name: str) -> pa.Table:
+        return self._once(name, lambda: self._whole_table(name))
+
+    def _whole_table(self, name: str) -> pa.Table:
+        files = self.manifest.tables[name]
+        return pa.concat_tables(fetch_each(self._folder, lambda file: read_table(self._folder, file), files))
+
+    def _once(self, key: str, load: Callable[[], Value]) -> Value:
+        with self._lock:
+            if key not in self._kept:
+                self._kept[key] = load()
+            return self._kept[key]
+
+
+def as_triples(table: pa.Table) -> np.ndarray:
+    return np.stack([table[column].to_numpy() for column in NAME_COLUMNS], axis=1)

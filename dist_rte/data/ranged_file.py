@@ -1,0 +1,56 @@
+"""A file object for Arrow's readers whose every read has the retries and the deadline of a `Location`."""
+
+import io
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from dist_rte.storage import Location
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_REQUESTS_AT_ONCE = 8
+
+
+class RangedFile(io.RawIOBase):
+    """Serves reads from the range that was fetched last, and fetches just what is asked for otherwise."""
+
+    def __init__(self, location: Location, size: int) -> None:
+        self._location = location
+        self._size = size
+        self._position = 0
+        self._fetched_from = 0
+        self._fetched = b""
+
+    def fetch(self, start: int, stop: int) -> None:
+        self._fetched_from, self._fetched = start, self._location.read(start, stop)
+
+    def read(self, size: int = -1) -> bytes:
+        start, stop = self._position, self._size if size < 0 else min(self._position + size, self._size)
+        if stop <= start:
+            return b""
+        if start < self._fetched_from or stop > self._fetched_from + len(self._fetched):
+            self.fetch(start, stop)
+        content = self._fetched[start - self._fetched_from : stop - self._fetched_from]
+        self._position += len(content)
+        return content
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._size}
+        self._position = origins[whence] + offset
+        return self._position
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+
+def fetch_each(folder: Location, fetch: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Map over items in order: several at once if `folder` is remote, where waiting is most of the cost."""
+    if folder.is_local:
+        return [fetch(item) for item in items]
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(fetch, items))

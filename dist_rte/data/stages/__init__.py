@@ -1,0 +1,1 @@
+"""The map and reduce stages of `prepare`. `build` runs them in order."""

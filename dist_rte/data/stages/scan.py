@@ -1,0 +1,155 @@
+"""Stage 1: read the input in chunks, and spill each chunk's distinct names by hash and its rows as indexes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms.rows import Piece
+from dist_rte.data.layout import MAX_RELATIONS
+from dist_rte.data.names import hash_names, offsets_and_text
+from dist_rte.data.reading import divide, read_piece
+from dist_rte.data.sources import SourceFile
+from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
+from dist_rte.data.stages.workspace import Workspace
+from dist_rte.errors import InputError
+from dist_rte.storage import Location
+
+HASH_SLOT_BITS = 12
+HASH_SLOTS = 2**HASH_SLOT_BITS
+
+# Peak memory when no name repeats: Arrow's hash table, and the copies of the text.
+_BYTES_PER_ROW = 200
+_BYTES_PER_TEXT_BYTE = 5
+_TYPICAL_BYTES_PER_FILE_BYTE = 14
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive rows of one split, few enough for one task to hold."""
+
+    split: str
+    stem: Location
+    rows: int
+    has_labels: bool
+
+    @property
+    def names(self) -> Location:
+        """A spill of the distinct entity names, as lengths and text, by hash slot."""
+        return self.stem / "names"
+
+    @property
+    def relations(self) -> Location:
+        """A JSON list of the distinct relation names."""
+        return self.stem / "relations"
+
+    @property
+    def indexes(self) -> Location:
+        """int32 [3 or 4, rows]: heads and tails among `names`, relations among `relations`, any labels."""
+        return self.stem / "indexes"
+
+
+@dataclass
+class Scanned:
+    chunks: list[Chunk]
+    relations: set[str]
+    slot_sizes: np.ndarray  # [2, HASH_SLOTS]: the names and the bytes of text that were spilled
+    false_rows: int = 0
+
+    @classmethod
+    def nothing(cls) -> "Scanned":
+        return cls([], set(), np.zeros((2, HASH_SLOTS), np.int64))
+
+    def add(self, other: "Scanned") -> None:
+        self.chunks += other.chunks
+        self.relations |= other.relations
+        self.slot_sizes += other.slot_sizes
+        self.false_rows += other.false_rows
+        _check_relations(len(self.relations))
+
+
+@dataclass(frozen=True)
+class _Task:
+    split: str
+    pieces: list[Piece]
+    stem: Location
+    memory_bytes: int
+
+
+def scan(splits: dict[str, list[SourceFile]], workspace: Workspace) -> Scanned:
+    total_bytes = sum(file.size for files in splits.values() for file in files) * _TYPICAL_BYTES_PER_FILE_BYTE
+    share_bytes = workspace.even_share(total_bytes) // _TYPICAL_BYTES_PER_FILE_BYTE + 1
+    tasks = [
+        _Task(split, pieces, workspace.spills / f"{split}-{number}", workspace.task_bytes)
+        for split, files in splits.items()
+        for number, pieces in enumerate(divide(files, share_bytes))
+    ]
+    scanned = Scanned.nothing()
+    for result in workspace.map(_scan_pieces, tasks):
+        scanned.add(result)
+    return scanned
+
+
+def hash_slots(hashes: np.ndarray) -> np.ndarray:
+    return (hashes >> (64 - HASH_SLOT_BITS)).astype(np.uint16)
+
+
+def _scan_pieces(task: _Task) -> Scanned:
+    scanned = Scanned.nothing()
+    for number, table in enumerate(_chunks_of(task)):
+        if task.split == "train" and "label" in table.column_names:
+            true_rows = table.filter(table["label"].fill_null(True)).drop_columns("label")
+            scanned.false_rows += len(table) - len(true_rows)
+            table = true_rows
+        if len(table):
+            chunk = Chunk(task.split, task.stem / str(number), len(table), "label" in table.column_names)
+            scanned.add(_spill(chunk, table))
+    return scanned
+
+
+def _chunks_of(task: _Task) -> Iterator[pa.Table]:
+    tables, cost = [], 0
+    for piece in task.pieces:
+        for table in read_piece(piece):
+            tables.append(table)
+            cost += len(table) * _BYTES_PER_ROW + table.nbytes * _BYTES_PER_TEXT_BYTE
+            if cost >= task.memory_bytes:
+                yield pa.concat_tables(tables, promote_options="default")
+                tables, cost = [], 0
+    if tables:
+        yield pa.concat_tables(tables, promote_options="default")
+
+
+def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
+    relations, relation_indexes = encode(table["relation"])
+    _check_relations(len(relations))
+    names, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
+    slots = hash_slots(hash_names(names))
+    order = np.argsort(slots, kind="stable")
+    offsets, text = offsets_and_text(names.take(order))
+    borders = borders_of(np.bincount(slots, minlength=HASH_SLOTS))
+    write_spill(chunk.names, Column(np.diff(offsets), borders), Column(text, offsets[borders]))
+    labels = [table["label"].fill_null(True).to_numpy().astype(np.int32)] if chunk.has_labels else []
+    write_arrays(chunk.indexes, inverse_of(order).take(entity_indexes), relation_indexes, *labels)
+    relation_names = relations.to_pylist()
+    chunk.relations.write_json(relation_names)
+    return Scanned([chunk], set(relation_names), np.diff([borders, offsets[borders]]))
+
+
+def encode(names: pa.ChunkedArray) -> tuple[pa.StringArray, np.ndarray]:
+    """The distinct names, and the index of each name among them."""
+    chunks = pc.dictionary_encode(names).chunks
+    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
+
+
+def inverse_of(order: np.ndarray) -> np.ndarray:
+    places = np.empty(len(order), np.int32)
+    places[order] = np.arange(len(order), dtype=np.int32)
+    return places
+
+
+def _check_relations(count: int) -> None:
+    if count > MAX_RELATIONS:
+        raise InputError(f"the data has over {MAX_RELATIONS:,} relations: is the relation the second column?")

@@ -1,0 +1,96 @@
+"""Stage 6: store each range of buckets as a file of train, and spill which entities each relation has."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.stages.deduplicate import BucketRange
+from dist_rte.data.stages.relation_counts import spill_pairs
+from dist_rte.data.stages.workspace import Workspace
+from dist_rte.data.tables import StoredFile, write_table
+from dist_rte.storage import Location
+
+_LEAST_ROWS_PER_GROUP = 2**12
+_MOST_ROWS_PER_GROUP = 2**16
+
+
+@dataclass(frozen=True)
+class StoredTrain:
+    files: list[StoredFile]
+    bucket_sizes: np.ndarray
+    relation_sizes: np.ndarray
+    pair_spills: list[Location]
+    pair_sizes: np.ndarray
+    digest: str
+
+
+@dataclass(frozen=True)
+class _Task:
+    source: BucketRange
+    held_out_rows: np.ndarray
+    file: Location
+    pair_spill: Location
+
+
+@dataclass(frozen=True)
+class _Result:
+    file: StoredFile
+    bucket_sizes: np.ndarray
+    relation_sizes: np.ndarray
+    pair_sizes: np.ndarray
+    bucket_digests: bytes
+
+
+def store_train(
+    ranges: list[BucketRange], held_out_rows: list[np.ndarray], workspace: Workspace
+) -> StoredTrain:
+    tasks = [
+        _Task(source, rows, workspace.folder / f"train-{at:05}.parquet", workspace.spills / f"pairs-{at}")
+        for at, (source, rows) in enumerate(zip(ranges, held_out_rows, strict=True))
+    ]
+    layout = ranges[0].layout
+    files, digest = [], hashlib.sha256()
+    bucket_sizes, relation_sizes = np.zeros(layout.buckets, np.int64), np.zeros(layout.relations, np.int64)
+    pair_sizes = np.zeros((), np.int64)
+    for source, result in zip(ranges, workspace.map(_store_range, tasks), strict=True):
+        files.append(result.file)
+        digest.update(result.bucket_digests)
+        bucket_sizes[source.buckets] = result.bucket_sizes
+        relation_sizes += result.relation_sizes
+        pair_sizes = pair_sizes + result.pair_sizes
+    pair_spills = [task.pair_spill for task in tasks]
+    return StoredTrain(files, bucket_sizes, relation_sizes, pair_spills, pair_sizes, digest.hexdigest())
+
+
+def _store_range(task: _Task) -> _Result:
+    source = task.source
+    keys = np.delete(source.read_keys(), task.held_out_rows)
+    borders = [*np.searchsorted(keys, source.first_keys).tolist(), len(keys)]
+    # One digest for each bucket that has triples, because buckets are the same however the work is divided.
+    digests = b"".join(
+        hashlib.sha256(keys[start:stop] - first_key).digest()
+        for first_key, (start, stop) in zip(source.first_keys, pairwise(borders), strict=True)
+        if start < stop
+    )
+    columns = source.unpack(keys)
+    del keys
+    file = write_table(task.file, pa.table(list(columns), NAME_COLUMNS), _row_group_borders(borders))
+    relation_sizes = np.bincount(columns[1], minlength=source.layout.relations)
+    pair_sizes = spill_pairs(task.pair_spill, columns, source.layout)
+    return _Result(file, np.diff(borders), relation_sizes, pair_sizes, digests)
+
+
+def _row_group_borders(bucket_borders: list[int]) -> list[int]:
+    """Small buckets share a row group, and a large one is cut evenly, so that a bucket is cheap to fetch."""
+    borders = [0]
+    for start, stop in pairwise(bucket_borders):
+        if stop - start >= _LEAST_ROWS_PER_GROUP:
+            groups = -(-(stop - start) // _MOST_ROWS_PER_GROUP)
+            borders += [start + (stop - start) * group // groups for group in range(groups + 1)]
+        elif stop - borders[-1] >= _LEAST_ROWS_PER_GROUP:
+            borders.append(stop)
+    return borders
