@@ -1,0 +1,50 @@
+PYTHON ?= python3
+PYTEST_OPTIONS ?=
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+SERVERS := minio-server kubernetes-server=1.34 kubernetes-client=1.34 etcd
+
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
+
+.PHONY: help setup demo test test-full lint
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
+
+setup: .venv/.dev-installed .tools/.installed ## Install the project, its test tools and the servers that tests use
+
+demo: .venv/.installed ## Train on a generated family graph, and ask the model about it
+	$(BIN)/dist-rte train --out runs/demo
+
+test: setup ## Run all tests but the slow ones
+	$(BIN)/pytest -m "not slow" $(PYTEST_OPTIONS)
+
+test-full: setup ## Run all tests
+	$(BIN)/pytest $(PYTEST_OPTIONS)
+
+lint: .venv/.dev-installed ## Check style, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	@touch $@
+
+.venv/.dev-installed: .venv/.installed
+	$(INSTALL) '.[dev]'
+	@touch $@
+
+.tools/.installed:
+ifneq ($(shell command -v micromamba),)
+	micromamba create --yes --quiet --prefix '$(CURDIR)/.tools' --override-channels --channel conda-forge $(SERVERS)
+	@touch $@
+else
+	@echo 'micromamba is not on PATH, so MinIO and Kubernetes were not installed.'
+	@echo 'Tests that use S3, and those in tests/k8s, will skip unless their servers are on PATH.'
+endif
