@@ -1,0 +1,1 @@
+resources: [rayjob.yaml, network-policy.yaml]

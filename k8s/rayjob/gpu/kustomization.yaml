@@ -1,0 +1,23 @@
+resources: [../base]
+
+images:
+  - {name: dist-rte, newName: dist-rte, newTag: cuda}
+
+# One worker a pod: keep --workers equal to the replicas, and --threads to the CPU limit.
+patches:
+  - target: {kind: RayJob}
+    patch: |
+      - op: add
+        path: /spec/entrypoint
+        value: >-
+          python -m dist_rte.train
+          --data=s3://dist-rte/graph
+          --out=s3://dist-rte/runs/rayjob-gpu
+          --workers=2 --min-workers=1 --threads=2 --device=cuda
+      - op: add
+        path: /spec/rayClusterSpec/workerGroupSpecs/0/replicas
+        value: 2
+      - op: add
+        path: /spec/rayClusterSpec/workerGroupSpecs/0/template/spec/containers/0/resources
+        value:
+          limits: {cpu: 2, memory: 16Gi, nvidia.com/gpu: 1}
