@@ -1,20 +1,24 @@
 """How every numba function of the project is compiled and cached."""
 
 import hashlib
+import inspect
 import os
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
-from numba.extending import register_jitable
+from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record")
 
 # No fastmath, which would delete NaN checks. Without numba's runtime there is no reference counting,
 # and a kernel that allocates does not compile.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
+_METHOD_NAMES: set[str] = set()
 
 
 def _cache_folder() -> str:
@@ -48,3 +52,36 @@ def routine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Let kernels call a small function at no cost."""
     return cast(Function, register_jitable(forceinline=True, **OPTIONS)(function))
+
+
+def share_formulas(*modules: ModuleType) -> None:
+    """Let kernels call the functions of modules that know nothing of numba."""
+    for module in modules:
+        for _, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__:
+                inlined(function)
+
+
+def with_methods(named_tuple: type[Record]) -> type[Record]:
+    """Let kernels call a NamedTuple's methods.
+
+    This is how a kernel is specialised. One that took a function instead would never hit numba's cache.
+    The tuple needs a field, if only a filler: numba takes an empty one for a call with no `self`.
+    """
+    for name, method in vars(named_tuple).items():
+        if inspect.isfunction(method) and not name.startswith("_") and name not in _METHOD_NAMES:
+            _METHOD_NAMES.add(name)
+            add_method(numba.types.BaseNamedTuple, name, method, lambda kind, name=name: getattr(kind.instance_class, name))
+    return named_tuple
+
+
+def add_method(
+    owner: type, name: str, pattern: Callable[..., Any], choose: Callable[..., Any], *, inline: bool = False
+) -> None:
+    """Give a class of numba types a method with the signature of `pattern`, which `choose` finds for each type."""
+
+    def implementation(kind: Any, *arguments: Any) -> Any:
+        return choose(kind)
+
+    implementation.__signature__ = inspect.signature(pattern)  # type: ignore[attr-defined]
+    overload_method(owner, name, jit_options={**OPTIONS, "forceinline": inline}, strict=False)(implementation)

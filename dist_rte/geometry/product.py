@@ -1,0 +1,75 @@
+"""Products of spaces. Every parameter lives on one, even if it has a single factor."""
+
+from collections.abc import Iterator
+from itertools import groupby
+
+import torch
+from torch import Tensor
+
+from dist_rte.formulas.curvature import root, share_of_way
+from dist_rte.geometry.space import Space
+
+
+class Product:
+    """A point is its factors' coordinates, one after another. Scalar results drop the last axis."""
+
+    def __init__(self, *factors: Space) -> None:
+        self.factors = factors
+        self.dim = sum(factor.dim for factor in factors)
+        self.width = sum(factor.width for factor in factors)
+        self._runs = [(space, len(list(copies))) for space, copies in groupby(factors)]
+
+    def __repr__(self) -> str:
+        return "x".join(f"{factor.letter}{factor.dim}" for factor in self.factors)
+
+    def projx(self, x: Tensor) -> Tensor:
+        return _join([space.projx(*parts) for space, parts in self._split(x)])
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        return _join([space.proju(*parts) for space, parts in self._split(x, u)])
+
+    def egrad2rgrad(self, x: Tensor, gradient: Tensor) -> Tensor:
+        return _join([space.egrad2rgrad(*parts) for space, parts in self._split(x, gradient)])
+
+    def expmap(self, x: Tensor, v: Tensor) -> Tensor:
+        return _join([space.expmap(*parts) for space, parts in self._split(x, v)])
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        return _join([space.logmap(*parts) for space, parts in self._split(x, y)])
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        return _join([space.transp(*parts) for space, parts in self._split(x, y, v)])
+
+    def norm_squared(self, v: Tensor) -> Tensor:
+        """Of a tangent vector. Rounding could make a hyperbolic factor's share negative."""
+        return _join([space.inner(*parts).clamp_min(0) for space, parts in self._split(v, v)]).sum(-1)
+
+    def dist(self, x: Tensor, y: Tensor) -> Tensor:
+        return root(_join([space.dist(*parts) for space, parts in self._split(x, y)]).square().sum(-1))
+
+    def cdist(self, x: Tensor, y: Tensor) -> Tensor:
+        """All distances: [..., m, width], [..., n, width] -> [..., m, n]."""
+        arcs = [space.cdist(a.movedim(-2, 0), b.movedim(-2, 0)) for space, (a, b) in self._split(x, y)]
+        return arcs[0][0] if len(self.factors) == 1 else root(torch.cat(arcs).square().sum(0))
+
+    def move(self, x: Tensor, target: Tensor, reach: Tensor) -> Tensor:
+        """Walk `reach` from x towards `target`, and stop there: the same share of the way in every factor."""
+        share = share_of_way(reach, self.dist(x, target))[..., None, None]
+        return _join([space.geodesic(a, b, share) for space, (a, b) in self._split(x, target)])
+
+    def random(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
+        """Uniform noise of norm about `spread`, projected: near the origin, or all over a sphere."""
+        bound = spread * (3 / self.dim) ** 0.5
+        return self.projx(torch.empty(count, self.width).uniform_(-bound, bound, generator=generator))
+
+    def _split(self, *tensors: Tensor) -> Iterator[tuple[Space, list[Tensor]]]:
+        """Each run of equal factors as [..., copies, width], so that one call serves the whole run."""
+        start = 0
+        for space, copies in self._runs:
+            stop = start + copies * space.width
+            yield space, [tensor[..., start:stop].unflatten(-1, (copies, space.width)) for tensor in tensors]
+            start = stop
+
+
+def _join(runs: list[Tensor]) -> Tensor:
+    return torch.cat([run.flatten(-2) for run in runs], -1) if len(runs) > 1 else runs[0].flatten(-2)

@@ -1,0 +1,67 @@
+"""What the spaces of constant curvature have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from torch import Tensor
+
+from dist_rte.formulas import curvature as trig
+
+
+@dataclass(frozen=True)
+class Space(ABC):
+    """Coordinates lie on the last axis. Scalar results keep that axis, with length one."""
+
+    dim: int
+    curvature: ClassVar[int]
+    letter: ClassVar[str]
+
+    @property
+    def width(self) -> int:
+        """The number of ambient coordinates."""
+        return self.dim + abs(self.curvature)
+
+    @abstractmethod
+    def projx(self, x: Tensor) -> Tensor:
+        """A point of the space that is close to the ambient vector x."""
+
+    def lower(self, u: Tensor) -> Tensor:
+        """Apply the ambient metric, so that a plain dot product gives the inner product."""
+        return u
+
+    def inner(self, u: Tensor, v: Tensor) -> Tensor:
+        return (self.lower(u) * v).sum(-1, keepdim=True)
+
+    def dist(self, x: Tensor, y: Tensor) -> Tensor:
+        chord = x - y
+        return trig.arc_and_sine(self.inner(chord, chord), self.curvature)[0]
+
+    def cdist(self, x: Tensor, y: Tensor) -> Tensor:
+        """All distances, by a matrix product: [..., m, width], [..., n, width] -> [..., m, n]."""
+        chords_squared = self.inner(x, x) + self.inner(y, y).mT - 2 * self.lower(x) @ y.mT
+        return trig.arc_and_sine(chords_squared, self.curvature)[0]
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        """The part of u that is tangent at x."""
+        return u - self.curvature * self.inner(x, u) * x
+
+    def egrad2rgrad(self, x: Tensor, gradient: Tensor) -> Tensor:
+        return self.proju(x, self.lower(gradient))
+
+    def expmap(self, x: Tensor, v: Tensor) -> Tensor:
+        stay, go = trig.exp_weights(trig.root(self.inner(v, v)), self.curvature)
+        return self.projx(stay * x + go * v)
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        chord = y - x
+        return self.proju(x, chord) * trig.stretch(*trig.arc_and_sine(self.inner(chord, chord), self.curvature))
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        """Carry the tangent vector v in parallel along the geodesic from x to y."""
+        return v + trig.transport_weight(self.inner(v, y), self.inner(x, y), self.curvature) * (x + y)
+
+    def geodesic(self, x: Tensor, y: Tensor, share: Tensor) -> Tensor:
+        """The point that lies `share` of the way from x to y."""
+        stay, go = trig.geodesic_weights(self.dist(x, y), share, self.curvature)
+        return stay * x + go * y

@@ -1,0 +1,80 @@
+"""The losses of `training.losses`, with their slopes."""
+
+from typing import NamedTuple
+
+from dist_rte.formulas.losses import HIDDEN, MARGIN, SOFTMAX, hinge, softplus
+from dist_rte.kernels.jit import inlined, routine
+from dist_rte.kernels.lanes import Lanes, splat, where
+from dist_rte.kernels.memory import Tile
+
+
+class Loss(NamedTuple):
+    kind: int
+    margin: float
+    temperature: float
+    negatives: int  # both sides together
+
+
+@routine
+def side_loss(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+    """The weighted loss on one side, and its slope in `positive`. The negatives become their own slopes."""
+    if loss.kind == MARGIN:
+        return _margin(loss, positive, negatives, count, weight / loss.negatives)
+    if loss.kind == SOFTMAX:
+        return _softmax(loss, positive, negatives, count, weight)
+    return _logistic(loss, positive, negatives, count, weight)
+
+
+@inlined
+def _margin(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+    total = slope = splat(0)
+    for j in range(count):
+        excess = hinge(positive, negatives[j], loss.margin)
+        negatives[j] = where(excess > 0, -weight, 0)
+        total += excess
+        slope -= negatives[j]
+    return total * weight, slope
+
+
+@inlined
+def _softmax(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+    sharpness, nearest = 1 / loss.temperature, _smallest(positive, negatives, count)
+    others = splat(0)
+    for j in range(count):
+        negatives[j] = ((nearest - negatives[j]) * sharpness).exp()
+        others += negatives[j]
+    own_logit = (nearest - positive) * sharpness
+    beyond_one = others + own_logit.expm1()
+    scale = weight * sharpness / (1 + beyond_one)
+    for j in range(count):
+        negatives[j] *= -scale
+    return (beyond_one.log1p() - own_logit) * weight, others * scale
+
+
+@inlined
+def _logistic(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+    sharpness, nearest = 1 / loss.temperature, _smallest(splat(2 * HIDDEN), negatives, count)
+    total = all_attention = splat(0)
+    for j in range(count):
+        attention, logit = ((nearest - negatives[j]) * sharpness).exp(), loss.margin - negatives[j]
+        negatives[j] = attention * _sigmoid(logit)
+        total += attention * softplus(logit)
+        all_attention += attention
+    scale = weight / all_attention
+    for j in range(count):
+        negatives[j] *= -scale
+    logit = positive - loss.margin
+    return softplus(logit) * weight + total * scale, _sigmoid(logit) * weight
+
+
+@inlined
+def _smallest(smallest: Lanes, values: Tile, count: int) -> Lanes:
+    for j in range(count):
+        smallest = smallest.clamp_max(values[j])
+    return smallest
+
+
+@inlined
+def _sigmoid(logit: Lanes) -> Lanes:
+    small = (-logit.abs()).exp()
+    return where(logit > 0, 1, small) / (1 + small)

@@ -1,0 +1,126 @@
+"""Where a chunk's entities sit in tiles, which of them repeat, and which negatives are true.
+
+A slot is one lane of one tile. The tiles hold, in order: heads, tails, negatives for the head, negatives
+for the tail. Shared negatives are packed. Otherwise negative j of the triples in tile t has a tile to itself.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_rte.formulas.losses import HIDDEN
+from dist_rte.kernels.jit import inlined, routine
+from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.memory import Tile, as_floats
+from dist_rte.kernels.sampling import Plan, negatives_start
+from dist_rte.kernels.tiles import fill, tiles_for
+
+UNUSED = -1
+
+
+class Layout(NamedTuple):
+    size: int  # triples
+    height: int  # tiles that they fill
+    negatives: tuple[int, int]  # for each positive, by side
+    negative_tile: tuple[int, int]  # the first, by side
+    tiles: int  # in all
+    shared: bool
+
+
+class Slots(NamedTuple):
+    reads: np.ndarray  # the row in each slot; a spare slot repeats some row
+    writes: np.ndarray  # the same, but UNUSED in all slots except a row's first
+    first: np.ndarray  # the first slot that holds the same row
+    marks: np.ndarray  # scratch, by slot
+    hashed: np.ndarray  # scratch: an open-addressing table of slots
+
+    @classmethod
+    def allocate(cls, tiles: int) -> "Slots":
+        by_slot = [np.zeros(tiles * WIDTH, np.int32) for _ in range(4)]
+        return cls._make([*by_slot, np.zeros(8 << (tiles * WIDTH).bit_length(), np.int32)])
+
+
+def most_tiles(chunk_size: int, negatives: int, shared: bool) -> int:
+    height = tiles_for(chunk_size)
+    return 2 * height + (tiles_for(negatives) + 1 if shared else negatives * height)
+
+
+@inlined
+def layout_of(plan: Plan, chunk: int) -> Layout:
+    size, for_head = plan.chunks[chunk, 1] - plan.chunks[chunk, 0], plan.chunks[chunk, 2]
+    height, for_tail = tiles_for(size), plan.per_positive - for_head
+    middle = 2 * height + (tiles_for(for_head) if plan.shared else for_head * height)
+    end = middle + (tiles_for(for_tail) if plan.shared else for_tail * height)
+    return Layout(size, height, (for_head, for_tail), (2 * height, middle), end, plan.shared)
+
+
+@inlined
+def side_of(layout: Layout, tile: int) -> int:
+    return int(layout.height <= tile < 2 * layout.height or tile >= layout.negative_tile[1])
+
+
+@inlined
+def _negative_slot(layout: Layout, side: int, j: int) -> int:
+    """Of a shared negative, or of the first triple's."""
+    return layout.negative_tile[side] * WIDTH + (j if layout.shared else j * layout.height * WIDTH)
+
+
+@routine
+def assign_slots(plan: Plan, chunk: int, layout: Layout, slots: Slots) -> None:
+    start, count = plan.chunks[chunk, 0], layout.tiles * WIDTH
+    for slot in range(count):
+        slots.writes[slot] = UNUSED
+    for i in range(layout.size):
+        slots.writes[i] = plan.triples[start + i, 0]
+        slots.writes[layout.height * WIDTH + i] = plan.triples[start + i, 2]
+    source, copies = negatives_start(plan, chunk), 1 if layout.shared else layout.size
+    for side in range(2):
+        for j in range(layout.negatives[side]):
+            for i in range(copies):
+                slots.writes[_negative_slot(layout, side, j) + i] = plan.negatives[source + i]
+            source += copies
+    _find_repeats(slots, count)
+
+
+@inlined
+def _find_repeats(slots: Slots, count: int) -> None:
+    # A sparse table keeps collisions, and so mispredicted branches, rare.
+    capacity = WIDTH
+    while capacity < 8 * count:
+        capacity *= 2
+    for place in range(capacity):
+        slots.hashed[place] = UNUSED
+    for slot in range(count):
+        row, first = slots.writes[slot], slot
+        slots.reads[slot] = slots.writes[0] if row == UNUSED else row
+        if row != UNUSED:
+            place = (row * 0x9E3779B1 >> 12) & (capacity - 1)
+            while slots.hashed[place] != UNUSED and slots.reads[slots.hashed[place]] != row:
+                place = (place + 1) & (capacity - 1)
+            if slots.hashed[place] == UNUSED:
+                slots.hashed[place] = slot
+            else:
+                first, slots.writes[slot] = slots.hashed[place], UNUSED
+        slots.first[slot] = first
+
+
+@routine
+def hide_true_negatives(layout: Layout, slots: Slots, side: int, hidden: Tile) -> None:
+    """Lane i of `hidden[j * height + t]` is HIDDEN if negative j turns triple i of tile t into one of the chunk's."""
+    span = layout.height * WIDTH
+    answers, anchors = side * span, (1 - side) * span
+    fill(hidden, layout.negatives[side] * layout.height, 0.0)
+    for slot in range(2 * span):
+        slots.marks[slot] = UNUSED
+    for j in range(layout.negatives[side]):
+        flags = as_floats(hidden + j * layout.height)
+        for copy in range(1 if layout.shared else layout.size):
+            slot = _negative_slot(layout, side, j) + copy
+            if slots.first[slot] >= 2 * span:
+                continue  # the usual case: the entity is in none of the chunk's triples
+            for i in range(layout.size):
+                if slots.first[answers + i] == slots.first[slot]:
+                    slots.marks[slots.first[anchors + i]] = slot
+            for i in range(copy, layout.size if layout.shared else copy + 1):
+                if slots.marks[slots.first[anchors + i]] == slot:
+                    flags[i] = HIDDEN

@@ -1,0 +1,217 @@
+"""The fused step: gather, launch, score, loss, gradient and update, on a chunk that stays in cache.
+
+Threads share the tables without locks. When two hold the same row at once, the later write wins.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dist_rte.kernels.jit import inlined, kernel, routine
+from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
+from dist_rte.kernels.launches import launch_memo_size
+from dist_rte.kernels.losses import Loss, side_loss
+from dist_rte.kernels.memory import Pointer, Tile, address, allocate_lanes, as_floats, as_tile, prefetch, take_ticket
+from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
+from dist_rte.kernels.optimizers import Optimizer, update
+from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.slots import UNUSED, Layout, Slots, assign_slots, hide_true_negatives, layout_of, most_tiles, side_of
+from dist_rte.kernels.tiles import Factors, Table, factors_of, fill, gather, scatter, spread, tiles_for
+
+
+class Tiles(NamedTuple):
+    """A stack of tiles."""
+
+    start: Tile
+    stride: int
+
+
+class Scratch(NamedTuple):
+    """One thread's memory. Python passes arrays [tiles, lanes × WIDTH], and the kernel makes them `Tiles`."""
+
+    rows: Any  # values and state
+    points: Any  # launched
+    gradients: Any
+    launch_memos: Any
+    negative_memos: Any
+    positive_memo: Any
+    hidden: Any  # by side
+    distances: Any
+    relation: Any  # by block
+    relation_gradient: Any
+
+    @classmethod
+    def allocate(
+        cls, entities: Table, relations: tuple[Table, ...], chunk_size: int, negatives: int, shared: bool
+    ) -> "tuple[Scratch, Slots]":
+        tiles, factors = most_tiles(chunk_size, negatives, shared), len(entities.factors)
+        columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
+        memos = (tiles_for(negatives), crossed_memo_size(factors)) if shared else (negatives, paired_memo_size(factors))
+        shapes = [
+            *[(tiles, columns)] * 3,
+            (tiles, launch_memo_size(factors)),
+            memos,
+            (1, paired_memo_size(factors)),
+            (2, negatives * tiles_for(chunk_size)),
+            (1, negatives + WIDTH),
+            *[(len(relations), columns)] * 2,
+        ]
+        stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]
+        return cls._make(stacks), Slots.allocate(tiles)
+
+
+@inlined
+def _tiles(array: np.ndarray) -> Tiles:
+    return Tiles(as_tile(address(array)), array.shape[1] // WIDTH)
+
+
+@inlined
+def _at(tiles: Tiles, index: int) -> Tile:
+    return tiles.start + index * tiles.stride
+
+
+@kernel
+def train_chunks(
+    launcher: Any,
+    metric: Any,
+    entities: Table,
+    relations: tuple[Table, ...],
+    plan: Plan,
+    loss: Loss,
+    optimizer: Optimizer,
+    relations_learn: bool,
+    memory: Scratch,
+    slots: Slots,
+    next_chunk: np.ndarray,
+) -> float:
+    """Train chunks until none is left, taking them from a counter that threads share. Return the summed loss."""
+    scratch = Scratch(
+        _tiles(memory.rows),
+        _tiles(memory.points),
+        _tiles(memory.gradients),
+        _tiles(memory.launch_memos),
+        _tiles(memory.negative_memos),
+        _tiles(memory.positive_memo),
+        _tiles(memory.hidden),
+        _tiles(memory.distances),
+        _tiles(memory.relation),
+        _tiles(memory.relation_gradient),
+    )
+    factors, table, columns = factors_of(entities), address(entities.rows), entities.rows.shape[1]
+    relation, stride, total = scratch.relation.start, scratch.relation.stride, 0.0
+    chunk = take_ticket(address(next_chunk))
+    while chunk < len(plan.chunks):
+        layout, relation_id = layout_of(plan, chunk), plan.triples[plan.chunks[chunk, 0], 1]
+        assign_slots(plan, chunk, layout, slots)
+        _load_relation(relations, relation_id, scratch)
+        moves = launcher.moves(0, relation), launcher.moves(1, relation)
+
+        for tile in range(layout.tiles):
+            row = _at(scratch.rows, tile)
+            gather(row, table, columns, columns, address(slots.reads) + tile * WIDTH)
+            fill(_at(scratch.gradients, tile), factors.width, 0.0)
+            if moves[side_of(layout, tile)]:
+                memo = _at(scratch.launch_memos, tile)
+                launcher.launch(factors, relation, stride, row, memo, _at(scratch.points, tile))
+
+        for side in range(2):
+            hide_true_negatives(layout, slots, side, _at(scratch.hidden, side))
+        points = scratch.points if moves[0] else scratch.rows, scratch.points if moves[1] else scratch.rows
+        for tile in range(layout.height):
+            total += sum_across(_contrast(metric, factors, loss, layout, tile, points, scratch))
+
+        for tile in range(layout.tiles):
+            if moves[side_of(layout, tile)]:
+                row, memo, gradient = _at(scratch.rows, tile), _at(scratch.launch_memos, tile), _at(scratch.gradients, tile)
+                launcher.launch_back(factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start)
+        _update_entities(optimizer, factors, table, columns, layout, slots, scratch)
+        if relations_learn:
+            _update_relation(optimizer, relations, relation_id, slots, scratch)
+        chunk = take_ticket(address(next_chunk))
+    return total
+
+
+@routine
+def _contrast(
+    metric: Any, factors: Factors, loss: Loss, layout: Layout, tile: int, points: tuple[Tiles, Tiles], scratch: Scratch
+) -> Lanes:
+    """The loss of one tile of triples against their negatives. Its gradients are added to the points'."""
+    tiles = tile, layout.height + tile
+    heads, tails, memo = _at(points[0], tiles[0]), _at(points[1], tiles[1]), scratch.positive_memo.start
+    positive = metric.paired(factors, heads, tails, memo)
+    weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
+    distances, total, positive_slope = scratch.distances.start, splat(0), splat(0)
+
+    for side in range(2):
+        count = layout.negatives[side]
+        if count == 0:
+            continue
+        anchors, d_anchors = _at(points[1 - side], tiles[1 - side]), _at(scratch.gradients, tiles[1 - side])
+        groups = tiles_for(count) if layout.shared else count
+        first, step = layout.negative_tile[side] + (0 if layout.shared else tile), 1 if layout.shared else layout.height
+
+        for group in range(groups):
+            others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
+            if layout.shared:
+                metric.crossed(factors, anchors, others, note, distances + group * WIDTH)
+            else:
+                distances[group] = metric.paired(factors, anchors, others, note)
+        for j in range(count):
+            distances[j] += _at(scratch.hidden, side)[j * layout.height + tile]
+
+        side_total, slope = side_loss(loss, positive, distances, count, weight)
+        total += side_total
+        positive_slope += slope
+
+        fill(distances + count, -count % WIDTH if layout.shared else 0, 0.0)
+        for group in range(groups):
+            others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
+            d_others = _at(scratch.gradients, first + group * step)
+            if layout.shared:
+                metric.crossed_back(factors, anchors, others, note, distances + group * WIDTH, d_anchors, d_others)
+            else:
+                metric.paired_back(factors, anchors, others, note, distances[group], d_anchors, d_others)
+
+    d_heads, d_tails = _at(scratch.gradients, tiles[0]), _at(scratch.gradients, tiles[1])
+    metric.paired_back(factors, heads, tails, memo, positive_slope, d_heads, d_tails)
+    return total
+
+
+@routine
+def _update_entities(
+    optimizer: Optimizer, factors: Factors, table: Pointer, columns: int, layout: Layout, slots: Slots, scratch: Scratch
+) -> None:
+    """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
+    for slot in range(layout.tiles * WIDTH):
+        first = slots.first[slot]
+        if first != slot:
+            source = as_floats(_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
+            target = as_floats(_at(scratch.gradients, first // WIDTH)) + first % WIDTH
+            for c in range(factors.width):
+                target[c * WIDTH] += source[c * WIDTH]
+    for tile in range(layout.tiles):
+        row = _at(scratch.rows, tile)
+        update(optimizer, factors, row, _at(scratch.gradients, tile), scratch.points.start)
+        scatter(row, table, columns, address(slots.writes) + tile * WIDTH)
+
+
+@routine
+def _load_relation(relations: tuple[Table, ...], relation_id: int, scratch: Scratch) -> None:
+    for block in range(len(relations)):
+        rows = relations[block].rows
+        spread(_at(scratch.relation, block), address(rows) + relation_id * rows.shape[1], rows.shape[1])
+        fill(_at(scratch.relation_gradient, block), rows.shape[1], 0.0)
+
+
+@routine
+def _update_relation(
+    optimizer: Optimizer, relations: tuple[Table, ...], relation_id: int, slots: Slots, scratch: Scratch
+) -> None:
+    for block in range(len(relations)):
+        rows, factors = relations[block].rows, factors_of(relations[block])
+        row, gradient = _at(scratch.relation, block), _at(scratch.relation_gradient, block)
+        for c in range(factors.width):
+            gradient[c] = splat(sum_across(gradient[c]))
+        update(optimizer, factors, row, gradient, scratch.points.start)
+        for column in range(rows.shape[1]):
+            rows[relation_id, column] = as_floats(row + column)[0]

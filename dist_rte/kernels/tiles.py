@@ -1,0 +1,131 @@
+"""Rows in tiles: moving them to and from a table, and vector algebra on one factor of their manifold."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_rte.kernels import elementary  # noqa: F401  (gives lanes their methods)
+from dist_rte.kernels.jit import inlined, routine
+from dist_rte.kernels.lanes import WIDTH, Lanes, splat
+from dist_rte.kernels.memory import (
+    Pointer,
+    Tile,
+    address,
+    as_floats,
+    load_some,
+    load_square,
+    store_some,
+    store_square,
+    transposed,
+)
+
+
+class Factor(NamedTuple):
+    start: int
+    stop: int
+    curvature: int
+
+
+class Factors(NamedTuple):
+    """A product manifold, cheap to pass around."""
+
+    triples: Pointer
+    size: int
+    width: int
+
+
+class Table(NamedTuple):
+    """A block as Python hands it over."""
+
+    rows: np.ndarray  # [count, values and then optimizer state]
+    factors: np.ndarray  # [count, start stop curvature]
+
+
+@inlined
+def factors_of(table: Table) -> Factors:
+    size = len(table.factors)
+    return Factors(address(table.factors), size, table.factors[size - 1, 1])
+
+
+@inlined
+def factor_at(factors: Factors, index: int) -> Factor:
+    fields = factors.triples + 3 * index
+    return Factor(fields[0], fields[1], fields[2])
+
+
+@inlined
+def tiles_for(rows: int) -> int:
+    return (rows + WIDTH - 1) // WIDTH
+
+
+@inlined
+def lane_of(tile: Tile, coordinate: int, lane: int) -> float:
+    return as_floats(tile + coordinate)[lane]
+
+
+@routine
+def fill(tile: Tile, count: int, value: float) -> None:
+    for index in range(count):
+        tile[index] = splat(value)
+
+
+@inlined
+def _transpose(tile: Tile, columns: int) -> None:
+    for start in range(0, columns, WIDTH):
+        store_square(tile + start, transposed(load_square(tile + start)))
+
+
+@routine
+def gather(tile: Tile, table: Pointer, stride: int, columns: int, ids: Pointer) -> None:
+    """Read the first columns of WIDTH rows. The tile needs room for a whole number of squares."""
+    for lane in range(WIDTH):
+        row = table + ids[lane] * stride
+        for start in range(0, columns, WIDTH):
+            tile[start + lane] = load_some(row + start, columns - start)
+    _transpose(tile, columns)
+
+
+@routine
+def scatter(tile: Tile, table: Pointer, columns: int, ids: Pointer) -> None:
+    """Write whole rows back, except where the id is negative. The tile is left in disorder."""
+    _transpose(tile, columns)
+    for lane in range(WIDTH):
+        if ids[lane] >= 0:
+            row = table + ids[lane] * columns
+            for start in range(0, columns, WIDTH):
+                store_some(row + start, columns - start, tile[start + lane])
+
+
+@routine
+def spread(tile: Tile, row: Pointer, columns: int) -> None:
+    """Put one row in every lane."""
+    for column in range(columns):
+        tile[column] = splat(row[column])
+
+
+@inlined
+def first_sign(factor: Factor) -> int:
+    """The ambient metric negates the first coordinate of a hyperboloid."""
+    return -1 if factor.curvature < 0 else 1
+
+
+@inlined
+def dot(u: Tile, v: Tile, start: int, stop: int) -> Lanes:
+    """In two chains, to hide the adder's latency."""
+    even = odd = splat(0)
+    while start + 1 < stop:
+        even += u[start] * v[start]
+        odd += u[start + 1] * v[start + 1]
+        start += 2
+    return even + odd + u[start] * v[start] if start < stop else even + odd
+
+
+@inlined
+def inner(u: Tile, v: Tile, factor: Factor) -> Lanes:
+    return dot(u, v, factor.start + 1, factor.stop) + first_sign(factor) * u[factor.start] * v[factor.start]
+
+
+@inlined
+def blend(out: Tile, a: Lanes, u: Tile, b: Lanes, v: Tile, factor: Factor) -> None:
+    for c in range(factor.start, factor.stop):
+        out[c] = a * u[c] + b * v[c]
