@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -23,7 +23,13 @@ from dist_rte.errors import DamagedError, DistRteError, InputError, PassingError
 
 Result = TypeVar("Result")
 
-_URL_SECRETS = re.compile(r"(?<=://)[^\s@/:]*:[^\s@]*@|(?<=[^\s?])\?[\w-]+=[^\s'\"]*")
+_URL_SECRETS = re.compile(
+    r"""(?<=://)[^\s@/:]*:[^\s@]*(@[^\s@/]*)*@  # user:password@
+    | ((?<=http://)|(?<=https://))[^\s@/]*@      # token@
+    | (?<=[^\s?])\?[\w-]+=[^\s'"]*               # ?signature=...
+    """,
+    re.VERBOSE,
+)
 _ANSWERS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
 _REFUSALS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG}
 _NETWORK_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "gcsfs", "fsspec"}
@@ -126,8 +132,12 @@ class Location:
     def matches(self) -> "dict[Location, dict[str, Any]]":
         """The details of what matches this location as a glob pattern, in sorted order."""
         found = self.request("list", lambda: self.fs.glob(self.path, detail=True))
-        origin = self.url.removesuffix(self.path) if self.url.endswith(self.path) else ""
-        return {replace(self, url=origin + path): found[path] for path in sorted(found)}
+        # The URL's own beginning may hold credentials, which the matches need too.
+        origin = self.url.removesuffix(self.path)
+        urls = {
+            path: self.fs.unstrip_protocol(path) if origin == self.url else origin + path for path in found
+        }
+        return {replace(self, url=urls[path]): found[path] for path in sorted(found)}
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         if start is not None and start == stop:
@@ -137,9 +147,9 @@ class Location:
     def write(self, content: bytes | memoryview, *, durable: bool = True) -> None:
         """Replace the file, whole or not at all. Scratch files need not be `durable` through a power cut."""
         if self.is_local:
-            self.request("write", lambda: _replace_local(Path(self.path), content, durable))
+            self._request_write(lambda: _replace_local(Path(self.path), content, durable))
         else:
-            self.request("write", lambda: self.fs.pipe_file(self.path, bytes(content)))
+            self._request_write(lambda: self.fs.pipe_file(self.path, bytes(content)))
 
     def create(self, content: bytes) -> bool:
         """Write the file unless it exists, and say whether we did. `content` must be unique to the caller."""
@@ -157,22 +167,19 @@ class Location:
                 return bool(self.fs.cat_file(self.path) == content)
             return True
 
-        return self.request("write", attempt)
+        return self._request_write(attempt)
 
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
 
-        def attempt() -> None:
+        with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
                 # fsspec would read brackets in the path as a pattern, and delete what matches.
-                path = Path(self.path)
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                self.request("delete", partial(_remove_local, Path(self.path)))
             else:
-                for file in self.fs.find(self.path):
-                    self.fs.rm_file(file)
-
-        with suppress(FileNotFoundError):
-            self.request("delete", attempt)
+                for file in self.request("list", partial(self.fs.find, self.path)):
+                    with suppress(FileNotFoundError):
+                        self.request("delete", partial(self.fs.rm_file, file))
 
     def read_json(self) -> Any:
         try:
@@ -182,6 +189,13 @@ class Location:
 
     def write_json(self, document: Any) -> None:
         self.write(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
+
+    def _request_write(self, action: Callable[[], Result]) -> Result:
+        """To a write, "no such bucket" or "not a folder" is a refusal and not an answer."""
+        try:
+            return self.request("write", action)
+        except _ANSWERS as error:
+            raise StorageError(f"cannot write {self}: {without_secrets(str(error))}") from None
 
 
 def in_background(action: Callable[[], Result]) -> "Future[Result]":
@@ -212,13 +226,31 @@ def _may_pass(error: BaseException) -> bool:
 
 def _replace_local(path: Path, content: bytes | memoryview, durable: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        with draft.open("wb") as file:
             file.write(content)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        partial.replace(path)
+        draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    """Otherwise a manifest's name could reach the disk before those of the files that it commits."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _remove_local(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()

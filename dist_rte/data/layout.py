@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dist_rte.kernels.jit import kernel
+
 MAX_ENTITIES = 2**31 - 1
 # A partition holds at most 2**23 entities, so a triple's place in its bucket fits in 23 + 18 + 23 bits.
 MAX_RELATIONS = 2**18 - 1
@@ -44,28 +46,53 @@ class Layout:
 
     def pack(self, heads: np.ndarray, relations: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, ...]:
         """Each triple's bucket (uint16), and its key in that bucket (uint64)."""
-        head_partitions, head_offsets = _divide(heads, self.partition_size)
-        tail_partitions, tail_offsets = _divide(tails, self.partition_size)
-        keys = head_offsets.astype(np.uint64)
-        keys *= self.relations
-        keys += relations.view(np.uint32)
-        keys *= self.partition_size
-        keys += tail_offsets.view(np.uint32)
-        return (head_partitions * self.partitions + tail_partitions).astype(np.uint16), keys
+        buckets, keys = np.empty(len(heads), np.uint16), np.empty(len(heads), np.uint64)
+        _pack(*self._radices, heads, relations, tails, buckets, keys)
+        return buckets, keys
 
     def unpack(self, first_bucket: int, keys: np.ndarray) -> np.ndarray:
         """Heads, relations and tails, as int32 [3, n], of keys that count on from `first_bucket`."""
         columns = np.empty((3, len(keys)), np.int32)
-        keys, columns[2] = _divide(keys, self.partition_size)
-        keys, columns[1] = _divide(keys, self.relations)
-        keys, columns[0] = _divide(keys, self.partition_size)
-        head_partitions, tail_partitions = _divide(keys.astype(np.int32) + first_bucket, self.partitions)
-        columns[0] += head_partitions * self.partition_size
-        columns[2] += tail_partitions * self.partition_size
+        keys = keys.view()
+        keys.flags.writeable = False  # so that one compiled kernel serves every caller
+        _unpack(*self._radices, np.uint64(first_bucket), keys, columns)
         return columns
 
+    @property
+    def _radices(self) -> tuple[np.uint64, np.uint64, np.uint64]:
+        return np.uint64(self.partitions), np.uint64(self.partition_size), np.uint64(self.relations)
 
-def _divide(values: np.ndarray, divisor: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `np.divmod`, which is several times slower because only `//` is vectorised."""
-    quotients = values // divisor
-    return quotients, values - quotients * divisor
+
+@kernel
+def _pack(
+    partitions: np.uint64,
+    size: np.uint64,
+    relation_count: np.uint64,
+    heads: np.ndarray,
+    relations: np.ndarray,
+    tails: np.ndarray,
+    buckets: np.ndarray,
+    keys: np.ndarray,
+) -> None:
+    for row in range(len(keys)):
+        head, tail = np.uint64(heads[row]), np.uint64(tails[row])
+        buckets[row] = head // size * partitions + tail // size
+        keys[row] = (head % size * relation_count + np.uint64(relations[row])) * size + tail % size
+
+
+@kernel
+def _unpack(
+    partitions: np.uint64,
+    size: np.uint64,
+    relation_count: np.uint64,
+    first_bucket: np.uint64,
+    keys: np.ndarray,
+    columns: np.ndarray,
+) -> None:
+    for row in range(len(keys)):
+        rest, tail_offset = keys[row] // size, keys[row] % size
+        rest, relation = rest // relation_count, rest % relation_count
+        bucket, head_offset = first_bucket + rest // size, rest % size
+        columns[0, row] = bucket // partitions * size + head_offset
+        columns[1, row] = relation
+        columns[2, row] = bucket % partitions * size + tail_offset

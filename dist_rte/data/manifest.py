@@ -5,7 +5,7 @@ import json
 import re
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, ValidationError
 
 from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError, InputError
@@ -39,7 +39,7 @@ class Contents(BaseModel, frozen=True):
 
 
 class Manifest(Contents, frozen=True):
-    folder: str
+    folder: str = Field(pattern=f"^{GRAPH_FOLDER.pattern}$")
     input_signature: str
 
     def write(self, location: Location) -> None:
@@ -64,7 +64,10 @@ def read_manifest(location: Location) -> Manifest | None:
         raise InputError(f"{location} has format version {version}, but we read {_VERSION}: upgrade dist-rte")
     if document.pop("checksum", None) != digest_of(document):
         raise DamagedError(f"{file} is damaged: its checksum differs")
-    return Manifest.model_validate(document)
+    try:
+        return Manifest.model_validate(document)
+    except ValidationError as error:
+        raise DamagedError(f"{file} is damaged: {error}") from None
 
 
 def digest_of(document: Any) -> str:

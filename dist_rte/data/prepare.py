@@ -42,7 +42,7 @@ def prepare(
     if prepared := read_manifest(source):
         old = _claim(out)
         _check_fingerprint(prepared, expected_fingerprint, old)
-        if old and old.fingerprint == prepared.fingerprint:
+        if old and old.fingerprint == prepared.fingerprint and _is_complete(out, old):
             return PreparedGraph(out, old)
         copy = partial(_copy, source / prepared.folder, prepared)
         return _commit(out, prepared.fingerprint, copy, expected_fingerprint)
@@ -78,17 +78,18 @@ def _commit(
 ) -> PreparedGraph:
     """Fill a folder that is this attempt's alone, and then point the manifest at it."""
     old = _claim(out)
-    if old and old.input_signature == signature and expected_fingerprint in (None, old.fingerprint):
-        return PreparedGraph(out, old)
+    intact = old if old and _is_complete(out, old) else None
+    if intact and intact.input_signature == signature and expected_fingerprint in (None, intact.fingerprint):
+        return PreparedGraph(out, intact)
     earlier = list(filter(GRAPH_FOLDER.fullmatch, out.children()))
     folder = out / f"graph-{secrets.token_hex(8)}"
     try:
         contents = fill(folder)
         _check_fingerprint(contents, expected_fingerprint, old)
         manifest = Manifest(**dict(contents), folder=folder.name, input_signature=signature)
-        if old and old.fingerprint == contents.fingerprint and _is_complete(out, old):
+        if intact and intact.fingerprint == contents.fingerprint:
             # The same graph again: keep the files that a running job may be reading.
-            manifest = old.model_copy(update={"input_signature": signature})
+            manifest = intact.model_copy(update={"input_signature": signature})
         if not _is_complete(out, manifest):
             raise FileNotFoundError
     except BaseException as error:

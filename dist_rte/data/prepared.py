@@ -101,13 +101,13 @@ class PreparedGraph:
     def entity_ids(self, names: pa.Array) -> np.ndarray:
         """The id of each name, or -1 where it is unknown."""
         table = self._stored_table("entities")
-        lows, highs = self._once("hash ranges", lambda: table.value_ranges(0))
-        # No entity has the empty name.
-        names = pa.chunked_array(names if isinstance(names, pa.ChunkedArray) else [names]).combine_chunks()
-        names = names.cast(pa.string()).fill_null("")
+        lows, highs = self._once("hash ranges", lambda: table.value_ranges(column=0))
+        names = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
+        names = names.cast(pa.string()).fill_null("")  # No entity has the empty name.
         hashes = hash_names(names)
         order = np.argsort(hashes)
-        firsts, lasts = np.searchsorted(hashes[order], lows), np.searchsorted(hashes[order], highs, "right")
+        ordered = hashes[order]
+        firsts, lasts = ordered.searchsorted(lows), ordered.searchsorted(highs, side="right")
         ids = np.full(len(names), -1, np.int64)
 
         def look_up(groups: range, stored: pa.Table) -> None:

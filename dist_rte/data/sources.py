@@ -111,7 +111,7 @@ def _matches(pattern: Location) -> list[SourceFile]:
     for folder in {match.url.rpartition("/")[0] for match in found}:
         _refuse_unfinished(replace(pattern, url=folder))
     files = [
-        _file(match, details)
+        _file(match, _followed(match, details))
         for match, details in found.items()
         if details["type"] != "directory" and not _is_hidden(match.name)
     ]
@@ -123,6 +123,8 @@ def _matches(pattern: Location) -> list[SourceFile]:
 def _file(location: Location, details: dict[str, Any]) -> SourceFile:
     if not split_name(location.name).form:
         raise InputError(f"cannot tell the form of {location} from its name: {_SUPPORTED}")
+    if details["type"] != "file":
+        raise InputError(f"{location} is a broken link, or not a regular file")
     if details["size"] is None:
         raise InputError(f"the server does not tell the size of {location}: download the file first")
     # Where storage tells of no version, we can never know that a file is unchanged.
@@ -132,7 +134,13 @@ def _file(location: Location, details: dict[str, Any]) -> SourceFile:
 
 def _visible_entries(folder: Location) -> dict[str, Any]:
     _refuse_unfinished(folder)
-    return {name: details for name, details in folder.entries().items() if not _is_hidden(name)}
+    entries = folder.entries()
+    return {name: _followed(folder / name, entries[name]) for name in entries if not _is_hidden(name)}
+
+
+def _followed(location: Location, listed: dict[str, Any]) -> dict[str, Any]:
+    """A listing describes a link itself, whose time stays the same when its target changes."""
+    return location.details() if listed.get("islink") and location.exists() else listed
 
 
 def _refuse_unfinished(folder: Location) -> None:

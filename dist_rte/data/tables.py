@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from dist_rte.data.ranged_file import RangedFile, fetch_each
 from dist_rte.errors import DamagedError
@@ -23,7 +23,7 @@ _ROWS_PER_REQUEST = 2**19
 class StoredFile(BaseModel, frozen=True):
     """Parquet's page checksums do not cover the footer, so it has one of its own."""
 
-    name: str
+    name: str = Field(pattern=r"^[a-z]+-\d+\.parquet$")
     rows: int
     bytes: int
     crc32: int
@@ -92,10 +92,11 @@ class StoredTable:
         ]
         self.borders = np.cumsum([0, *(group.metadata.num_rows for group in self._groups)])
 
-    def value_ranges(self, column: int) -> np.ndarray:
-        """The least and the greatest value in each row group, as uint64 [2, groups]."""
+    def value_ranges(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value in each row group, as uint64."""
         statistics = [group.metadata.column(column).statistics for group in self._groups]
-        return np.array([[each.min for each in statistics], [each.max for each in statistics]], np.uint64)
+        lows, highs = [each.min for each in statistics], [each.max for each in statistics]
+        return np.array(lows, np.uint64), np.array(highs, np.uint64)
 
     def groups_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.borders, rows, side="right") - 1
@@ -152,4 +153,6 @@ def _reporting_damage(location: Location) -> Iterator[None]:
         yield
     except (OSError, pa.ArrowException) as error:
         cause = "it is missing" if isinstance(error, FileNotFoundError) else str(error).strip()
-        raise DamagedError(f"{location} is damaged ({cause}): prepare the data again, afresh") from None
+        raise DamagedError(
+            f"{location} is damaged ({cause}): delete the prepared folder, and run again"
+        ) from None

@@ -97,6 +97,10 @@ def _find_shape(piece: Piece) -> _Shape:
 
 def _shape_of(fields: list[str], next_line: int) -> _Shape:
     if columns := find_columns(fields):
+        if fields[columns["head"]].startswith('"'):
+            raise RowError(
+                0, "the header is quoted, but quotes in TSV are part of a name: save it without them"
+            )
         return _Shape(columns, len(fields), first_byte=next_line)
     if len({role_of(field) for field in fields if len(field) > 1} & set(NAME_COLUMNS)) > 1:
         raise RowError(0, "this may be a header or a triple: begin with the header head, relation, tail")

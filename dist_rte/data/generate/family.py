@@ -1,4 +1,4 @@
-"""Family trees. Each family descends from one couple, and its children marry people from outside the graph."""
+"""Family trees. Each family descends from one couple, and its children marry newcomers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

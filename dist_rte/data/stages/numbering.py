@@ -9,16 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.layout import MAX_ENTITIES
-from dist_rte.data.names import hash_names, names_from, offsets_and_text
-from dist_rte.data.stages.scan import Scanned, encode, hash_slots, inverse_of
+from dist_rte.data.names import names_from, offsets_and_text
+from dist_rte.data.stages.encoding import encode, inverse_of
+from dist_rte.data.stages.scan import Scanned, hash_slots
 from dist_rte.data.stages.spill import Column, borders_of, read_spills, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 
-_BYTES_PER_NAME = 120
-_BYTES_PER_TEXT_BYTE = 6
+_BYTES_PER_NAME = 80
+_BYTES_PER_TEXT_BYTE = 5
 _NAMES_PER_ROW_GROUP = 2**14
 
 
@@ -60,9 +61,8 @@ def _number_range(task: _Task) -> tuple[StoredFile, bytes]:
     spilled = read_spills(task.spills, task.slots, np.int32, np.uint8)
     asked = [names_from(lengths.values, text.values) for lengths, text in spilled]
     borders = borders_of([len(names) for names in asked])
-    names, indexes = encode(pa.chunked_array(asked))
+    names, hashes, indexes = encode(pa.chunked_array(asked))
     del asked
-    hashes = hash_names(names)
     order = _order_of(hashes, names)
     write_spill(task.answers, Column(inverse_of(order).take(indexes), borders))
     names, hashes = names.take(order), hashes[order]

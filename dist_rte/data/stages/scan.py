@@ -1,17 +1,17 @@
-"""Stage 1: read the input in chunks, and spill each chunk's distinct names by hash and its rows as indexes."""
+"""Stage 1: read the input in chunks. Spill their distinct names by hash, and their rows as indexes."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_rte.data.forms.rows import Piece
 from dist_rte.data.layout import MAX_RELATIONS
-from dist_rte.data.names import hash_names, offsets_and_text
+from dist_rte.data.names import offsets_and_text
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.sources import SourceFile
+from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.errors import InputError
@@ -20,10 +20,10 @@ from dist_rte.storage import Location
 HASH_SLOT_BITS = 12
 HASH_SLOTS = 2**HASH_SLOT_BITS
 
-# Peak memory when no name repeats: Arrow's hash table, and the copies of the text.
-_BYTES_PER_ROW = 200
-_BYTES_PER_TEXT_BYTE = 5
-_TYPICAL_BYTES_PER_FILE_BYTE = 14
+# Peak memory when no name repeats: the dictionary, the orderings, and the copies of the text.
+_BYTES_PER_ROW = 100
+_BYTES_PER_TEXT_BYTE = 4
+_TYPICAL_BYTES_PER_FILE_BYTE = 9
 
 
 @dataclass(frozen=True)
@@ -123,10 +123,10 @@ def _chunks_of(task: _Task) -> Iterator[pa.Table]:
 
 
 def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
-    relations, relation_indexes = encode(table["relation"])
+    relations, _, relation_indexes = encode(table["relation"])
     _check_relations(len(relations))
-    names, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
-    slots = hash_slots(hash_names(names))
+    names, hashes, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
+    slots = hash_slots(hashes)
     order = np.argsort(slots, kind="stable")
     offsets, text = offsets_and_text(names.take(order))
     borders = borders_of(np.bincount(slots, minlength=HASH_SLOTS))
@@ -136,18 +136,6 @@ def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
     relation_names = relations.to_pylist()
     chunk.relations.write_json(relation_names)
     return Scanned([chunk], set(relation_names), np.diff([borders, offsets[borders]]))
-
-
-def encode(names: pa.ChunkedArray) -> tuple[pa.StringArray, np.ndarray]:
-    """The distinct names, and the index of each name among them."""
-    chunks = pc.dictionary_encode(names).chunks
-    return chunks[-1].dictionary, np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
-
-
-def inverse_of(order: np.ndarray) -> np.ndarray:
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
-    return places
 
 
 def _check_relations(count: int) -> None:

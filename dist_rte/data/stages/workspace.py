@@ -52,7 +52,9 @@ class Workspace:
         share = self.even_share(int(totals[-1]))
         ranges, start = [], 0
         while start < len(costs):
-            stop = min(int(np.searchsorted(totals, totals[start] + share)), start + (longest or len(costs)))
-            ranges.append(range(start, min(stop, len(costs))))
+            balanced = np.searchsorted(totals, totals[start] + share)
+            affordable = np.searchsorted(totals, totals[start] + self.task_bytes, side="right") - 1
+            stop = max(start + 1, min(int(balanced), int(affordable), start + (longest or len(costs))))
+            ranges.append(range(start, stop))
             start = stop
         return ranges

@@ -1,0 +1,172 @@
+import errno
+import os
+import pickle
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+
+from dist_rte.errors import DamagedError, InputError, PassingError, StorageError
+from dist_rte.storage import Location, without_secrets
+
+
+@pytest.fixture(params=["disk", "s3"])
+def folder(request, tmp_path):
+    return Location.of(tmp_path / "new" if request.param == "disk" else request.getfixturevalue("s3_url"))
+
+
+def raising(*errors):
+    """An action that raises each error in turn, and then succeeds."""
+    remaining = list(errors)
+
+    def action():
+        if remaining:
+            raise remaining.pop(0)
+        return "done"
+
+    return action
+
+
+def test_a_file_is_replaced_and_read_whole_or_by_range(folder):
+    file = folder / "deep" / "file"
+    file.write(b"old")
+    file.write(memoryview(b"0123456789"))
+    assert file.read() == b"0123456789"
+    assert [file.read(2, 5), file.read(8, 20), file.read(3, 3), file.read(0, 0)] == [b"234", b"89", b"", b""]
+
+
+def test_what_is_missing_is_an_answer_and_no_failure(folder):
+    assert not folder.exists()
+    assert folder.children() == []
+    folder.remove()
+    with pytest.raises(FileNotFoundError):
+        (folder / "file").read()
+
+
+def test_a_listing_is_sorted_and_never_stale(folder):
+    (folder / "b" / "inner").write(b"")
+    assert folder.children() == ["b"]
+    (folder / "a").write(b"123")
+    assert folder.exists()
+    assert [(name, entry["type"]) for name, entry in folder.entries().items()] == [
+        ("a", "file"),
+        ("b", "directory"),
+    ]
+    assert (folder / "a").details()["size"] == 3
+    assert (folder / "a").children() == []
+
+
+def test_a_pattern_matches_locations_that_can_be_read(folder):
+    for name in ("b.tsv", "a.tsv", "c.txt"):
+        (folder / name).write(name.encode())
+    assert [match.read() for match in (folder / "*.tsv").matches()] == [b"a.tsv", b"b.tsv"]
+
+
+def test_removal_spares_names_that_only_look_alike(folder):
+    for name in ("run[1]/a", "run[1]/deep/b", "run1/a", "run[1]0/a", "file", "file2"):
+        (folder / name).write(b"x")
+    (folder / "run[1]").remove()
+    (folder / "file").remove()
+    assert folder.children() == ["file2", "run1", "run[1]0"]
+
+
+def test_of_many_creators_exactly_one_wins(folder):
+    claims = [f"job {number}".encode() for number in range(8)]
+    with ThreadPoolExecutor(8) as pool:
+        won = list(pool.map((folder / "claim").create, claims))
+    assert sum(won) == 1
+    assert (folder / "claim").read() == claims[won.index(True)]
+    assert (folder / "claim").create(claims[won.index(True)]), "a retry by the winner still wins"
+
+
+def test_json_comes_back_and_damage_to_it_is_named(folder):
+    (folder / "a.json").write_json({"name": "東京"})
+    assert (folder / "a.json").read_json() == {"name": "東京"}
+    (folder / "a.json").write(b'{"name"')
+    with pytest.raises(DamagedError, match=r"a\.json"):
+        (folder / "a.json").read_json()
+
+
+def test_a_full_disk_is_refused_at_once_and_keeps_the_old_file(tmp_path, monkeypatch):
+    file = Location.of(tmp_path / "file")
+    file.write(b"old")
+    monkeypatch.setattr(os, "fsync", lambda _: raising(OSError(errno.ENOSPC, "No space left on device"))())
+    with pytest.raises(StorageError, match=r"cannot write .*file: .*No space left"):
+        file.write(b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_write_below_a_file_is_refused(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(StorageError, match="cannot write"):
+        Location.of(tmp_path / "file" / "below").write(b"x")
+
+
+@pytest.mark.usefixtures("minio")
+def test_a_write_to_a_missing_bucket_is_refused():
+    with pytest.raises(StorageError, match="bucket does not exist"):
+        Location.of("s3://no-such-bucket/file").write(b"x")
+
+
+def test_passing_errors_are_retried_until_patience_runs_out(tmp_path):
+    assert Location.of(tmp_path).request("read", raising(ConnectionResetError(), TimeoutError())) == "done"
+    with pytest.raises(PassingError, match="cannot read"):
+        Location.of(tmp_path, 0.2).request("read", raising(*[ConnectionResetError()] * 100))
+
+
+@pytest.mark.parametrize(("error", "reported"), [(PermissionError(), StorageError), (KeyError(), KeyError)])
+def test_refusals_and_bugs_are_not_retried(tmp_path, error, reported):
+    with pytest.raises(reported):
+        Location.of(tmp_path).request("read", raising(error))
+
+
+def test_a_frozen_server_is_noticed(minio, s3_url):
+    file = Location.of(s3_url) / "graph.tsv"
+    file.write(b"a\tb\tc\n")
+    minio.process.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(PassingError, match=r"no answer for 0\.3 seconds"):
+            replace(file, patience_seconds=0.3).read()
+    finally:
+        minio.process.send_signal(signal.SIGCONT)
+
+
+def test_a_read_outlasts_a_restart_of_the_server(minio, s3_url):
+    file = Location.of(s3_url) / "file"
+    file.write(b"kept")
+    minio.stop()
+    restart = threading.Thread(target=minio.start)
+    restart.start()
+    try:
+        assert file.read() == b"kept"
+    finally:
+        restart.join()
+
+
+def test_an_unknown_protocol_is_bad_input():
+    with pytest.raises(InputError, match="cannot open nonsense://data"):
+        Location.of("nonsense://data").exists()
+
+
+def test_a_location_is_absolute_and_travels_without_its_connection(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    location = Location.of("data/", 5)
+    assert location.is_local
+    assert pickle.loads(pickle.dumps(location)) == Location(str(tmp_path / "data"), 5)
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
+        ("ftp://user:se@cret@host/a@b", "ftp://host/a@b"),
+        ("https://secret@host/a", "https://host/a"),
+        ("403 for 'https://host/a.tsv?X-Signature=secret&b=c' today", "403 for 'https://host/a.tsv' today"),
+        ("abfs://container@account/part-?.tsv", "abfs://container@account/part-?.tsv"),
+        ("/data/a:b@c?d=e", "/data/a:b@c?d=e"),
+    ],
+)
+def test_credentials_are_never_shown(text, shown):
+    assert without_secrets(text) == str(Location(text)) == shown
