@@ -1,1 +1,16 @@
 """Knowledge-graph embeddings in curved space."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dist_rte.api.model import Embedding, fit, load
+
+__all__ = ["Embedding", "fit", "load"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that `dist-rte --help` does not wait for torch."""
+    if name not in __all__:
+        raise AttributeError(f"module 'dist_rte' has no attribute {name!r}")
+    return getattr(importlib.import_module("dist_rte.api.model"), name)

@@ -43,28 +43,28 @@ class ModelSettings(Section):
     manifold: str | None = None
     """euclidean, spherical, hyperbolic, product-spherical, product-hyperbolic, or a signature such as
     H8xS4xE4. By default product-hyperbolic for rte, and euclidean for transe."""
-    dim: int | None = Field(None, ge=1, le=MAX_DIM)
+    dim: int | None = Field(default=None, ge=1, le=MAX_DIM)
     """Degrees of freedom of an entity. By default 32, or what the signature adds up to."""
     norm: Literal["l1", "l2"] = "l2"
     """The norm of transe."""
-    init_spread: float = Field(0.1, gt=0, le=100)
+    init_spread: float = Field(default=0.1, gt=0, le=100)
     """Roughly how far from the origin points start. On a sphere they start anywhere."""
-    init_length: float = Field(0.5, ge=0, le=100)
+    init_length: float = Field(default=0.5, ge=0, le=100)
     """How far a relation of rte moves entities at the start."""
 
 
 class LossSettings(Section):
     loss: Literal["margin", "softmax", "logistic"] = "softmax"
     """What training minimises. logistic is self-adversarial."""
-    margin: float = Field(2.0, ge=0)
+    margin: float = Field(default=2.0, ge=0)
     """The gap that the margin loss asks for, and the distance at which the logistic loss is undecided."""
-    temperature: float = Field(0.2, ge=1e-4)
+    temperature: float = Field(default=0.2, ge=1e-4)
     """Divides distances in the softmax loss, and in the weights that the logistic loss gives negatives."""
-    negatives: int = Field(64, ge=1, le=4096)
+    negatives: int = Field(default=64, ge=1, le=4096)
     """Negatives scored for each positive, both sides together."""
     sharing: Literal["chunk", "none"] | None = None
     """Whether a chunk's triples share their negatives. By default they do, from 8 negatives up."""
-    chunk_size: int = Field(64, ge=1, le=4096)
+    chunk_size: int = Field(default=64, ge=1, le=4096)
     """The most triples, all of one relation, in a step."""
     sampler: Literal["uniform", "degree", "relation"] = "uniform"
     """Draw negatives uniformly, by degree, or from the relation's own heads and tails."""
@@ -75,73 +75,89 @@ class LossSettings(Section):
 class OptimizerSettings(Section):
     optimizer: Literal["sgd", "adagrad", "adam"] = "adagrad"
     """All are Riemannian, row-wise and sparse."""
-    lr: float | None = Field(None, gt=0)
+    lr: float | None = Field(default=None, gt=0)
     """The learning rate. By default 0.01 for sgd, 0.5 for adagrad and 0.02 for adam."""
     lr_decay: Literal["none", "linear", "cosine"] = "linear"
     """How the rate falls to zero over the epochs."""
-    clip: float = Field(1.0, gt=0)
+    clip: float = Field(default=1.0, gt=0)
     """The largest norm of a row's gradient in sgd."""
-    frozen_epochs: int = Field(0, ge=0)
+    frozen_epochs: int = Field(default=0, ge=0)
     """Epochs at the start in which relations do not learn."""
-    seed: int = Field(0, ge=0, lt=2**63)
+    seed: int = Field(default=0, ge=0, lt=2**63)
     """Seeds the split, the starting points, the order of triples and the negatives."""
 
 
 class StoppingSettings(Section):
-    epochs: int = Field(100, ge=1)
+    epochs: int = Field(default=100, ge=1)
     """Passes over the training triples."""
-    validate_every: int = Field(10, ge=0)
+    validate_every: int = Field(default=10, ge=0)
     """Epochs between validations, the best of which gives the trained model. With 0, the last epoch does."""
-    patience: int = Field(3, ge=0)
+    patience: int = Field(default=3, ge=0)
     """Stop after this many validations without a new best. With 0, never stop early."""
 
 
 class ValidationSettings(Section):
     select_by: Literal["mrr", "accuracy"] | None = None
     """What validation measures. By default accuracy if the validation split has labels, and else MRR."""
-    valid_triples: int = Field(2000, ge=1)
+    valid_triples: int = Field(default=2000, ge=1)
     """The most validation triples to rank."""
-    valid_candidates: int = Field(200_000, ge=1)
+    valid_candidates: int = Field(default=200_000, ge=1)
     """In a graph with more entities than this, validation ranks against a sample of them."""
 
 
-class JobSettings(Section):
-    workers: int | None = Field(None, ge=1)
+class ResourceSettings(Section):
+    workers: int | None = Field(default=None, ge=1, le=4096)
     """Ray actors that share the entity table. By default one, or in a Ray job what the cluster can hold."""
-    min_workers: int | None = Field(None, ge=1)
+    min_workers: int | None = Field(default=None, ge=1)
     """Go on with as few as this if lost workers are not replaced. By default all are needed."""
-    threads: int | None = Field(None, ge=1, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=1024)
     """Threads of each worker. By default the machine's cores are divided among them; in a Ray job, one."""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where steps run."""
     backend: Literal["fused", "torch"] | None = None
     """numba kernels or autograd. By default fused on the CPU."""
-    torch_batch: int = Field(4096, ge=1)
+    retries: int = Field(default=5, ge=0)
+    """Failures in a row, with no new checkpoint between them, that the job recovers from."""
+    stall_seconds: float = Field(default=60, ge=1, le=86400)
+    """How long a worker or the storage may stay silent, and how long to wait for the cluster to have room."""
+    test_triples: int | None = Field(default=None, ge=1)
+    """Rank only a sample of this many test triples. By default all are ranked."""
+
+
+class JobSettings(ResourceSettings):
+    torch_batch: int = Field(default=4096, ge=1)
     """Triples that the torch backend takes in one step, in whole chunks."""
     partitioning: Literal["stratified", "random"] = "stratified"
     """How triples are dealt to workers."""
-    round_rows: int = Field(2**20, ge=1024)
+    round_rows: int = Field(default=2**20, ge=8192)
     """The most entity rows in a worker's working set."""
-    round_triples: int = Field(2**22, ge=1)
+    round_triples: int = Field(default=2**21, ge=1, le=2**28)
     """The most triples that a worker trains between two exchanges."""
-    prepare_memory_mb: int = Field(2048, ge=64)
+    prepare_memory_mb: int = Field(default=2048, ge=64)
     """Memory on each machine for preparing the data."""
-    test_triples: int | None = Field(None, ge=1)
-    """Rank only a sample of this many test triples. By default all are ranked."""
-    checkpoint_every_seconds: float = Field(300, gt=0)
-    """Time between checkpoints. It stretches if they would take over 4% of the time."""
-    checkpoint_every_epochs: int | None = Field(None, ge=1)
+    checkpoint_every_seconds: float | None = Field(default=None, gt=0)
+    """Time between checkpoints. By default 5 minutes, or more if they would take over 4% of the time."""
+    checkpoint_every_epochs: int | None = Field(default=None, ge=1)
     """Also take a checkpoint after every so many epochs."""
-    keep_checkpoints: int = Field(3, ge=2)
+    keep_checkpoints: int = Field(default=3, ge=2)
     """How many of the latest checkpoints to keep, besides the best."""
-    retries: int = Field(5, ge=0)
-    """Failures in a row, with no new checkpoint between them, that the job recovers from."""
-    stall_seconds: float = Field(60, ge=1)
-    """How long a worker or the storage may stay silent, and how long to wait for the cluster to have room."""
 
 
-class Settings(JobSettings, ValidationSettings, StoppingSettings, OptimizerSettings, LossSettings, ModelSettings):
+class Settings(
+    JobSettings, ValidationSettings, StoppingSettings, OptimizerSettings, LossSettings, ModelSettings
+):
     """None means that the value follows from the others, the data or the machine."""
+
+
+class EvaluationSettings(ResourceSettings):
+    split: Literal["valid", "test"] = "test"
+    """The triples to evaluate on."""
+    details: bool = False
+    """Also report raw ranks, and figures by side, mapping class and relation."""
+    type_constrained: bool = False
+    """Also rank among only the entities seen on that side of that relation."""
+    drawn_negatives: bool = False
+    """Also classify triples against negatives drawn from each relation's own tails."""
 
 
 # These decide what is learned, or which epoch is best, so a resumed run cannot change them.

@@ -7,13 +7,13 @@ import re
 import shutil
 import threading
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import fsspec
 import tenacity
@@ -151,6 +151,25 @@ class Location:
         else:
             self._request_write(lambda: self.fs.pipe_file(self.path, bytes(content)))
 
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """Stream a file that is too large for `write`. It too appears whole or not at all."""
+        try:
+            if self.is_local:
+                with _replacing_local(Path(self.path), durable=True) as local:
+                    yield local
+                return
+            file = self.fs.open(self.path, "wb", autocommit=False)
+            try:
+                with file:
+                    yield file
+            except BaseException:
+                file.discard()
+                raise
+            file.commit()
+        except OSError as error:
+            raise StorageError(f"cannot write {self}: {without_secrets(str(error))}") from None
+
     def create(self, content: bytes) -> bool:
         """Write the file unless it exists, and say whether we did. `content` must be unique to the caller."""
 
@@ -225,11 +244,17 @@ def _may_pass(error: BaseException) -> bool:
 
 
 def _replace_local(path: Path, content: bytes | memoryview, durable: bool) -> None:
+    with _replacing_local(path, durable) as file:
+        file.write(content)
+
+
+@contextmanager
+def _replacing_local(path: Path, durable: bool) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with draft.open("wb") as file:
-            file.write(content)
+            yield file
             if durable:
                 file.flush()
                 os.fsync(file.fileno())

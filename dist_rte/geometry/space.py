@@ -55,7 +55,9 @@ class Space(ABC):
 
     def logmap(self, x: Tensor, y: Tensor) -> Tensor:
         chord = y - x
-        return self.proju(x, chord) * trig.stretch(*trig.arc_and_sine(self.inner(chord, chord), self.curvature))
+        return self.proju(x, chord) * trig.stretch(
+            *trig.arc_and_sine(self.inner(chord, chord), self.curvature)
+        )
 
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         """Carry the tangent vector v in parallel along the geodesic from x to y."""

@@ -33,7 +33,9 @@ _SHORT_ATANH = _ATANH[-4:]
 
 
 def _method(function: Callable[..., Lanes]) -> Callable[..., Lanes]:
-    add_method(type(lanes_type), function.__name__.removeprefix("_"), function, lambda _: function, inline=True)
+    add_method(
+        type(lanes_type), function.__name__.removeprefix("_"), function, lambda _: function, inline=True
+    )
     return function
 
 

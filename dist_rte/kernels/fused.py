@@ -29,5 +29,7 @@ def fused_form(model: Model) -> FusedModel | None:
 def as_table(block: Block, rows: np.ndarray) -> Table:
     factors = block.manifold.factors
     stops = np.cumsum([factor.width for factor in factors])
-    fields = [(stop - factor.width, stop, factor.curvature) for stop, factor in zip(stops, factors, strict=True)]
+    fields = [
+        (stop - factor.width, stop, factor.curvature) for stop, factor in zip(stops, factors, strict=True)
+    ]
     return Table(rows, np.array(fields, np.int64))

@@ -71,14 +71,19 @@ def with_methods(named_tuple: type[Record]) -> type[Record]:
     for name, method in vars(named_tuple).items():
         if inspect.isfunction(method) and not name.startswith("_") and name not in _METHOD_NAMES:
             _METHOD_NAMES.add(name)
-            add_method(numba.types.BaseNamedTuple, name, method, lambda kind, name=name: getattr(kind.instance_class, name))
+            add_method(
+                numba.types.BaseNamedTuple,
+                name,
+                method,
+                lambda kind, name=name: getattr(kind.instance_class, name),
+            )
     return named_tuple
 
 
 def add_method(
     owner: type, name: str, pattern: Callable[..., Any], choose: Callable[..., Any], *, inline: bool = False
 ) -> None:
-    """Give a class of numba types a method with the signature of `pattern`, which `choose` finds for each type."""
+    """Give a class of numba types a method like `pattern`. `choose` finds its code for each type."""
 
     def implementation(kind: Any, *arguments: Any) -> Any:
         return choose(kind)

@@ -41,7 +41,9 @@ register_model(_Vector)(
 
 def broadcast(builder: Any, scalar: Any) -> Any:
     empty = ir.VectorType(scalar.type, WIDTH)(ir.Undefined)
-    return builder.shuffle_vector(builder.insert_element(empty, scalar, ir.IntType(32)(0)), empty, INTEGERS(0))
+    return builder.shuffle_vector(
+        builder.insert_element(empty, scalar, ir.IntType(32)(0)), empty, INTEGERS(0)
+    )
 
 
 def call_llvm(builder: Any, name: str, result: Any, *operands: Any) -> Any:
@@ -54,7 +56,9 @@ def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         operands = [
-            value if isinstance(kind, _Vector) else broadcast(builder, context.cast(builder, value, kind, types.float32))
+            value
+            if isinstance(kind, _Vector)
+            else broadcast(builder, context.cast(builder, value, kind, types.float32))
             for value, kind in zip(values, call.args, strict=True)
         ]
         return emit(builder, *operands)
@@ -68,7 +72,9 @@ def _operator(function: Any, result: Any, emit: Callable[..., Any], arity: int =
         def generic(self, operands: Any, keywords: Any) -> Any:
             return signature(result, *operands) if lanes_type in operands else None
 
-    for kinds in [(_Vector,)] if arity == 1 else [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)]:
+    for kinds in (
+        [(_Vector,)] if arity == 1 else [(_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)]
+    ):
         lower_builtin(function, *kinds)(_lowering(emit))
 
 
@@ -123,4 +129,6 @@ lane_numbers = intrinsic(lambda typing: (lanes_type(), lambda *_: FLOATS([float(
 
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
-    return lanes_type(mask, chosen, otherwise), _lowering(lambda builder, *operands: builder.select(*operands))
+    return lanes_type(mask, chosen, otherwise), _lowering(
+        lambda builder, *operands: builder.select(*operands)
+    )

@@ -29,12 +29,21 @@ class Translation(NamedTuple):
     def moves(self, side: int, relation: Tile) -> bool:
         return side == HEAD
 
-    def launch(self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile) -> None:
+    def launch(
+        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile
+    ) -> None:
         for c in range(factors.width):
             point[c] = row[c] + relation[c]
 
     def launch_back(
-        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, gradient: Tile, d_relation: Tile
+        self,
+        factors: Factors,
+        relation: Tile,
+        stride: int,
+        row: Tile,
+        memo: Tile,
+        gradient: Tile,
+        d_relation: Tile,
     ) -> None:
         for c in range(factors.width):
             d_relation[c] += gradient[c]
@@ -62,7 +71,9 @@ class Attraction(NamedTuple):
     def moves(self, side: int, relation: Tile) -> bool:
         return (lane_of(relation, 0, 0) >= 0) == (side == HEAD)
 
-    def launch(self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile) -> None:
+    def launch(
+        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile
+    ) -> None:
         length, target, weights = relation[0], relation + stride, memo + 2 * factors.size + 1
         share = share_of_way(length.abs(), geodesic_distance(factors, row, target, memo))
         for index in range(factors.size):
@@ -72,7 +83,14 @@ class Attraction(NamedTuple):
             blend(point, stay, row, go, target, factor)
 
     def launch_back(
-        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, gradient: Tile, d_relation: Tile
+        self,
+        factors: Factors,
+        relation: Tile,
+        stride: int,
+        row: Tile,
+        memo: Tile,
+        gradient: Tile,
+        d_relation: Tile,
     ) -> None:
         length, target, weights = relation[0], relation + stride, memo + 2 * factors.size + 1
         share = share_of_way(length.abs(), memo[0])
@@ -84,7 +102,9 @@ class Attraction(NamedTuple):
             d_stay, d_go = inner(gradient, row, factor) * inverse, inner(gradient, target, factor) * inverse
             behind = d_stay * cosine((1 - share) * arc, factor.curvature)
             ahead = d_go * cosine(share * arc, factor.curvature)
-            whole = (d_stay * weights[2 * index] + d_go * weights[2 * index + 1]) * cosine(arc, factor.curvature)
+            whole = (d_stay * weights[2 * index] + d_go * weights[2 * index + 1]) * cosine(
+                arc, factor.curvature
+            )
             d_share += arc * (ahead - behind)
             # The arc has served: its place now holds the weight of (q - p).
             memo[2 * index + 1] = ((1 - share) * behind + share * ahead - whole) * inverse

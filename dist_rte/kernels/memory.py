@@ -56,7 +56,9 @@ as_floats = _reinterpretation(types.CPointer(types.float32))
 
 @intrinsic
 def _advance(typing: Any, pointer: Any, count: Any) -> Any:
-    return pointer(pointer, types.intp), lambda context, builder, call, values: builder.gep(values[0], values[1:])
+    return pointer(pointer, types.intp), lambda context, builder, call, values: builder.gep(
+        values[0], values[1:]
+    )
 
 
 @overload(operator.add, jit_options={**OPTIONS, "forceinline": True}, strict=False)
@@ -126,7 +128,9 @@ def zero_square(typing: Any) -> Any:
 @intrinsic
 def load_square(typing: Any, tile: Any) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        return cgutils.pack_array(builder, [builder.load(element) for element in _elements(builder, values[0])])
+        return cgutils.pack_array(
+            builder, [builder.load(element) for element in _elements(builder, values[0])]
+        )
 
     return _square_type(tile), lower
 
@@ -134,7 +138,9 @@ def load_square(typing: Any, tile: Any) -> Any:
 @intrinsic
 def store_square(typing: Any, tile: Any, square: Any) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        for row, element in zip(cgutils.unpack_tuple(builder, values[1]), _elements(builder, values[0]), strict=True):
+        for row, element in zip(
+            cgutils.unpack_tuple(builder, values[1]), _elements(builder, values[0]), strict=True
+        ):
             builder.store(row, element)
 
     return types.void(tile, square), lower
@@ -142,14 +148,16 @@ def store_square(typing: Any, tile: Any, square: Any) -> Any:
 
 @intrinsic
 def transposed(typing: Any, square: Any) -> Any:
-    """By log2(WIDTH) perfect shuffles, each of which interleaves the first half of the rows with the second."""
+    """By log2(WIDTH) perfect shuffles, which interleave the first half of the rows with the second."""
     half = WIDTH // 2
     zips = [INTEGERS([start + lane // 2 + lane % 2 * WIDTH for lane in range(WIDTH)]) for start in (0, half)]
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         rows = cgutils.unpack_tuple(builder, values[0])
         for _ in range(half.bit_length()):
-            rows = [builder.shuffle_vector(rows[n], rows[n + half], order) for n in range(half) for order in zips]
+            rows = [
+                builder.shuffle_vector(rows[n], rows[n + half], order) for n in range(half) for order in zips
+            ]
         return cgutils.pack_array(builder, rows)
 
     return square(square), lower
@@ -161,7 +169,10 @@ def add_outer(typing: Any, square: Any, lanes: Any, tile: Any) -> Any:
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
         pairs = zip(cgutils.unpack_tuple(builder, values[0]), _each_lane(builder, values[2]), strict=True)
-        rows = [builder.fadd(row, builder.fmul(values[1], lane, flags=_FUSABLE), flags=_FUSABLE) for row, lane in pairs]
+        rows = [
+            builder.fadd(row, builder.fmul(values[1], lane, flags=_FUSABLE), flags=_FUSABLE)
+            for row, lane in pairs
+        ]
         return cgutils.pack_array(builder, rows)
 
     return square(square, lanes, tile), lower

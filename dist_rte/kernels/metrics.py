@@ -60,7 +60,9 @@ class Geodesic(NamedTuple):
     def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
         return geodesic_distance(factors, x, y, memo)
 
-    def paired_back(self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile) -> None:
+    def paired_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    ) -> None:
         per_distance = slope / memo[0].clamp_min(SHORT_ARC)
         for index in range(factors.size):
             factor = factor_at(factors, index)
@@ -78,13 +80,17 @@ class Geodesic(NamedTuple):
             factor, square = factor_at(factors, index), memo + (index + 2) * WIDTH
             x_squared, y_squared[0] = _inner_products(x, y, factor, square)
             for j in range(WIDTH):
-                arc, sine = arc_and_sine(x_squared + lane_of(y_squared, 0, j) - 2 * square[j], factor.curvature)
+                arc, sine = arc_and_sine(
+                    x_squared + lane_of(y_squared, 0, j) - 2 * square[j], factor.curvature
+                )
                 square[j] = stretch(arc, sine)
                 memo[j] += arc * arc
         for j in range(WIDTH):
             out[j] = memo[j] = memo[j].sqrt()
 
-    def crossed_back(self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile) -> None:
+    def crossed_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    ) -> None:
         for j in range(WIDTH):
             memo[j] = slopes[j] / memo[j].clamp_min(SHORT_ARC)
         for index in range(factors.size):
@@ -130,7 +136,9 @@ class Manhattan(NamedTuple):
             total += (x[c] - y[c]).abs()
         return total
 
-    def paired_back(self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile) -> None:
+    def paired_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    ) -> None:
         for c in range(factors.width):
             push = _signed(slope, x[c] - y[c])
             dx[c] += push
@@ -143,7 +151,9 @@ class Manhattan(NamedTuple):
             for j in range(WIDTH):
                 out[j] += (coordinate - lane_of(y, c, j)).abs()
 
-    def crossed_back(self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile) -> None:
+    def crossed_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    ) -> None:
         store_square(memo, transposed(load_square(slopes)))
         for c in range(factors.width):
             x_push, y_push = dx[c], dy[c]

@@ -19,13 +19,13 @@ class Plan(NamedTuple):
 
     triples: np.ndarray  # [n, head relation tail], grouped by relation
     chunks: np.ndarray  # [c, start stop head_negatives], in training order
-    negatives: np.ndarray  # for each chunk [k] if shared, and else [k, size]; those for the head come first
+    negatives: np.ndarray  # for each chunk [k] if shared, else [k, size]; the head's come first
     per_positive: int  # k
     shared: bool
 
 
 class Pool(NamedTuple):
-    """The entities that uniform negatives come from: whole partitions, of which only the last may be short."""
+    """Where uniform negatives come from: whole partitions, of which only the last may be short."""
 
     partitions: np.ndarray
     partition_size: int
@@ -38,8 +38,10 @@ def negatives_start(plan: Plan, chunk: int) -> int:
 
 
 @inlined
-def _below(bound: int, seed: np.uint64, counter: int) -> int:
-    return np.int64(((scramble(seed + np.uint64(counter)) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32))
+def _below(bound: int, seed: np.uint64, counter: int) -> np.int64:
+    return np.int64(
+        ((scramble(seed + np.uint64(counter)) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
+    )
 
 
 @kernel
@@ -78,7 +80,9 @@ def _draw_negatives(plan: Plan, sampler: int, pool: Pool, bounds: np.ndarray, se
                 end = _below(2 * len(triples), seed, slot)
                 plan.negatives[slot] = triples[end // 2, 2 * (end % 2)]
             else:
-                plan.negatives[slot] = triples[low + _below(high - low, seed, slot), 0 if slot < tails_from else 2]
+                plan.negatives[slot] = triples[
+                    low + _below(high - low, seed, slot), 0 if slot < tails_from else 2
+                ]
 
 
 class Sampler(NamedTuple):

@@ -106,7 +106,7 @@ def _find_repeats(slots: Slots, count: int) -> None:
 
 @routine
 def hide_true_negatives(layout: Layout, slots: Slots, side: int, hidden: Tile) -> None:
-    """Lane i of `hidden[j * height + t]` is HIDDEN if negative j turns triple i of tile t into one of the chunk's."""
+    """Lane i of `hidden[j * height + t]` is HIDDEN if negative j makes triple i of tile t a true one."""
     span = layout.height * WIDTH
     answers, anchors = side * span, (1 - side) * span
     fill(hidden, layout.negatives[side] * layout.height, 0.0)

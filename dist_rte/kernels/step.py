@@ -11,11 +11,27 @@ from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
 from dist_rte.kernels.launches import launch_memo_size
 from dist_rte.kernels.losses import Loss, side_loss
-from dist_rte.kernels.memory import Pointer, Tile, address, allocate_lanes, as_floats, as_tile, prefetch, take_ticket
+from dist_rte.kernels.memory import (
+    Pointer,
+    Tile,
+    address,
+    allocate_lanes,
+    as_floats,
+    as_tile,
+    take_ticket,
+)
 from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
 from dist_rte.kernels.optimizers import Optimizer, update
 from dist_rte.kernels.sampling import Plan
-from dist_rte.kernels.slots import UNUSED, Layout, Slots, assign_slots, hide_true_negatives, layout_of, most_tiles, side_of
+from dist_rte.kernels.slots import (
+    Layout,
+    Slots,
+    assign_slots,
+    hide_true_negatives,
+    layout_of,
+    most_tiles,
+    side_of,
+)
 from dist_rte.kernels.tiles import Factors, Table, factors_of, fill, gather, scatter, spread, tiles_for
 
 
@@ -46,7 +62,11 @@ class Scratch(NamedTuple):
     ) -> "tuple[Scratch, Slots]":
         tiles, factors = most_tiles(chunk_size, negatives, shared), len(entities.factors)
         columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
-        memos = (tiles_for(negatives), crossed_memo_size(factors)) if shared else (negatives, paired_memo_size(factors))
+        memos = (
+            (tiles_for(negatives), crossed_memo_size(factors))
+            if shared
+            else (negatives, paired_memo_size(factors))
+        )
         shapes = [
             *[(tiles, columns)] * 3,
             (tiles, launch_memo_size(factors)),
@@ -84,7 +104,7 @@ def train_chunks(
     slots: Slots,
     next_chunk: np.ndarray,
 ) -> float:
-    """Train chunks until none is left, taking them from a counter that threads share. Return the summed loss."""
+    """Take chunks from a counter that threads share, until none is left. Return the summed loss."""
     scratch = Scratch(
         _tiles(memory.rows),
         _tiles(memory.points),
@@ -122,8 +142,14 @@ def train_chunks(
 
         for tile in range(layout.tiles):
             if moves[side_of(layout, tile)]:
-                row, memo, gradient = _at(scratch.rows, tile), _at(scratch.launch_memos, tile), _at(scratch.gradients, tile)
-                launcher.launch_back(factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start)
+                row, memo, gradient = (
+                    _at(scratch.rows, tile),
+                    _at(scratch.launch_memos, tile),
+                    _at(scratch.gradients, tile),
+                )
+                launcher.launch_back(
+                    factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start
+                )
         _update_entities(optimizer, factors, table, columns, layout, slots, scratch)
         if relations_learn:
             _update_relation(optimizer, relations, relation_id, slots, scratch)
@@ -133,7 +159,13 @@ def train_chunks(
 
 @routine
 def _contrast(
-    metric: Any, factors: Factors, loss: Loss, layout: Layout, tile: int, points: tuple[Tiles, Tiles], scratch: Scratch
+    metric: Any,
+    factors: Factors,
+    loss: Loss,
+    layout: Layout,
+    tile: int,
+    points: tuple[Tiles, Tiles],
+    scratch: Scratch,
 ) -> Lanes:
     """The loss of one tile of triples against their negatives. Its gradients are added to the points'."""
     tiles = tile, layout.height + tile
@@ -148,7 +180,10 @@ def _contrast(
             continue
         anchors, d_anchors = _at(points[1 - side], tiles[1 - side]), _at(scratch.gradients, tiles[1 - side])
         groups = tiles_for(count) if layout.shared else count
-        first, step = layout.negative_tile[side] + (0 if layout.shared else tile), 1 if layout.shared else layout.height
+        first, step = (
+            layout.negative_tile[side] + (0 if layout.shared else tile),
+            1 if layout.shared else layout.height,
+        )
 
         for group in range(groups):
             others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
@@ -168,7 +203,9 @@ def _contrast(
             others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
             d_others = _at(scratch.gradients, first + group * step)
             if layout.shared:
-                metric.crossed_back(factors, anchors, others, note, distances + group * WIDTH, d_anchors, d_others)
+                metric.crossed_back(
+                    factors, anchors, others, note, distances + group * WIDTH, d_anchors, d_others
+                )
             else:
                 metric.paired_back(factors, anchors, others, note, distances[group], d_anchors, d_others)
 
@@ -179,7 +216,13 @@ def _contrast(
 
 @routine
 def _update_entities(
-    optimizer: Optimizer, factors: Factors, table: Pointer, columns: int, layout: Layout, slots: Slots, scratch: Scratch
+    optimizer: Optimizer,
+    factors: Factors,
+    table: Pointer,
+    columns: int,
+    layout: Layout,
+    slots: Slots,
+    scratch: Scratch,
 ) -> None:
     """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
     for slot in range(layout.tiles * WIDTH):

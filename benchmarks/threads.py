@@ -1,0 +1,36 @@
+"""Workers as threads of this process, over real gloo: the same arithmetic as on Ray, without its start-up."""
+
+from concurrent.futures import FIRST_EXCEPTION, wait
+from functools import partial
+from typing import Any
+
+from torch.distributed import HashStore
+
+from dist_rte.cluster.site import Check, Job, ThisProcess
+from dist_rte.settings import ResourceSettings
+from dist_rte.storage import in_background
+from dist_rte.store.group import GlooGroup, SoloGroup
+from dist_rte.training.events import Link
+
+
+class Threads(ThisProcess):
+    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+        return run_on_threads(job, settings.workers or 1, link)[0]
+
+
+def run_on_threads(job: Job, workers: int, link: Link) -> list[Any]:
+    """Every worker's result."""
+    if workers == 1:
+        return [job(SoloGroup(), link)]
+    meeting, groups = HashStore(), []
+
+    def work(rank: int) -> Any:
+        groups.append(group := GlooGroup(meeting, rank, workers, "127.0.0.1"))
+        return job(group, link if rank == 0 else link._replace(emit=lambda event: None))
+
+    outcomes = [in_background(partial(work, rank)) for rank in range(workers)]
+    for outcome in wait(outcomes, return_when=FIRST_EXCEPTION).done:
+        if error := outcome.exception():
+            wait(outcomes, timeout=1)
+            raise error
+    return [outcome.result() for outcome in outcomes]

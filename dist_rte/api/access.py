@@ -1,0 +1,36 @@
+"""Make sure that all machines mean the same thing by a path."""
+
+import socket
+import uuid
+from functools import partial
+
+from dist_rte.cluster.site import Site
+from dist_rte.data.prepare import check_source
+from dist_rte.errors import InputError
+from dist_rte.storage import Location
+
+_ADVICE = "use storage that all machines share, such as an s3:// URL"
+
+
+def prove_access(site: Site, out: Location, source: Location | None) -> None:
+    if not site.is_remote:
+        return
+    token = out / f".probe-{uuid.uuid4().hex}"
+    token.write(b"probe", durable=False)
+    try:
+        site.on_each_machine(partial(require_visible, token, source))
+    finally:
+        token.remove()
+
+
+def require_visible(token: Location, source: Location | None = None) -> None:
+    """`token` is a file that the driver has just written."""
+    if not token.exists():
+        raise InputError(
+            f"machine {socket.gethostname()} does not see {token}, which the driver wrote: {_ADVICE}"
+        )
+    try:
+        if source:
+            check_source(source)
+    except InputError as error:
+        raise InputError(f"on machine {socket.gethostname()}, {error}: {_ADVICE}") from None

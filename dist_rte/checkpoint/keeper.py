@@ -1,0 +1,99 @@
+"""Saving and restoring checkpoints, which all workers do together."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from dist_rte.checkpoint.manifest import Checkpoint, Progress, ShardFile
+from dist_rte.checkpoint.run import Claim, Run
+from dist_rte.checkpoint.shards import read_shard, write_shard
+from dist_rte.errors import DamagedError
+from dist_rte.store.shard import Shard
+
+
+def load(run: Run, name: str, shard: Shard) -> Checkpoint:
+    """Fill the shard. If any worker finds damage, all of them raise the same DamagedError."""
+    damage = None
+    try:
+        checkpoint = run.checkpoint(name)
+        read_shard(shard, run.checkpoints / name, checkpoint.shards)
+    except DamagedError as error:
+        damage = str(error)
+    for found in filter(None, shard.group.share(damage)):
+        raise DamagedError(found)
+    return checkpoint
+
+
+class Keeper:
+    """One attempt's checkpoints: write the shards, commit the manifest, and only then delete older ones."""
+
+    def __init__(self, claim: Claim, shard: Shard, keep: int) -> None:
+        self._claim, self._shard, self._keep = claim, shard, keep
+        self._saved = 0
+        self._damaged: list[str] = []
+        self.latest: Checkpoint | None = None
+
+    @property
+    def next_name(self) -> str:
+        return self._claim.checkpoint_name(self._saved + 1)
+
+    def restore(self, say: Callable[[str], None]) -> Progress | None:
+        """Load the newest checkpoint that is whole."""
+        run, group = self._claim.run, self._shard.group
+        # One listing for all, as a superseded job may still commit.
+        for name in group.share(run.checkpoint_names() if group.rank == 0 else None)[0]:
+            try:
+                self.latest = load(run, name, self._shard)
+            except DamagedError as error:
+                say(f"Cannot use checkpoint {name}, so falling back to the one before, if any: {error}")
+                self._damaged.append(name)
+            else:
+                self._damaged += self.latest.spared
+                return self.latest.progress
+        return None
+
+    def save(self, progress: Progress) -> None:
+        run, group, name = self._claim.run, self._shard.group, self.next_name
+        mine = [file.model_dump() for file in write_shard(self._shard, run.checkpoints / name)]
+        checkpoint = Checkpoint(
+            name=name,
+            written_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            progress=progress,
+            shards=[ShardFile(**file) for files in group.share(mine) for file in files],
+            earlier=self._fallbacks(),
+            spared=sorted(set(self._damaged)),
+        )
+        if group.rank == 0:
+            self._claim.check()
+            run.commit(checkpoint)
+            self._prune(checkpoint)
+        # No worker may report that it has saved before the commit.
+        group.share(None)
+        self.latest, self._saved = checkpoint, self._saved + 1
+
+    def load_model(self, say: Callable[[str], None]) -> str:
+        """Load the best checkpoint and return its name. If it is lost, the latest takes its place."""
+        latest, run = self.latest, self._claim.run
+        assert latest is not None
+        if latest.model_checkpoint == latest.name:
+            return latest.name
+        try:
+            return load(run, latest.model_checkpoint, self._shard).name
+        except DamagedError as error:
+            say(f"Cannot use the best checkpoint, so the last epoch gives the model: {error}")
+        self._damaged.append(latest.model_checkpoint)
+        load(run, latest.name, self._shard)
+        self.save(latest.progress.model_copy(update={"best": None}))
+        return self.load_model(say)
+
+    def _fallbacks(self) -> list[tuple[str, str]]:
+        if self.latest is None:
+            return []
+        return [*self.latest.earlier, (self.latest.name, self.latest.model_checkpoint)][1 - self._keep :]
+
+    def _prune(self, latest: Checkpoint) -> None:
+        kept = {latest.name, latest.model_checkpoint, *latest.spared}.union(*latest.earlier)
+        for name in set(self._claim.older_checkpoints()) - kept:
+            folder = self._claim.run.checkpoints / name
+            # The manifest goes first, so that a half-deleted checkpoint is not taken for a damaged one.
+            (folder / "manifest.json").remove()
+            folder.remove()

@@ -1,0 +1,126 @@
+"""The JSON documents of a run."""
+
+import hashlib
+import json
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from dist_rte.errors import DamagedError, InputError
+from dist_rte.storage import Location
+
+FORMAT = "dist-rte run"
+VERSION = 1
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Document(Record):
+    """A file of its own, with the format's version and a checksum of its content."""
+
+    def write(self, location: Location) -> None:
+        content = self.model_dump(mode="json")
+        location.write_json({"format": FORMAT, "version": VERSION, "sha256": _digest(content), **content})
+
+    @classmethod
+    def read(cls, location: Location) -> Self:
+        content = location.read_json()
+        if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
+            raise DamagedError(f"{location} is not a file of a dist-rte run")
+        version = content.pop("version", None)
+        if isinstance(version, int) and version > VERSION:
+            raise InputError(
+                f"{location} has format version {version}, and we know up to {VERSION}: upgrade dist-rte"
+            )
+        if content.pop("sha256", None) != _digest(content):
+            raise DamagedError(f"{location} is damaged or was edited: its checksum does not match")
+        try:
+            return cls.model_validate(content)
+        except ValidationError as error:
+            raise DamagedError(f"{location} is damaged: {error}") from None
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+class RunManifest(Document):
+    """What the latest job on the run was asked to do."""
+
+    settings: dict[str, Any]  # as resolved
+    given: list[str]  # the settings that the user chose
+    data_fingerprint: str | None
+
+
+class Deal(Record):
+    """What an epoch's schedule depends on, besides the seed and the data."""
+
+    workers: int
+    partitioning: str
+    round_rows: int
+    round_triples: int
+
+
+class Position(Record):
+    """A place between two rounds. Random numbers are a function of it and the seed, so they have no state."""
+
+    epoch: int = 0  # epochs done
+    assignments: int = 0  # done in the next epoch
+    deal: Deal | None = None  # of that epoch, if it has begun
+
+
+class Best(Record):
+    checkpoint: str
+    epoch: int
+    value: float
+
+
+class Progress(Record):
+    position: Position = Position()
+    planned_epochs: int = 0
+    epoch_totals: dict[str, float] = {}  # summed over the rounds of the unfinished epoch
+    history: list[dict[str, Any]] = []  # the lines of metrics.jsonl
+    best: Best | None = None
+    validations_since_best: int = 0
+    stopped_early: bool = False
+
+    @property
+    def finished(self) -> bool:
+        return self.stopped_early or self.position.epoch >= self.planned_epochs
+
+
+class ShardFile(Record):
+    """Rows `start` up to `stop` of one block."""
+
+    name: str
+    block: str
+    start: int
+    stop: int
+    bytes: int
+    sha256: str
+
+
+class Checkpoint(Document):
+    name: str
+    written_at: str
+    progress: Progress
+    shards: list[ShardFile]
+    # The checkpoints to fall back on, oldest first, each with its `model_checkpoint`.
+    earlier: list[tuple[str, str]]
+    spared: list[str]  # found damaged, and left for the user to look at
+
+    @property
+    def model_checkpoint(self) -> str:
+        """Where the trained model is, as of this checkpoint."""
+        return self.progress.best.checkpoint if self.progress.best else self.name
+
+
+class Result(Document):
+    """The final evaluation."""
+
+    checkpoint: str
+    test_triples: int | None
+    test: dict[str, Any] | None
+    thresholds: list[float] | None  # by relation: a triple is true if its score is at least this

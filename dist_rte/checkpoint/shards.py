@@ -1,0 +1,74 @@
+"""Rows in safetensors files, addressed by id, so that any number of workers can read them."""
+
+import hashlib
+from collections.abc import Iterator
+
+import numpy as np
+import safetensors.numpy
+
+from dist_rte.checkpoint.manifest import ShardFile
+from dist_rte.errors import DamagedError, DivergedError
+from dist_rte.executor import LocalExecutor
+from dist_rte.models import Block
+from dist_rte.storage import Location
+from dist_rte.store.shard import Shard, overlap, shifted
+
+# Small enough to bound memory, and to finish well within the deadline on a request.
+FILE_BYTES = 16 << 20
+_FILES_AT_ONCE = LocalExecutor(slots=3)
+
+
+def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
+    """Write this worker's entities. The first worker also writes what is replicated."""
+
+    def write(piece: tuple[Block, range]) -> ShardFile:
+        block, ids = piece
+        rows = shard.rows(block).numpy()[shifted(ids, shard.ids(block.scope))]
+        if not np.isfinite(rows).all():
+            raise DivergedError(
+                f"training diverged: some {block.name} is not a finite number. Try a lower lr"
+            )
+        values, state = np.split(rows, [block.manifold.width], axis=1)
+        content = safetensors.numpy.save({"values": values.copy(), "state": state.copy()})
+        name = f"{block.name}-{ids.start:010d}.safetensors"
+        (folder / name).write(content)
+        digest = hashlib.sha256(content).hexdigest()
+        return ShardFile(
+            name=name, block=block.name, start=ids.start, stop=ids.stop, bytes=len(content), sha256=digest
+        )
+
+    return list(_FILES_AT_ONCE.map(write, _pieces(shard)))
+
+
+def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
+    for block in shard.blocks if shard.group.rank == 0 else shard.entity_blocks:
+        table, ids = shard.tables[block.name], shard.ids(block.scope)
+        step = max(1, FILE_BYTES // (table.shape[1] * table.element_size()))
+        yield from ((block, ids[start : start + step]) for start in range(0, len(ids), step))
+
+
+def read_file(folder: Location, file: ShardFile) -> dict[str, np.ndarray]:
+    """Its `values` and its optimizer `state`."""
+    try:
+        content = (folder / file.name).read()
+    except FileNotFoundError:
+        raise DamagedError(f"{folder / file.name} is missing") from None
+    if len(content) != file.bytes or hashlib.sha256(content).hexdigest() != file.sha256:
+        raise DamagedError(f"{folder / file.name} is damaged: its checksum does not match")
+    return safetensors.numpy.load(content)
+
+
+def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:
+    """Fill this worker's tables, with as much of the state as they have room for."""
+    blocks = {block.name: block for block in shard.blocks}
+
+    def read(file: ShardFile) -> None:
+        block, stored = blocks[file.block], range(file.start, file.stop)
+        ids = shard.ids(block.scope)
+        if part := overlap(stored, ids):
+            arrays, rows = read_file(folder, file), shard.rows(block).numpy()[shifted(part, ids)]
+            values, state = np.split(rows, [block.manifold.width], axis=1)
+            values[:] = arrays["values"][shifted(part, stored)]
+            state[:] = arrays["state"][shifted(part, stored), : state.shape[1]]
+
+    list(_FILES_AT_ONCE.map(read, files))

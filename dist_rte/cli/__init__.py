@@ -1,0 +1,62 @@
+"""The command line. Each command imports what it needs when it runs, so that help is quick."""
+
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from dist_rte.cli import data, runs
+from dist_rte.errors import DistRteError, InputError, StoppedError
+
+app = App(
+    name="dist-rte",
+    help="Knowledge-graph embeddings in curved space, from a laptop to a cluster. Every path may be a URL.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for command in (
+    runs.train,
+    runs.evaluate,
+    runs.score,
+    runs.predict,
+    runs.export,
+    runs.status,
+    data.prepare,
+    data.generate,
+):
+    app.command(command)
+
+
+class _StandardError(logging.Handler):
+    """Looks up the stream each time, because a progress bar replaces it in order to stay below the lines."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    logger = logging.getLogger("dist_rte")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_StandardError()]
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        _fail(InputError(str(error)))
+    except KeyboardInterrupt:
+        _fail(StoppedError("interrupted"))
+    except DistRteError as error:
+        _fail(error)
+    except BrokenPipeError:
+        # The reader, such as `head`, has seen enough. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+
+
+def _fail(error: DistRteError) -> NoReturn:
+    print(f"dist-rte: {error}", file=sys.stderr)
+    sys.exit(error.exit_status)

@@ -1,0 +1,67 @@
+"""The commands that make data."""
+
+from typing import Literal
+
+from dist_rte.cli.flags import Json
+from dist_rte.cli.output import print_report
+from dist_rte.errors import InputError
+from dist_rte.settings import Settings
+
+_DEFAULTS = Settings.model_fields
+
+
+def prepare(
+    *,
+    data: str,
+    out: str,
+    seed: int = _DEFAULTS["seed"].default,
+    prepare_memory_mb: int = _DEFAULTS["prepare_memory_mb"].default,
+    json: Json = False,
+) -> None:
+    """Turn triples into the form that training reads. Train does this itself when it needs to.
+
+    Args:
+        data: A folder with train, valid and test files, or a file or glob to split.
+        out: The folder to write to.
+        seed: Seeds the split of data that has none.
+        prepare_memory_mb: Memory to use on each machine.
+    """
+    from dist_rte.api.preparation import prepare_data
+
+    graph = prepare_data(data, out, Settings.parse({"seed": seed, "prepare_memory_mb": prepare_memory_mb}))
+    print_report({"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}, json)
+
+
+def generate(
+    kind: Literal["family", "power-law"] = "family",
+    *,
+    out: str,
+    entities: int = 700,
+    triples: int | None = None,
+    relations: int | None = None,
+    seed: int = 0,
+    json: Json = False,
+) -> None:
+    """Write a seeded graph of any size to a folder of Parquet files.
+
+    Args:
+        kind: Family trees, or a graph with hubs and a structure that can be learned.
+        out: The folder to write to.
+        entities: How many entities.
+        triples: How many triples a power-law graph has. By default 10 for each entity.
+        relations: How many relations a power-law graph has. By default 50.
+        seed: The same seed gives the same graph.
+    """
+    from dist_rte.api.outputs import output_location
+    from dist_rte.data.generate import write_family, write_power_law
+
+    if kind == "power-law":
+        sizes = {"triples": 10 * entities if triples is None else triples} | (
+            {} if relations is None else {"relations": relations}
+        )
+        written = write_power_law(output_location(out), entities=entities, seed=seed, **sizes)
+    elif triples is None and relations is None:
+        written = write_family(output_location(out), entities=entities, seed=seed)
+    else:
+        raise InputError("--triples and --relations are for power-law: a family graph has all that are true")
+    print_report({"triples": written}, json)

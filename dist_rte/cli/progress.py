@@ -1,0 +1,69 @@
+"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from dist_rte.cli.output import readable
+from dist_rte.training.events import Advanced, EpochEnded, Event, Saved, TrainingBegan, TrainingEnded
+from dist_rte.training.rounds import PHASES
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def watching() -> Iterator[Callable[[Event], None]]:
+    on_terminal = sys.stderr.isatty()
+    columns = (
+        TextColumn("epoch {task.completed:.0f}/{task.total}"),
+        BarColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}"),
+    )
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("", visible=False)
+
+    def watch(event: Event) -> None:
+        match event:
+            case TrainingBegan(resumed_from_epoch, epochs):
+                if resumed_from_epoch is not None:
+                    logger.info("Resuming from epoch %d", resumed_from_epoch)
+                bar.reset(task, total=epochs, completed=resumed_from_epoch or 0, visible=True)
+                if on_terminal:
+                    bar.start()
+            case Advanced(epochs_done):
+                bar.update(task, completed=epochs_done)
+            case EpochEnded(metrics):
+                bar.update(task, description=_headline(metrics))
+                if not on_terminal:
+                    logger.info("epoch %d  %s  %s", metrics["epoch"], _headline(metrics), _costs(metrics))
+                elif _validation(metrics):
+                    logger.info("epoch %d  %s", metrics["epoch"], _headline(metrics))
+            case Saved(checkpoint, seconds) if not on_terminal:
+                logger.info("Saved checkpoint %s in %.3f s", checkpoint, seconds)
+            case TrainingEnded():
+                bar.live.stop()
+
+    try:
+        yield watch
+    finally:
+        bar.live.stop()
+
+
+def _validation(metrics: dict[str, Any]) -> list[str]:
+    return [f"{name} {value:.4f}" for name, value in metrics.items() if name.startswith("valid_")]
+
+
+def _headline(metrics: dict[str, Any]) -> str:
+    speed = readable(metrics["triples"] / metrics["seconds"])
+    return "  ".join([f"loss {metrics['loss']:.4f}", f"{speed} triples/s", *_validation(metrics)])
+
+
+def _costs(metrics: dict[str, Any]) -> str:
+    times = ", ".join(f"{phase} {metrics[f'{phase}_seconds']:.3f}" for phase in PHASES)
+    return f"({times} s; {metrics['bytes_moved'] / 1e6:,.1f} MB moved)"

@@ -1,0 +1,95 @@
+"""One attempt at a job on Ray: start the workers, watch them, and leave none behind."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+
+from dist_rte.cluster.actor import Worker
+from dist_rte.cluster.calls import outcome
+from dist_rte.cluster.placement import needs_of, reserved
+from dist_rte.cluster.site import Check, Job
+from dist_rte.errors import PassingError
+from dist_rte.settings import ResourceSettings
+from dist_rte.training.events import Link
+
+_POLL_SECONDS = 0.2
+# A new worker must first import torch, perhaps from a cold disk.
+_LEAST_SECONDS_TO_START = 60
+
+
+def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+    needs = needs_of(settings)
+    options: Any = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0), "max_concurrency": 2}
+    actor: Any = ray.remote(**options)(Worker)
+    with reserved(settings, link) as group:
+        workers = [
+            actor.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote(
+                rank, group.bundle_count
+            )
+            for rank in range(group.bundle_count)
+        ]
+        try:
+            watch = _Watch(workers, settings.stall_seconds, link)
+            (place,) = watch.until_done([workers[0].meeting_place.remote()])
+            return watch.until_done([worker.work.remote(job, check, place) for worker in workers])[0]
+        finally:
+            for worker in workers:
+                ray.kill(worker)
+
+
+class _Watch:
+    """Workers answer polls during a round, however slow it is. One that is frozen does not."""
+
+    def __init__(self, workers: list[Any], stall_seconds: float, link: Link) -> None:
+        self._workers, self._stall_seconds, self._link = workers, stall_seconds, link
+        self._polls = [worker.poll.remote(False) for worker in workers]
+        self._deadlines = [time.monotonic() + max(stall_seconds, _LEAST_SECONDS_TO_START)] * len(workers)
+        self._nodes = {ray.get_runtime_context().get_node_id()}
+
+    def until_done(self, calls: list[Any]) -> list[Any]:
+        """Raise the first failure."""
+        pending = calls
+        try:
+            while pending:
+                time.sleep(_POLL_SECONDS)
+                done, pending = ray.wait(pending, num_returns=len(pending), timeout=0)
+                for call in done:
+                    outcome(call)
+                self._poll()
+        finally:
+            self._hear_last_events()
+        return [outcome(call) for call in calls]
+
+    def _poll(self) -> None:
+        # Ray has no public call for this. A pod's eviction sends the driver no signal.
+        if (
+            self._nodes.intersection(ray._private.state.state.get_draining_nodes())
+            and not self._link.stop.is_set()
+        ):
+            self._link.say("A node is shutting down, so the job saves and stops")
+            self._link.stop.set()
+        answered = set(ray.wait(self._polls, num_returns=len(self._polls), timeout=0)[0])
+        for rank, worker in enumerate(self._workers):
+            if self._polls[rank] in answered:
+                self._hear(self._polls[rank])
+                self._polls[rank] = worker.poll.remote(self._link.stop.is_set())
+                self._deadlines[rank] = time.monotonic() + self._stall_seconds
+            elif time.monotonic() > self._deadlines[rank]:
+                raise PassingError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
+
+    def _hear(self, poll: Any) -> None:
+        node, events = outcome(poll)
+        self._nodes.add(node)
+        for event in events:
+            self._link.emit(event)
+
+    def _hear_last_events(self) -> None:
+        for _ in range(2):
+            if not ray.wait(self._polls[:1], timeout=1)[0]:
+                return
+            with suppress(PassingError):
+                self._hear(self._polls[0])
+            self._polls[0] = self._workers[0].poll.remote(False)

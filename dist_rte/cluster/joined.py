@@ -1,0 +1,80 @@
+"""The Ray cluster that the job was submitted to, or that the caller has connected to."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from dist_rte.cluster.calls import outcome, reporting_errors
+from dist_rte.cluster.crew import run_on_actors
+from dist_rte.cluster.placement import capacity, working_nodes
+from dist_rte.cluster.private import keeping_our_handler
+from dist_rte.cluster.site import Check, Job
+from dist_rte.errors import InputError
+from dist_rte.executor import Executor, Result, Task
+from dist_rte.settings import ResourceSettings
+from dist_rte.training.events import Link
+
+
+@ray.remote(num_cpus=1)
+def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    return reporting_errors(partial(function, *arguments))
+
+
+class RayExecutor:
+    @property
+    def slots(self) -> int:
+        return max((int(node["Resources"]["CPU"]) for node in working_nodes()), default=1)
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        """Only a few tasks are ahead at a time, so that results do not pile up."""
+        calls = (_run_task.remote(function, task) for task in tasks)
+        pending = deque(islice(calls, 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))))
+        try:
+            while pending:
+                yield outcome(pending.popleft())
+                pending.extend(islice(calls, 1))
+        finally:
+            for call in pending:
+                ray.cancel(call, force=True)
+
+
+class JoinedCluster:
+    is_remote = True
+    executor: Executor = RayExecutor()
+
+    def __init__(self, patience_seconds: float) -> None:
+        self._patience_seconds = patience_seconds
+
+    def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
+        return {"workers": max(settings.min_workers or 1, min(most_useful, capacity(settings))), "threads": 1}
+
+    def on_each_machine(self, check: Check) -> None:
+        deadline = time.monotonic() + self._patience_seconds
+        while not ray.available_resources().get("CPU"):
+            if time.monotonic() > deadline:
+                raise InputError(f"the cluster has had no free CPU for {self._patience_seconds:g} seconds")
+            time.sleep(0.2)
+        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in working_nodes()]
+        for call in [
+            _run_task.options(num_cpus=0, scheduling_strategy=place).remote(check) for place in places
+        ]:
+            outcome(call)
+
+    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+        return run_on_actors(job, check, settings, link)
+
+
+@contextmanager
+def joined_cluster(settings: ResourceSettings) -> Iterator[JoinedCluster]:
+    if not ray.is_initialized():
+        with keeping_our_handler():
+            ray.init(address="auto", log_to_driver=False, logging_level=logging.ERROR)
+    yield JoinedCluster(settings.stall_seconds)

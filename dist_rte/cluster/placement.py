@@ -1,0 +1,73 @@
+"""Reserve the cluster's CPUs and GPUs for the workers, or say what is missing."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
+
+from dist_rte.errors import InputError
+from dist_rte.settings import ResourceSettings
+from dist_rte.training.events import Link
+
+_SECONDS_FOR_A_FIT = 2
+
+
+def needs_of(settings: ResourceSettings) -> dict[str, float]:
+    """Of one worker."""
+    return {"CPU": settings.threads or 1} | ({"GPU": 1} if settings.device == "cuda" else {})
+
+
+def working_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+
+
+def capacity(settings: ResourceSettings) -> int:
+    """How many workers the cluster can hold."""
+    needs = needs_of(settings)
+    return sum(
+        int(min(node["Resources"].get(name, 0) // needs[name] for name in needs)) for node in working_nodes()
+    )
+
+
+@contextmanager
+def reserved(settings: ResourceSettings, link: Link) -> Iterator[PlacementGroup]:
+    """Wait for all workers, as an autoscaler may be bringing nodes. Then settle for as few as allowed."""
+    wanted, needs = settings.workers or 1, needs_of(settings)
+    if capacity(settings) < wanted:
+        link.say(f"Waiting up to {settings.stall_seconds:g} seconds for room: {_shortage(settings)}")
+    for count in range(wanted, (settings.min_workers or wanted) - 1, -1):
+        if wanted > count > capacity(settings):
+            continue
+        group = placement_group([needs] * count, strategy="PACK")
+        try:
+            if _becomes_ready(group, settings.stall_seconds if count == wanted else _SECONDS_FOR_A_FIT):
+                if count < wanted:
+                    link.say(f"Going on with {count} of {wanted} workers")
+                yield group
+                return
+        finally:
+            remove_placement_group(group)
+    raise InputError(
+        f"the cluster is too small: {_shortage(settings)}. Add nodes, or lower --workers or --threads"
+    )
+
+
+def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
+    """In short waits, since a signal is not handled during one."""
+    deadline = time.monotonic() + seconds
+    while not group.wait(1):
+        if time.monotonic() > deadline:
+            return False
+    return True
+
+
+def _shortage(settings: ResourceSettings) -> str:
+    needs, total, free = needs_of(settings), ray.cluster_resources(), ray.available_resources()
+    each = " and ".join(f"{amount:g} {name}" for name, amount in needs.items())
+    has = " and ".join(f"{total.get(name, 0):g} {name} ({free.get(name, 0):g} free)" for name in needs)
+    return (
+        f"{settings.workers} workers need {each} each, and it has {has}, which can hold {capacity(settings)}"
+    )

@@ -1,0 +1,114 @@
+"""Evaluate the parameters in a shard on held-out triples. All workers call it together."""
+
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.errors import InputError
+from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
+from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
+from dist_rte.evaluation.metrics import break_down, summarise
+from dist_rte.evaluation.ranking import Ranker, every_nth
+from dist_rte.evaluation.scorers import FusedScorer, Scorer, TorchScorer
+from dist_rte.kernels.fused import fused_form
+from dist_rte.models import Model
+from dist_rte.settings import EvaluationSettings, Settings
+from dist_rte.store.shard import Shard
+
+
+def has_labels(split: HeldOut) -> bool:
+    """A column of ones says nothing that the split does not."""
+    return split.labels is not None and not split.labels.all()
+
+
+class Evaluator:
+    def __init__(
+        self,
+        model: Model,
+        shard: Shard,
+        graph: PreparedGraph,
+        settings: Settings,
+        also_known: Sequence[np.ndarray] = (),
+    ) -> None:
+        self._model, self._shard, self._graph, self._settings = model, shard, graph, settings
+        self._known, self._valid = KnownTriples(graph, shard, also_known), graph.held_out("valid")
+        fused = fused_form(model) if settings.backend == "fused" else None
+        self._scorer: Scorer = (
+            FusedScorer(fused, shard) if fused else TorchScorer(model, shard, settings.device)
+        )
+
+    def validate(self) -> tuple[str, float] | None:
+        """The name and value of the figure by which the best epoch is chosen, if there is any to be had."""
+        if self._settings.select_by == "accuracy":
+            return "valid_accuracy", self._accuracy(self._valid, self._valid)
+        if self._valid_ranker is None:
+            return None
+        step = -(-self._graph.entities // self._settings.valid_candidates)
+        ranks = self._valid_ranker.rank(every_nth(self._shard, step))
+        return "valid_mrr" if step == 1 else "valid_sampled_mrr", summarise(ranks.filtered)["mrr"]
+
+    def thresholds(self) -> list[float] | None:
+        return self._thresholds(self._valid).tolist() if has_labels(self._valid) else None
+
+    def report(self, split: HeldOut, options: EvaluationSettings) -> dict[str, Any] | None:
+        triples = self._sample(true_triples(split), options.test_triples)
+        if not len(triples):
+            return None
+        started = time.perf_counter()
+        ranker = self._ranker(triples)
+        ranks = ranker.rank(every_nth(self._shard, 1))
+        report: dict[str, Any] = summarise(ranks.filtered)
+        report["queries_per_second"] = 2 * len(triples) / (time.perf_counter() - started)
+        if len(triples) < len(true_triples(split)):
+            report["sampled_triples"] = len(triples)
+        if has_labels(split) and has_labels(self._valid):
+            report["accuracy"] = self._accuracy(split, self._valid)
+        if options.drawn_negatives:
+            report["accuracy_on_drawn_negatives"] = self._accuracy(
+                self._drawn(split), self._drawn(self._valid)
+            )
+        if options.type_constrained:
+            report["type_constrained"] = summarise(ranker.rank(self._domains.of).filtered)
+        if options.details:
+            report |= break_down(ranks, triples[:, 1], self._graph)
+        return report
+
+    @cached_property
+    def _valid_ranker(self) -> Ranker | None:
+        triples = self._sample(true_triples(self._valid), self._settings.valid_triples)
+        return self._ranker(triples) if len(triples) else None
+
+    @cached_property
+    def _domains(self) -> Lists:
+        return self._known.domains()
+
+    def _ranker(self, triples: np.ndarray) -> Ranker:
+        return Ranker(triples, self._known, self._shard, self._scorer, self._settings.threads or 1)
+
+    def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:
+        """The same whatever the run's seed, so that runs can be compared."""
+        if most is None or len(triples) <= most:
+            return triples
+        return triples[np.random.default_rng(0).choice(len(triples), most, replace=False)]
+
+    def _drawn(self, split: HeldOut) -> HeldOut:
+        positives = true_triples(split)
+        if not len(positives):
+            raise InputError(
+                "classification needs validation triples to choose its thresholds, and there are none"
+            )
+        random = np.random.default_rng(len(positives))
+        return with_drawn_negatives(positives, self._known, self._domains, self._shard, random)
+
+    def _thresholds(self, examples: HeldOut) -> np.ndarray:
+        assert examples.labels is not None
+        scores = score_triples(self._model, self._shard, examples.triples)
+        return fit_thresholds(scores, examples.labels, examples.triples[:, 1], self._graph.relations)
+
+    def _accuracy(self, split: HeldOut, examples: HeldOut) -> float:
+        scores = score_triples(self._model, self._shard, split.triples)
+        return float(np.mean((scores >= self._thresholds(examples)[split.triples[:, 1]]) == split.labels))

@@ -1,0 +1,81 @@
+"""Triples to evaluate on that come from other data than the run's own."""
+
+import tempfile
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from dist_rte.data.prepare import prepare
+from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.data.reading import divide, read_piece
+from dist_rte.data.sources import find_files
+from dist_rte.evaluation.known import true_triples
+from dist_rte.evaluation.names import entity_ids, find_relations, relation_ids, triple_ids
+from dist_rte.executor import LocalExecutor
+from dist_rte.storage import Location
+
+
+class ForeignSplits(NamedTuple):
+    """In the run's ids, and in safetensors for the way to the workers."""
+
+    content: bytes
+
+    @classmethod
+    def encode(cls, split: HeldOut, known: np.ndarray) -> "ForeignSplits":
+        labels = {} if split.labels is None else {"labels": split.labels}
+        return cls(safetensors.numpy.save({"triples": split.triples, "known": known, **labels}))
+
+    def decode(self) -> tuple[HeldOut, list[np.ndarray]]:
+        """The split, and the further true triples to filter by."""
+        arrays = safetensors.numpy.load(self.content)
+        return HeldOut(arrays["triples"], arrays.get("labels")), [arrays["known"]]
+
+
+def read_foreign(
+    source: Location, split: Literal["valid", "test"], graph: PreparedGraph, seed: int
+) -> ForeignSplits | None:
+    """None if `source` is the run's own data. Of other data without splits, every triple is evaluated."""
+    with tempfile.TemporaryDirectory() as scratch:
+        is_prepared = PreparedGraph.exists_at(source)
+        other = (
+            PreparedGraph.open(source)
+            if is_prepared
+            else prepare(source, Location.of(scratch), LocalExecutor(), seed=seed)
+        )
+        if other.fingerprint == graph.fingerprint:
+            return None
+        if is_prepared or len(find_files(source)) > 1:
+            return _translate(other, split, graph)
+    whole = _read_whole(source, graph)
+    return ForeignSplits.encode(whole, true_triples(whole))
+
+
+def _translate(other: PreparedGraph, split: Literal["valid", "test"], graph: PreparedGraph) -> ForeignSplits:
+    entity_names, relation_names = (
+        other.entity_names(np.arange(other.entities)),
+        pa.array(other.relation_names),
+    )
+    asked = other.held_out(split)
+    # A name that the run lacks is an error in the split, but harmless in the filter.
+    entity_ids(graph, entity_names.take(asked.triples[:, ::2].ravel()))
+    relation_ids(graph, relation_names.take(asked.triples[:, 1]))
+    entities, relations = graph.entity_ids(entity_names), find_relations(graph, relation_names)
+
+    def translated(triples: np.ndarray) -> np.ndarray:
+        ids = np.stack([entities[triples[:, 0]], relations[triples[:, 1]], entities[triples[:, 2]]], 1)
+        return ids[(ids >= 0).all(1)].astype(np.int32)
+
+    held_out = true_triples(other.held_out("valid")), true_triples(other.held_out("test"))
+    known = np.concatenate([other.read_train(np.array([[0, other.triples]])), *held_out])
+    return ForeignSplits.encode(HeldOut(translated(asked.triples), asked.labels), translated(known))
+
+
+def _read_whole(source: Location, graph: PreparedGraph) -> HeldOut:
+    pieces = (piece for share in divide(find_files(source)["train"], 1 << 40) for piece in share)
+    rows = pa.concat_tables(
+        [table for piece in pieces for table in read_piece(piece)], promote_options="default"
+    )
+    labels = rows["label"].fill_null(True).to_numpy() if "label" in rows.column_names else None
+    return HeldOut(triple_ids(graph, rows), labels)

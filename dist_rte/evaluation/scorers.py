@@ -1,0 +1,63 @@
+"""Dissimilarities between queries and candidates, by kernel or by torch."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from dist_rte.kernels.fused import FusedModel, as_table
+from dist_rte.kernels.ranking import Selection, cross_dissimilarities, scratch_for
+from dist_rte.models import Model, Rows
+from dist_rte.store.shard import Shard
+
+
+class Scorer(Protocol):
+    def __call__(
+        self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
+    ) -> np.ndarray:
+        """[anchors, candidates], where the candidates are rows of `table` and stand on `side`."""
+
+
+class FusedScorer:
+    def __init__(self, model: FusedModel, shard: Shard) -> None:
+        self._model, (self._block,) = model, shard.entity_blocks
+        self._relations = tuple(
+            as_table(block, shard.rows(block).numpy()) for block in shard.replicated_blocks
+        )
+        self._entities = as_table(self._block, shard.rows(self._block).numpy())
+
+    def __call__(
+        self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
+    ) -> np.ndarray:
+        queries = self._select(anchors, np.arange(len(anchors[self._block.name])))
+        out, scratch = (
+            np.empty((queries.size, len(candidates)), np.float32),
+            scratch_for(queries, self._relations),
+        )
+        selection = self._select(table, candidates)
+        cross_dissimilarities(*self._model, self._relations, relation, side, queries, selection, scratch, out)
+        return out
+
+    def _select(self, rows: Rows, ids: np.ndarray) -> Selection:
+        return Selection.of(self._entities._replace(rows=rows[self._block.name].numpy()), ids)
+
+
+class TorchScorer:
+    def __init__(self, model: Model, shard: Shard, device: str) -> None:
+        self._model, self._shard, self._device = model, shard, device
+
+    @torch.no_grad()
+    def __call__(
+        self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
+    ) -> np.ndarray:
+        chosen = {
+            block.name: table[block.name][torch.from_numpy(candidates), : block.manifold.width]
+            for block in self._shard.entity_blocks
+        }
+        relation_rows = self._on_device(self._shard.relation_values(torch.tensor([relation])))
+        starts = self._model.launch(1 - side, self._on_device(anchors), relation_rows)
+        ends = self._model.launch(side, self._on_device(chosen), relation_rows)
+        return self._model.cross_dissimilarity(starts, ends).contiguous().cpu().numpy()
+
+    def _on_device(self, rows: Rows) -> Rows:
+        return {name: values.to(self._device) for name, values in rows.items()}

@@ -1,0 +1,1 @@
+"""The embedding store: each worker's rows, and their exchange between workers."""

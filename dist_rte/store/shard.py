@@ -1,0 +1,104 @@
+"""The parameters that one worker holds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dist_rte.formulas.steps import state_width
+from dist_rte.models import Block, Model, Scope
+from dist_rte.store.group import Group
+
+# Starting points are drawn in fixed runs of ids, so they do not depend on who owns them.
+_INITIAL_RUN = 8192
+
+
+class Sizes(NamedTuple):
+    owned_rows: np.ndarray  # worker w owns the entities from entry w up to entry w + 1
+    relations: int
+    guests: int = 0  # room for other workers' entities
+
+
+class Shard:
+    """A table for each block: a range of the entities, and a replica of everything else.
+
+    A row is its values and then its optimizer state, so that both travel together. In an entity table
+    the worker's own rows come first, and guests follow.
+    """
+
+    def __init__(self, blocks: list[Block], optimizer: int, sizes: Sizes, group: Group) -> None:
+        self.blocks, self.optimizer, self.sizes, self.group = blocks, optimizer, sizes, group
+        self.owned = range(*sizes.owned_rows[group.rank : group.rank + 2].tolist())
+        self.tables = {block.name: self._allocate(block) for block in blocks}
+
+    @property
+    def entity_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if block.scope == "entity"]
+
+    @property
+    def replicated_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if block.scope != "entity"]
+
+    def ids(self, scope: Scope) -> range:
+        """The rows that this worker holds for good."""
+        return {"entity": self.owned, "relation": range(self.sizes.relations), "global": range(1)}[scope]
+
+    def rows(self, block: Block) -> Tensor:
+        """Those rows, with their state."""
+        return self.tables[block.name][: len(self.ids(block.scope))]
+
+    def values(self, block: Block) -> Tensor:
+        return self.rows(block)[:, : block.manifold.width]
+
+    def relation_values(self, relations: Tensor) -> dict[str, Tensor]:
+        """What `Model.launch` takes for these relations."""
+        return {
+            block.name: self.values(block)[relations if block.scope == "relation" else 0]
+            for block in self.replicated_blocks
+        }
+
+    def look_up(self, entities: np.ndarray) -> dict[str, Tensor]:
+        """The values of entities, whoever owns them. Every worker must ask for the same ones."""
+        is_mine = (entities >= self.owned.start) & (entities < self.owned.stop)
+        found = {}
+        for block in self.entity_blocks:
+            values = self.values(block).numpy()
+            mine = np.zeros((len(entities), values.shape[1]), values.dtype)
+            mine[is_mine] = values[entities[is_mine] - self.owned.start]
+            found[block.name] = torch.from_numpy(self.group.sum(mine))
+        return found
+
+    def initialise(self, model: Model, seed: int, more_heads: np.ndarray) -> None:
+        for index, block in enumerate(self.blocks):
+            ids, total = self.ids(block.scope), self.sizes.owned_rows[-1] if block.scope == "entity" else None
+            self.rows(block).zero_()
+            for run, part in _runs_over(ids, total or ids.stop):
+                run_seed = np.random.SeedSequence([seed, index, run.start]).generate_state(1)[0]
+                drawn = model.initial_rows(block, len(run), torch.Generator().manual_seed(int(run_seed)))
+                self.values(block)[shifted(part, ids)] = drawn[shifted(part, run)]
+        model.orient(
+            {block.name: self.values(block) for block in self.replicated_blocks}, torch.tensor(more_heads)
+        )
+
+    def _allocate(self, block: Block) -> Tensor:
+        count = len(self.ids(block.scope)) + (self.sizes.guests if block.scope == "entity" else 0)
+        columns = block.manifold.width + state_width(self.optimizer, block.manifold.width)
+        # NumPy asks for huge pages, which matters when rows are read at random.
+        return torch.from_numpy(np.zeros((count, columns), torch.empty(0, dtype=block.dtype).numpy().dtype))
+
+
+def overlap(a: range, b: range) -> range:
+    return range(max(a.start, b.start), min(a.stop, b.stop))
+
+
+def shifted(part: range, whole: range) -> slice:
+    """Where the ids of `part` lie in an array that holds those of `whole`."""
+    return slice(part.start - whole.start, part.stop - whole.start)
+
+
+def _runs_over(ids: range, total: int) -> Iterator[tuple[range, range]]:
+    for start in range(ids.start - ids.start % _INITIAL_RUN, ids.stop, _INITIAL_RUN):
+        run = range(start, min(start + _INITIAL_RUN, total))
+        yield run, overlap(run, ids)

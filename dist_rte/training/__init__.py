@@ -1,0 +1,1 @@
+"""The steps, the round loop, and the job that each worker runs."""

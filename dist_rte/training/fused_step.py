@@ -1,0 +1,36 @@
+"""Train a plan with the fused kernel, on several threads."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from dist_rte.formulas.losses import LOSSES
+from dist_rte.kernels.fused import FusedModel, as_table
+from dist_rte.kernels.losses import Loss
+from dist_rte.kernels.optimizers import Optimizer
+from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.step import Scratch, train_chunks
+from dist_rte.settings import Settings
+from dist_rte.store.shard import Shard
+
+
+class FusedStep:
+    def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
+        entities, *relations = (as_table(block, shard.tables[block.name].numpy()) for block in shard.blocks)
+        self._tables = entities, tuple(relations)
+        self._model = model
+        self._loss = Loss(
+            LOSSES[settings.loss], float(settings.margin), float(settings.temperature), settings.negatives
+        )
+        shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
+        self._scratch = [
+            Scratch.allocate(entities, tuple(relations), *shape) for _ in range(settings.threads or 1)
+        ]
+        self._helpers = ThreadPoolExecutor(len(self._scratch))
+
+    def __call__(self, plan: Plan, optimizer: Optimizer, relations_learn: bool) -> float:
+        task = *self._model, *self._tables, plan, self._loss, optimizer, relations_learn
+        next_chunk = np.zeros(1, np.int64)
+        own, *others = self._scratch
+        helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]
+        return train_chunks(*task, *own, next_chunk) + sum(helper.result() for helper in helping)

@@ -1,0 +1,65 @@
+"""The bookkeeping of a run: epochs' metrics, the best epoch, and when to stop."""
+
+from typing import Any
+
+from dist_rte.checkpoint.manifest import Best, Position, Progress
+from dist_rte.errors import InputError
+from dist_rte.settings import Settings
+from dist_rte.training.rounds import PHASES
+
+
+def continued(progress: Progress, settings: Settings) -> Progress:
+    """Stored progress under this job's settings. A longer run gets its patience back."""
+    begun = progress.position.epoch + (progress.position.deal is not None)
+    if settings.epochs < begun:
+        raise InputError(f"the run has reached epoch {begun}, so epochs cannot be {settings.epochs}")
+    changes: dict[str, Any] = {"planned_epochs": settings.epochs}
+    if settings.epochs > progress.planned_epochs:
+        changes |= {"stopped_early": False, "validations_since_best": 0}
+    progress = progress.model_copy(update=changes)
+    return (
+        progress
+        if settings.validate_every or progress.finished
+        else progress.model_copy(update={"best": None})
+    )
+
+
+def after_round(progress: Progress, position: Position, tally: dict[str, float], attempt: int) -> Progress:
+    """`tally` has sums over the workers, except for times, which are means."""
+    totals = {name: progress.epoch_totals.get(name, 0) + value for name, value in tally.items()}
+    if position.epoch == progress.position.epoch:
+        return progress.model_copy(update={"position": position, "epoch_totals": totals})
+    metrics = {
+        "epoch": position.epoch,
+        "attempt": attempt,
+        "loss": totals["loss"] / totals["triples"],
+        "triples": round(totals["triples"]),
+        "seconds": round(totals["seconds"], 6),
+        **{f"{phase}_seconds": round(totals[phase], 6) for phase in PHASES},
+        "bytes_moved": round(totals["bytes_moved"]),
+    }
+    return progress.model_copy(
+        update={"position": position, "epoch_totals": {}, "history": [*progress.history, metrics]}
+    )
+
+
+def after_validation(progress: Progress, name: str, value: float, checkpoint: str, patience: int) -> Progress:
+    """If this is the best so far, the caller must save it as `checkpoint`."""
+    history = [*progress.history[:-1], progress.history[-1] | {name: value}]
+    if progress.best is None or value > progress.best.value:
+        best = Best(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
+        return progress.model_copy(update={"history": history, "best": best, "validations_since_best": 0})
+    waited = progress.validations_since_best + 1
+    stop = 0 < patience <= waited and not progress.finished
+    return progress.model_copy(
+        update={"history": history, "validations_since_best": waited, "stopped_early": stop}
+    )
+
+
+def triples_per_second(history: list[dict[str, Any]]) -> float:
+    """Of the last attempt that trained, without its first epoch unless that is the only one."""
+    epochs = [metrics for metrics in history if metrics["attempt"] == history[-1]["attempt"]]
+    epochs = epochs[1:] or epochs
+    return float(
+        sum(metrics["triples"] for metrics in epochs) / sum(metrics["seconds"] for metrics in epochs)
+    )

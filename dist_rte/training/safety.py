@@ -1,0 +1,54 @@
+"""Noticing divergence, and keeping a good state to save when it comes."""
+
+import numpy as np
+import torch
+
+from dist_rte.checkpoint.manifest import Progress
+from dist_rte.store.shard import Shard
+
+# At such distances float32 cannot tell a good triple from a bad one.
+_LARGEST_MEAN_LOSS = 1e6
+_LARGEST_COPY_BYTES = 64 << 20
+# Copying this much for each triple trained costs a few percent of the fastest step.
+_BYTES_PER_TRIPLE = 16
+
+Copy = tuple[Progress, list[torch.Tensor]]
+
+
+def has_diverged(loss: float, triples: float) -> bool:
+    return not abs(loss) <= _LARGEST_MEAN_LOSS * triples
+
+
+class LastGood:
+    """A copy in memory, for tables that train through many epochs between checkpoints.
+
+    Large tables have their checkpoints alone.
+    """
+
+    def __init__(self, shard: Shard, progress: Progress) -> None:
+        self._shard, self._rows = shard, [shard.rows(block) for block in shard.blocks]
+        self._bytes = max(shard.group.share(sum(rows.nbytes for rows in self._rows)))
+        self._copy: Copy | None = None
+        self._candidate: Copy | None = None
+        self._triples_since = 0.0
+        if self._bytes <= _LARGEST_COPY_BYTES:
+            self._copy = self._take(progress)
+
+    def after_good_round(self, progress: Progress, triples: float) -> None:
+        """A copy counts as good once a round that started from it has gone well."""
+        self._copy, self._candidate = self._candidate or self._copy, None
+        self._triples_since += triples
+        if self._copy and self._triples_since * _BYTES_PER_TRIPLE >= self._bytes:
+            self._triples_since = 0
+            is_finite = all(np.isfinite(rows.numpy().sum()) for rows in self._rows)
+            self._candidate = self._take(progress) if all(self._shard.group.share(is_finite)) else None
+
+    def restore(self) -> Progress | None:
+        if self._copy is None:
+            return None
+        for rows, copy in zip(self._rows, self._copy[1], strict=True):
+            rows.copy_(copy)
+        return self._copy[0]
+
+    def _take(self, progress: Progress) -> Copy:
+        return progress, [torch.from_numpy(rows.numpy().copy()) for rows in self._rows]

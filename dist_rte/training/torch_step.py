@@ -1,0 +1,142 @@
+"""Train a plan with autograd: the path for GPUs, and the oracle for the kernels."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dist_rte.formulas.losses import HIDDEN
+from dist_rte.kernels.optimizers import Optimizer
+from dist_rte.kernels.sampling import Plan
+from dist_rte.models import HEAD, TAIL, Model
+from dist_rte.settings import Settings
+from dist_rte.store.shard import Shard
+from dist_rte.training.losses import side_loss
+from dist_rte.training.optimizers import updated
+
+
+class Batch(NamedTuple):
+    """Chunks padded to one size. Padding repeats rows that the chunk holds anyway, and never counts."""
+
+    relations: Tensor  # [chunks]
+    positives: list[Tensor]  # by side, [chunks, size]
+    is_positive: Tensor  # [chunks, size]
+    negatives: list[Tensor]  # by side, [chunks, 1 if shared or else size, count]
+    is_negative: list[Tensor]  # by side, [chunks, 1, count]
+
+
+class TorchStep:
+    def __init__(self, model: Model, shard: Shard, settings: Settings) -> None:
+        self._model, self._shard, self._settings = model, shard, settings
+
+    def __call__(self, plan: Plan, optimizer: Optimizer, relations_learn: bool) -> float:
+        """The rows that the plan touches are staged on the device, so the table need not fit there."""
+        device, shard = self._settings.device, self._shard
+        triples, negatives = (torch.from_numpy(ids).long() for ids in (plan.triples, plan.negatives))
+        touched, ids = torch.cat([triples[:, 0], triples[:, 2], negatives]).unique(return_inverse=True)
+        triples[:, 0], triples[:, 2], negatives = ids.split([len(triples), len(triples), len(negatives)])
+        staged = {block.name: touched if block.scope == "entity" else slice(None) for block in shard.blocks}
+        tables = {name: shard.tables[name][rows].to(device) for name, rows in staged.items()}
+        triples, negatives = triples.to(device), negatives.to(device)
+
+        total = torch.zeros((), dtype=torch.float64, device=device)
+        step = max(1, self._settings.torch_batch // self._settings.chunk_size)
+        for first in range(0, len(plan.chunks), step):
+            batch = _batch(plan, range(first, min(first + step, len(plan.chunks))), triples, negatives)
+            total += self._train(batch, tables, optimizer, relations_learn)
+        for name, rows in staged.items():
+            shard.tables[name][rows] = tables[name].cpu()
+        return total.item()
+
+    def _train(
+        self, batch: Batch, tables: Mapping[str, Tensor], optimizer: Optimizer, relations_learn: bool
+    ) -> Tensor:
+        """Each row takes one step, on the sum of its gradients."""
+        parts = [*batch.positives, *batch.negatives]
+        entities, places = torch.cat([part.flatten() for part in parts]).unique(return_inverse=True)
+        parts = [
+            ids.view_as(part)
+            for ids, part in zip(places.split([p.numel() for p in parts]), parts, strict=True)
+        ]
+        relations, relation_places = batch.relations.unique(return_inverse=True)
+        ids = {"entity": entities, "relation": relations, "global": relations[:1] * 0}
+
+        blocks = self._shard.blocks
+        rows = {block.name: tables[block.name][ids[block.scope]] for block in blocks}
+        values = {
+            block.name: rows[block.name][:, : block.manifold.width].clone().requires_grad_()
+            for block in blocks
+        }
+        loss = self._loss(
+            batch._replace(relations=relation_places, positives=parts[:2], negatives=parts[2:]), values
+        )
+        learning = blocks if relations_learn else self._shard.entity_blocks
+        gradients = torch.autograd.grad(loss, [values[block.name] for block in learning])
+        for block, gradient in zip(learning, gradients, strict=True):
+            tables[block.name][ids[block.scope]] = updated(
+                optimizer, block.manifold, rows[block.name], gradient
+            )
+        return loss.detach()
+
+    def _loss(self, batch: Batch, values: Mapping[str, Tensor]) -> Tensor:
+        model, embedding = self._model, torch.nn.functional.embedding
+        relation = {
+            block.name: embedding(batch.relations[:, None] * (block.scope == "relation"), values[block.name])
+            for block in self._shard.replicated_blocks
+        }
+
+        def launch(side: int, ids: Tensor) -> Tensor:
+            entity = {
+                block.name: embedding(ids.flatten(1), values[block.name])
+                for block in self._shard.entity_blocks
+            }
+            return model.launch(side, entity, relation).unflatten(1, ids.shape[1:])
+
+        points = [launch(side, batch.positives[side]) for side in (HEAD, TAIL)]
+        positive = model.dissimilarity(*points)[..., None]
+        total = positive.new_zeros(())
+        for side in (HEAD, TAIL):
+            if not batch.negatives[side].shape[-1]:
+                continue
+            anchors, others = points[1 - side], launch(side, batch.negatives[side])
+            if others.shape[1] == 1:
+                negatives = model.cross_dissimilarity(anchors, others[:, 0])
+            else:
+                negatives = model.dissimilarity(anchors[:, :, None], others)
+            hidden = _is_in_chunk(batch, side) | ~batch.is_negative[side]
+            counts = batch.is_positive & batch.is_negative[side].any(-1)
+            total = total + (side_loss(self._settings, positive, negatives + HIDDEN * hidden) * counts).sum()
+        return total
+
+
+def _batch(plan: Plan, chosen: range, triples: Tensor, negatives: Tensor) -> Batch:
+    chunks, device, count = plan.chunks[chosen.start : chosen.stop], triples.device, plan.per_positive
+    starts, stops, for_head = torch.from_numpy(chunks).to(device).T[:, :, None, None]
+    offsets = torch.arange((chunks[:, 1] - chunks[:, 0]).max(), device=device)[:, None]
+    is_positive = offsets < stops - starts
+    offsets = offsets * is_positive
+    heads, relations, tails = triples[(starts + offsets)[..., 0]].unbind(-1)
+
+    drawn, is_drawn = [], []
+    sides = (0, for_head, chunks[:, 2].max()), (for_head, count, count - chunks[:, 2].min())
+    for first, last, most in sides:
+        j = first + torch.arange(most, device=device)[None, None]
+        is_drawn.append(j < last)
+        j = j * is_drawn[-1]
+        if plan.shared:
+            drawn.append(
+                negatives[torch.arange(chosen.start, chosen.stop, device=device)[:, None, None] * count + j]
+            )
+        else:
+            drawn.append(negatives[starts * count + j * (stops - starts) + offsets])
+    return Batch(relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
+
+
+def _is_in_chunk(batch: Batch, side: int) -> Tensor:
+    """[chunks, size, count]: whether the corrupted triple is one of its own chunk's."""
+    anchors = batch.positives[1 - side] << 32
+    true = (anchors + batch.positives[side]).sort().values
+    corrupted = anchors[..., None] + batch.negatives[side]
+    places = torch.searchsorted(true, corrupted.flatten(1)).clamp_max(true.shape[1] - 1)
+    return true.gather(1, places).view_as(corrupted) == corrupted

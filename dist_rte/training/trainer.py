@@ -1,0 +1,114 @@
+"""What happens between rounds: validation, checkpoints, and stopping. Every worker decides alike."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import NoReturn
+
+import numpy as np
+
+from dist_rte.checkpoint.keeper import Keeper
+from dist_rte.checkpoint.manifest import Progress
+from dist_rte.checkpoint.run import Claim
+from dist_rte.errors import DivergedError, StoppedError
+from dist_rte.evaluation.evaluator import Evaluator
+from dist_rte.kernels.sampling import Plan
+from dist_rte.settings import Settings
+from dist_rte.store.shard import Shard
+from dist_rte.training.events import Advanced, EpochEnded, Link, Saved
+from dist_rte.training.planner import Planner
+from dist_rte.training.progress import after_round, after_validation
+from dist_rte.training.rounds import PHASES, train_rounds
+from dist_rte.training.safety import LastGood, has_diverged
+
+CHECKPOINT_SECONDS = 300
+CHECKPOINT_SHARE = 0.04
+PUBLISH_SECONDS = 2
+
+
+class Trainer:
+    def __init__(
+        self, settings: Settings, shard: Shard, claim: Claim, keeper: Keeper, evaluator: Evaluator, link: Link
+    ) -> None:
+        self._settings, self._shard, self._claim = settings, shard, claim
+        self._keeper, self._evaluator, self._link = keeper, evaluator, link
+        self._checkpoint_due = time.monotonic() + (settings.checkpoint_every_seconds or CHECKPOINT_SECONDS)
+        self._publish_due = 0.0
+
+    def train(self, progress: Progress, planner: Planner, step: Callable[[Plan, float], float]) -> Progress:
+        last_good = LastGood(self._shard, progress)
+        with closing(train_rounds(planner.rounds(progress.position), self._shard, step)) as rounds:
+            started = time.perf_counter()
+            for planned, own_tally in rounds:
+                tally, save, stop = self._agree(own_tally)
+                if has_diverged(tally["loss"], tally["triples"]):
+                    self._give_up(progress, last_good)
+                tally["seconds"] = time.perf_counter() - started
+                progress = after_round(progress, planned.position, tally, self._claim.number)
+                self._link.emit(Advanced(planned.end))
+                if planned.position.deal is None:
+                    progress, save_epoch = self._end_epoch(progress)
+                    save |= save_epoch
+                last_good.after_good_round(progress, tally["triples"])
+                if save or stop:
+                    self._save(progress)
+                elif time.monotonic() > self._publish_due:
+                    self._publish(progress)
+                if stop:
+                    raise StoppedError(
+                        f"stopped at epoch {planned.end:.4g} and saved: the same command resumes"
+                    )
+                if progress.finished:
+                    break
+                started = time.perf_counter()
+        return progress
+
+    def _agree(self, tally: dict[str, float]) -> tuple[dict[str, float], bool, bool]:
+        """All workers' tally, whether a checkpoint is due, and whether any was asked to stop."""
+        group = self._shard.group
+        votes = time.monotonic() > self._checkpoint_due, self._link.stop.is_set()
+        *sums, save, stop = group.sum(np.array([*tally.values(), *votes], np.float64)).tolist()
+        totals = {
+            name: value / (group.size if name in PHASES else 1)
+            for name, value in zip(tally, sums, strict=True)
+        }
+        return totals, save > 0, stop > 0
+
+    def _end_epoch(self, progress: Progress) -> tuple[Progress, bool]:
+        """Also say whether the epoch needs a checkpoint."""
+        settings, epoch = self._settings, progress.position.epoch
+        is_due = settings.validate_every and (epoch % settings.validate_every == 0 or progress.finished)
+        if is_due and (figure := self._evaluator.validate()):
+            progress = after_validation(progress, *figure, self._keeper.next_name, settings.patience)
+        self._link.emit(EpochEnded(progress.history[-1]))
+        is_best = progress.best is not None and progress.best.epoch == epoch
+        every = settings.checkpoint_every_epochs
+        return progress, is_best or progress.finished or (every is not None and epoch % every == 0)
+
+    def _save(self, progress: Progress) -> None:
+        started, name = time.monotonic(), self._keeper.next_name
+        self._keeper.save(progress)
+        self._publish(progress)
+        now = time.monotonic()
+        self._link.emit(Saved(name, now - started))
+        affordable = max(CHECKPOINT_SECONDS, (now - started) / CHECKPOINT_SHARE)
+        self._checkpoint_due = now + (self._settings.checkpoint_every_seconds or affordable)
+
+    def _publish(self, progress: Progress) -> None:
+        """Write metrics.jsonl, unless a newer job has the run."""
+        if self._shard.group.rank == 0:
+            self._claim.check()
+            self._claim.run.write_metrics(progress.history)
+        self._publish_due = time.monotonic() + PUBLISH_SECONDS
+
+    def _give_up(self, progress: Progress, last_good: LastGood) -> NoReturn:
+        good, saved = last_good.restore(), self._keeper.latest
+        if good and (saved is None or good.position.epoch > saved.progress.position.epoch):
+            self._save(good)
+        kept = self._keeper.latest
+        state = (
+            f"Its last good state, after {kept.progress.position.epoch} epochs, is saved. " if kept else ""
+        )
+        raise DivergedError(
+            f"training diverged in epoch {progress.position.epoch + 1}. {state}Try a lower lr in a new run"
+        )

@@ -1,0 +1,136 @@
+"""The jobs that every worker runs, alone or as one of many."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from dist_rte.checkpoint.keeper import Keeper, load
+from dist_rte.checkpoint.manifest import Progress, Result
+from dist_rte.checkpoint.run import Claim, Run
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.errors import InputError
+from dist_rte.evaluation.evaluator import Evaluator
+from dist_rte.evaluation.foreign import ForeignSplits
+from dist_rte.formulas.steps import OPTIMIZERS, SGD
+from dist_rte.kernels.fused import fused_form
+from dist_rte.kernels.optimizers import Optimizer
+from dist_rte.kernels.sampling import Plan
+from dist_rte.models import Model, build_model
+from dist_rte.settings import EvaluationSettings, Settings
+from dist_rte.store.group import Group
+from dist_rte.store.shard import Shard, Sizes
+from dist_rte.training.events import Link, TrainingBegan, TrainingEnded
+from dist_rte.training.fused_step import FusedStep
+from dist_rte.training.optimizers import rate_factor
+from dist_rte.training.planner import Planner, grid_of
+from dist_rte.training.progress import continued, triples_per_second
+from dist_rte.training.torch_step import TorchStep
+from dist_rte.training.trainer import Trainer
+from partitioning.grid import IDLE
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    claim: Claim
+    settings: Settings
+
+    def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+        run, settings = self.claim.run, self.settings
+        _use_device(settings)
+        graph, model = run.graph(), build_model(settings)
+        shard = self._allocate(model, graph, group)
+        keeper, evaluator = (
+            Keeper(self.claim, shard, settings.keep_checkpoints),
+            Evaluator(model, shard, graph, settings),
+        )
+        stored = keeper.restore(link.say)
+        if stored is None:
+            shard.initialise(model, settings.seed, graph.relation_counts.heads >= graph.relation_counts.tails)
+        progress = continued(stored or Progress(), settings)
+
+        if not progress.finished:
+            planner, step = Planner(graph, settings, group), self._step(model, shard)
+            # An empty round compiles the kernels, before the clock starts and before a stop has to wait.
+            step(planner.plan(IDLE, np.random.default_rng(0)), 0)
+        link.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
+        if not progress.finished:
+            progress = Trainer(settings, shard, self.claim, keeper, evaluator, link).train(
+                progress, planner, step
+            )
+        elif progress != stored:
+            keeper.save(progress)
+        link.emit(TrainingEnded())
+
+        counts = {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}
+        speed, test = triples_per_second(progress.history), self._test(graph, shard, keeper, evaluator, link)
+        return {**counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
+
+    def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
+        guests = 2 * min(self.settings.round_rows, graph.entities) if group.size > 1 else 0
+        sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations, guests)
+        return Shard(model.blocks(), OPTIMIZERS[self.settings.optimizer], sizes, group)
+
+    def _step(self, model: Model, shard: Shard) -> Callable[[Plan, float], float]:
+        settings = self.settings
+        fused = fused_form(model) if settings.backend == "fused" else None
+        backend = FusedStep(fused, shard, settings) if fused else TorchStep(model, shard, settings)
+
+        def step(plan: Plan, epochs_done: float) -> float:
+            rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
+            optimizer = Optimizer(shard.optimizer, rate, float(settings.clip))
+            return backend(plan, optimizer, epochs_done >= settings.frozen_epochs)
+
+        return step
+
+    def _test(
+        self, graph: PreparedGraph, shard: Shard, keeper: Keeper, evaluator: Evaluator, link: Link
+    ) -> Any:
+        """Evaluate the best epoch, unless the run holds that result already."""
+        run, asked = self.claim.run, self.settings.test_triples
+        name = keeper.load_model(link.say)
+        stored = run.result()
+        if all(
+            shard.group.share(
+                stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
+            )
+        ):
+            return stored and stored.test
+        test = evaluator.report(graph.held_out("test"), EvaluationSettings(test_triples=asked))
+        result = Result(checkpoint=name, test_triples=asked, test=test, thresholds=evaluator.thresholds())
+        if shard.group.rank == 0:
+            self.claim.check()
+            result.write(run.result_file)
+        return test
+
+
+@dataclass(frozen=True)
+class EvaluationJob:
+    run: Run
+    checkpoint: str
+    settings: Settings
+    options: EvaluationSettings
+    foreign: ForeignSplits | None
+
+    def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+        _use_device(self.settings)
+        graph, model = self.run.graph(), build_model(self.settings)
+        # SGD has no state, so none is loaded.
+        shard = Shard(
+            model.blocks(), SGD, Sizes(grid_of(graph).owned_rows(group.size), graph.relations), group
+        )
+        load(self.run, self.checkpoint, shard)
+        split, known = self.foreign.decode() if self.foreign else (graph.held_out(self.options.split), [])
+        report = Evaluator(model, shard, graph, self.settings, known).report(split, self.options)
+        if report is None:
+            raise InputError(f"the data has no {self.options.split} triples")
+        return report
+
+
+def _use_device(settings: Settings) -> None:
+    if settings.device == "cuda" and not torch.cuda.is_available():
+        raise InputError("device is cuda, but torch finds no CUDA device")
+    # Beside the kernels, torch has only small jobs, and its idle threads would spin on their cores.
+    torch.set_num_threads(1 if settings.backend == "fused" else settings.threads or 1)
