@@ -16,9 +16,9 @@ setup: .venv/.dev-installed .tools/.installed ## Install the project, its test t
 
 demo: .venv/.installed ## Train on a generated family graph, and ask the model about it
 	$(BIN)/dist-rte train --out runs/demo
-	$(BIN)/dist-rte predict runs/demo --head 'Felix Okafor' --relation parent_of --top 5
-	$(BIN)/dist-rte predict runs/demo --head 'Felix Okafor' --relation cousin_of --top 5
-	$(BIN)/dist-rte predict runs/demo --relation grandparent_of --tail 'Felix Okafor' --top 5
+	$(BIN)/dist-rte predict runs/demo --head 'Felix Okafor' --relation parent_of --top 5 --known
+	$(BIN)/dist-rte predict runs/demo --head 'Felix Okafor' --relation child_of --top 5 --known
+	$(BIN)/dist-rte predict runs/demo --relation grandparent_of --tail 'Felix Okafor' --top 5 --known
 
 test: setup ## Run all tests but the slow ones
 	$(BIN)/pytest -m "not slow" $(PYTEST_OPTIONS)
