@@ -55,6 +55,7 @@ def generate(
     from dist_rte.api.outputs import output_location
     from dist_rte.data.generate import write_family, write_power_law
 
+    Settings.parse({"seed": seed})
     if kind == "power-law":
         sizes = {"triples": 10 * entities if triples is None else triples} | (
             {} if relations is None else {"relations": relations}

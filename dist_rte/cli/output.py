@@ -26,7 +26,7 @@ def print_report(report: Mapping[str, Any], as_json: bool, indent: str = "") -> 
             print(f"{indent}{name}")
             print_report(value, as_json, indent + "  ")
         else:
-            print(f"{indent + name:<22} {readable(value)}")
+            print(f"{indent + name:<28} {readable(value)}")
 
 
 def print_checkpoints(checkpoints: list[dict[str, Any]]) -> None:

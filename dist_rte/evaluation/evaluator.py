@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -40,13 +40,19 @@ class Evaluator:
         self._scorer: Scorer = (
             FusedScorer(fused, shard) if fused else TorchScorer(model, shard, settings.device)
         )
+        # Not a cached_property: Python 3.11 has one lock for all instances, so workers that are threads
+        # of one process would wait for each other for ever.
+        self._valid_ranker: Ranker | None = None
 
     def validate(self) -> tuple[str, float] | None:
         """The name and value of the figure by which the best epoch is chosen, if there is any to be had."""
         if self._settings.select_by == "accuracy":
             return "valid_accuracy", self._accuracy(self._valid, self._valid)
         if self._valid_ranker is None:
-            return None
+            triples = self._sample(true_triples(self._valid), self._settings.valid_triples)
+            if not len(triples):
+                return None
+            self._valid_ranker = self._ranker(triples)
         step = -(-self._graph.entities // self._settings.valid_candidates)
         ranks = self._valid_ranker.rank(every_nth(self._shard, step))
         return "valid_mrr" if step == 1 else "valid_sampled_mrr", summarise(ranks.filtered)["mrr"]
@@ -65,26 +71,21 @@ class Evaluator:
         report["queries_per_second"] = 2 * len(triples) / (time.perf_counter() - started)
         if len(triples) < len(true_triples(split)):
             report["sampled_triples"] = len(triples)
+        domains = cache(self._known.domains)
         if has_labels(split) and has_labels(self._valid):
             report["accuracy"] = self._accuracy(split, self._valid)
+        elif has_labels(split) and len(self._valid.triples):
+            report["accuracy"] = self._accuracy(split, self._drawn(self._valid, domains()))
+            report["thresholds_from"] = "drawn negatives"
         if options.drawn_negatives:
             report["accuracy_on_drawn_negatives"] = self._accuracy(
-                self._drawn(split), self._drawn(self._valid)
+                self._drawn(split, domains()), self._drawn(self._valid, domains())
             )
         if options.type_constrained:
-            report["type_constrained"] = summarise(ranker.rank(self._domains.of).filtered)
+            report["type_constrained"] = summarise(ranker.rank(domains().of).filtered)
         if options.details:
             report |= break_down(ranks, triples[:, 1], self._graph)
         return report
-
-    @cached_property
-    def _valid_ranker(self) -> Ranker | None:
-        triples = self._sample(true_triples(self._valid), self._settings.valid_triples)
-        return self._ranker(triples) if len(triples) else None
-
-    @cached_property
-    def _domains(self) -> Lists:
-        return self._known.domains()
 
     def _ranker(self, triples: np.ndarray) -> Ranker:
         return Ranker(triples, self._known, self._shard, self._scorer, self._settings.threads or 1)
@@ -95,14 +96,14 @@ class Evaluator:
             return triples
         return triples[np.random.default_rng(0).choice(len(triples), most, replace=False)]
 
-    def _drawn(self, split: HeldOut) -> HeldOut:
+    def _drawn(self, split: HeldOut, domains: Lists) -> HeldOut:
         positives = true_triples(split)
         if not len(positives):
             raise InputError(
                 "classification needs validation triples to choose its thresholds, and there are none"
             )
         random = np.random.default_rng(len(positives))
-        return with_drawn_negatives(positives, self._known, self._domains, self._shard, random)
+        return with_drawn_negatives(positives, self._known, domains, self._shard, random)
 
     def _thresholds(self, examples: HeldOut) -> np.ndarray:
         assert examples.labels is not None

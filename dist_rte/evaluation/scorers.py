@@ -43,6 +43,11 @@ class FusedScorer:
 
 
 class TorchScorer:
+    """Works in float64 and rounds to float32.
+
+    torch's rounding depends on a pair's place in the batch, and in float32 that would break ties.
+    """
+
     def __init__(self, model: Model, shard: Shard, device: str) -> None:
         self._model, self._shard, self._device = model, shard, device
 
@@ -57,7 +62,7 @@ class TorchScorer:
         relation_rows = self._on_device(self._shard.relation_values(torch.tensor([relation])))
         starts = self._model.launch(1 - side, self._on_device(anchors), relation_rows)
         ends = self._model.launch(side, self._on_device(chosen), relation_rows)
-        return self._model.cross_dissimilarity(starts, ends).contiguous().cpu().numpy()
+        return self._model.cross_dissimilarity(starts, ends).float().contiguous().cpu().numpy()
 
     def _on_device(self, rows: Rows) -> Rows:
-        return {name: values.to(self._device) for name, values in rows.items()}
+        return {name: values.to(self._device).double() for name, values in rows.items()}

@@ -40,11 +40,12 @@ class TrainedModel:
     def score(self, head: Names, relation: Names, tail: Names) -> np.ndarray:
         """A score for each triple: higher is more likely. A single name goes with all of the others."""
         given = {"head": head, "relation": relation, "tail": tail}
-        lengths = {len(names) for names in given.values() if not isinstance(names, str)} or {1}
+        lists = {role: _column(names) for role, names in given.items() if not isinstance(names, str)}
+        lengths = {len(names) for names in lists.values()} or {1}
         if len(lengths) > 1:
             raise InputError("head, relation and tail must be single names, or lists of one length")
         triples = triple_ids(
-            self.graph, pa.table({role: _column(names, *lengths) for role, names in given.items()})
+            self.graph, pa.table({role: _column(names, *lengths) for role, names in (given | lists).items()})
         )
         rows = self.parameters
         return np.concatenate(
