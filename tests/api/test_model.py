@@ -1,0 +1,28 @@
+import pytest
+
+import dist_rte
+from dist_rte.errors import InputError
+from tests.fixtures.graphs import QUICK
+
+
+def test_fit_returns_the_model_that_load_finds(data_folder, tmp_path):
+    fitted = dist_rte.fit(data_folder, out=tmp_path, recipe="paper-wn11", **QUICK)
+    loaded = dist_rte.load(tmp_path)
+    assert (loaded.settings.loss, loaded.settings.epochs) == ("margin", QUICK["epochs"])
+    assert fitted.predict(head="e20", relation="shift 0") == loaded.predict(head="e20", relation="shift 0")
+    assert fitted.evaluate()["mrr"] == loaded.evaluate()["mrr"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "cause"),
+    [({"epoch": 3}, "did you mean 'epochs'"), ({"manifold": 4}, "for manifold"), ({"dim": 2.5}, "for dim")],
+)
+def test_fit_refuses_a_bad_keyword(data_folder, tmp_path, keywords, cause):
+    with pytest.raises(InputError, match=cause):
+        dist_rte.fit(data_folder, out=tmp_path / "run", **keywords)
+    assert not (tmp_path / "run").exists()
+
+
+def test_evaluate_refuses_a_bad_keyword(run_folder):
+    with pytest.raises(InputError, match="for split"):
+        dist_rte.load(run_folder).evaluate(split="train")

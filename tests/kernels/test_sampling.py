@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
+
+POOL = Pool(np.array([1, 4]), partition_size=5, size=8)
+# Heads and tails overlap, and degrees differ.
+TRIPLES = np.array([[0, 0, 1], [0, 0, 2], [0, 0, 3], [1, 0, 3], [4, 1, 0], [5, 1, 0]] * 50, np.int32)
+
+
+def plan_of(
+    triples, sampler="uniform", negatives=200, shared=False, chunk_size=7, chances=(0.5, 0.5), seed=0
+):
+    chosen = Sampler(SAMPLERS[sampler], negatives, shared, chunk_size, np.array(chances))
+    return chosen.plan(triples, POOL, np.random.default_rng(seed))
+
+
+def assert_drawn_evenly_from(drawn, population):
+    shares, expected = (np.bincount(ids, minlength=30) / len(ids) for ids in (drawn, np.ravel(population)))
+    assert (np.abs(shares - expected) <= 5 * np.sqrt(expected / len(drawn))).all()
+
+
+@given(st.integers(0, 200), st.integers(1, 40), st.booleans(), st.integers(0, 99))
+def test_chunks_hold_each_triple_once_and_one_relation_each(count, chunk_size, shared, seed):
+    triples = np.random.default_rng(seed).integers([9, 3, 9], size=(count, 3), dtype=np.int32)
+    plan = plan_of(triples, negatives=3, shared=shared, chunk_size=chunk_size, chances=[0.5] * 4, seed=seed)
+    chunks = [plan.triples[start:stop] for start, stop, _ in plan.chunks]
+    assert sorted(row for chunk in chunks for row in chunk.tolist()) == sorted(triples.tolist())
+    assert all(len(chunk) <= chunk_size and len(set(chunk[:, 1])) == 1 for chunk in chunks)
+    assert len(plan.negatives) == 3 * (len(chunks) if shared else count)
+
+
+def test_every_order_of_triples_is_as_likely():
+    triples = np.array([[n, 0, n] for n in range(3)], np.int32)
+    orders = np.array([plan_of(triples, negatives=1, seed=seed).triples[:, 0] for seed in range(1200)])
+    assert_drawn_evenly_from(orders @ [3, 1, 0], [1, 2, 3, 5, 6, 7])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_uniform_negatives_cover_the_pool_and_its_short_last_partition(shared):
+    assert_drawn_evenly_from(plan_of(TRIPLES, shared=shared).negatives, [5, 6, 7, 8, 9, 20, 21, 22])
+
+
+def test_degree_negatives_follow_the_degrees():
+    assert_drawn_evenly_from(plan_of(TRIPLES, "degree").negatives, TRIPLES[:, ::2])
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("relation", [0, 1])
+def test_relation_negatives_come_from_that_side_of_that_relation(shared, relation):
+    plan, heads, tails = plan_of(TRIPLES, "relation", shared=shared, chances=[0.3, 0.8]), [], []
+    for index, (start, stop, for_head) in enumerate(plan.chunks):
+        first, last = (index, index + 1) if shared else (start, stop)
+        if plan.triples[start, 1] == relation:
+            drawn = plan.negatives[200 * first : 200 * last].reshape(200, -1)
+            heads.extend(drawn[:for_head].ravel())
+            tails.extend(drawn[for_head:].ravel())
+    own = TRIPLES[TRIPLES[:, 1] == relation]
+    assert_drawn_evenly_from(np.array(heads), own[:, 0])
+    assert_drawn_evenly_from(np.array(tails), own[:, 2])
+
+
+@pytest.mark.parametrize("negatives", [1, 5])
+def test_the_share_of_head_negatives_is_each_relations_chance(negatives):
+    plan = plan_of(np.tile(TRIPLES, (30, 1)), negatives=negatives, chunk_size=1, chances=[0.1, 0.75])
+    relations = plan.triples[plan.chunks[:, 0], 1]
+    shares = [plan.chunks[relations == relation, 2].mean() / negatives for relation in (0, 1)]
+    assert shares == pytest.approx([0.1, 0.75], abs=0.03)
+
+
+@given(st.integers(200, 3000), st.integers(1, 100), st.integers(1, 64), st.integers(1, 50), st.booleans())
+def test_the_largest_round_fits_its_rows_even_if_none_repeats(rows, negatives, chunk_size, relations, shared):
+    sampler = Sampler(SAMPLERS["uniform"], negatives, shared, chunk_size, np.full(relations, 0.5))
+    triples = np.zeros((sampler.most_triples(rows), 3), np.int32)
+    triples[:, 1] = np.minimum(np.arange(len(triples)), relations - 1)
+    assert 2 * len(triples) + len(sampler.plan(triples, POOL, np.random.default_rng(0)).negatives) <= rows

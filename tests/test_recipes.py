@@ -1,0 +1,37 @@
+import pytest
+
+from dist_rte.api.training import train
+from dist_rte.recipes import RECIPES, layered
+from dist_rte.settings import (
+    LossSettings,
+    ModelSettings,
+    OptimizerSettings,
+    StoppingSettings,
+    ValidationSettings,
+)
+from dist_rte.training.resolution import resolve
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
+    pinned, sections = (
+        layered(name, None, {}),
+        [ModelSettings, LossSettings, OptimizerSettings, StoppingSettings],
+    )
+    if pinned["validate_every"]:
+        sections.append(ValidationSettings)
+    assert {setting for section in sections for setting in section.model_fields} <= set(pinned)
+    assert resolve(pinned).model_dump(include=set(pinned)) == pinned
+
+
+@pytest.mark.parametrize(
+    ("flags", "dim"), [({"manifold": "hyperbolic"}, 8), ({"manifold": "H8xS4"}, 12), ({"dim": 16}, 16)]
+)
+def test_a_recipes_dimension_gives_way_to_a_flag_or_a_signature(flags, dim):
+    assert resolve(layered("paper-wn11", None, flags)).dim == dim
+
+
+@pytest.mark.slow
+def test_the_papers_training_reaches_its_accuracy_on_wn11(real_graphs, tmp_path):
+    given = layered("paper-wn11", None, {"manifold": "spherical", "dim": 8, "test_triples": 100})
+    assert train(real_graphs / "wn11", tmp_path, given)[1]["test"]["accuracy"] >= 0.82
