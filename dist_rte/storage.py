@@ -179,9 +179,9 @@ class Location:
                     Path(self.path).parent.mkdir(parents=True, exist_ok=True)
                 with self.fs.open(self.path, "xb") as file:
                     file.write(content)
-            except OSError:
+            except OSError as error:
                 # S3 tells the loser of the race "invalid argument", so look instead.
-                if not self.fs.exists(self.path):
+                if error.errno in _REFUSALS or not self.fs.exists(self.path):
                     raise
                 return bool(self.fs.cat_file(self.path) == content)
             return True

@@ -27,6 +27,8 @@ def output_location(out: PathLike, patience_seconds: float = 60) -> Location:
         )
     if location.exists() and location.details()["type"] != "directory":
         raise InputError(f"--out {location} is a file, and must be a folder")
+    if location.is_local and (file := next(filter(Path.is_file, Path(location.path).parents), None)):
+        raise InputError(f"--out {location} cannot be made, because {file} is a file")
     return location
 
 

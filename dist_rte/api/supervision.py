@@ -10,7 +10,7 @@ from types import FrameType
 from typing import TypeVar
 
 from dist_rte.errors import PassingError, StoppedError
-from dist_rte.training.events import Event, Link, Note, Saved, TrainingBegan, TrainingEnded
+from dist_rte.training.events import Event, Link, Note, Restored, Saved, TrainingBegan, TrainingEnded
 
 logger = logging.getLogger(__name__)
 
@@ -42,12 +42,16 @@ class Supervisor:
         match event:
             case Note(text):
                 logger.warning("%s", text)
+            case Restored(checkpoint):
+                logger.info("Loaded checkpoint %s", checkpoint)
             case TrainingBegan():
                 self.began, self._can_save = self.began or event, True
             case Saved():
                 self._failures = 0
             case TrainingEnded():
                 self._can_save = False
+                if self.link.stop.is_set():
+                    raise StoppedError("stopped before the evaluation: the same command resumes")
         if self._watch:
             self._watch(event)
 

@@ -1,8 +1,10 @@
 """The driver of a training job: check, prepare, claim the run, and run the workers."""
 
 import logging
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext, suppress
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,17 +12,18 @@ from dist_rte.api.access import prove_access, require_visible
 from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.supervision import Supervisor
 from dist_rte.checkpoint.manifest import RunManifest
-from dist_rte.checkpoint.run import Run
+from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.cluster.site import Site, open_site
 from dist_rte.data.prepare import check_source, prepare, prepare_family
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.errors import DamagedError, InputError
+from dist_rte.errors import DamagedError, InputError, StorageError
+from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
 from dist_rte.training.events import Event
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
-from dist_rte.training.worker import TrainingJob
+from dist_rte.training.worker import TrainingJob, require_device
 
 logger = logging.getLogger(__name__)
 
@@ -47,72 +50,114 @@ class _Driver:
         self._out, self._given, self.supervisor = out, given, supervisor
         self._patience = Settings.parse(given).stall_seconds
         self._source = None if data is None else Location.of(data, self._patience)
+        self._arrival: Claim | None = None
+        self._claim: Claim | None = None
         self._job: TrainingJob | None = None
 
     def attempt(self, site: Site) -> tuple[Run, dict[str, Any]]:
-        job = self._job = (
-            TrainingJob(self._job.claim.renewed(), self._job.settings) if self._job else self._begin(site)
-        )
-        # The prepared data is in the run, so a worker that sees the claim sees both.
-        summary = site.run(job, partial(require_visible, job.claim.file), job.settings, self.supervisor.link)
+        try:
+            job = self._job = replace(self._job, claim=self._take_claim()) if self._job else self._begin(site)
+            # The prepared data is in the run, so a worker that sees the claim sees both.
+            check = partial(require_visible, job.claim.file)
+            summary = site.run(job, check, job.settings, self.supervisor.link)
+        except (DamagedError, StorageError, FileNotFoundError):
+            if self._claim:
+                self._claim.check()  # a newer job deletes files, and that is then the thing to report
+            raise
         began = self.supervisor.began
         return job.claim.run, summary | {"resumed_from_epoch": began and began.resumed_from_epoch}
 
+    def _take_claim(self) -> Claim:
+        assert self._arrival is not None
+        self._claim = self._claim.renewed() if self._claim else self._arrival.taken()
+        return self._claim
+
     def _begin(self, site: Site) -> TrainingJob:
-        """Everything is checked before the claim, so that a mistaken command cannot stop a running job."""
         run = Run(output_location(self._out, self._patience))
+        self._arrival = self._arrival or run.arrive()
         resumed = _resumed(run)
         settings = resolve(self._given, resumed)
-        if resumed:
-            refuse_changes(settings, resumed)
+        if not site.is_remote:
+            require_device(settings)
         if self._source:
             check_source(self._source)
         logger.info("Run: %s", run.location)
+        return self._resume(site, run, settings, resumed) if resumed else self._start(site, run, settings)
 
-        is_new = not run.manifest_file.exists()
+    def _resume(self, site: Site, run: Run, settings: Settings, resumed: RunManifest) -> TrainingJob:
+        """Everything is checked before the claim, so that a mistaken command cannot stop a running job."""
+        refuse_changes(settings, resumed)
+        if latest := next(run.readable_checkpoints(), None):
+            continued(latest.progress, settings)
+        graph = self._prepare(site, run, settings, resumed.data_fingerprint)
+        refuse_changes(resolve_for_data(settings, graph), resumed)
+        return self._launch(site, self._take_claim(), resumed.lineage, settings, graph)
+
+    def _start(self, site: Site, run: Run, settings: Settings) -> TrainingJob:
+        """The claim comes first here, because preparing may replace the data under an older job."""
+        lineage, is_new = uuid.uuid4().hex, not run.manifest_file.exists()
+        claim = self._take_claim()
+        if _resumed(run):  # an older job has just committed its first checkpoint
+            return self._begin(site)
+        self._describe(claim, lineage, settings, None)
         try:
-            if is_new:
-                self._describe(run, settings, None)
-            graph = self._prepare(site, run, settings, resumed.data_fingerprint if resumed else None)
-            settings = resolve_for_data(settings, graph)
+            return self._launch(site, claim, lineage, settings, self._prepare(site, run, settings, None))
         except InputError:
-            if is_new and not run.newest_claim():
+            claim.check()
+            if is_new:
                 run.discard()
             raise
-        settings = with_defaults(settings, **site.size(settings, graph.partitions))
-        if resumed:
-            refuse_changes(settings, resumed)
-            with suppress(DamagedError):  # the workers will fall back to an earlier one
-                continued(run.latest_checkpoint().progress, settings)
-        claim = run.claim()
-        self._describe(run, settings, graph.fingerprint)
+
+    def _launch(
+        self, site: Site, claim: Claim, lineage: str, settings: Settings, graph: PreparedGraph
+    ) -> TrainingJob:
+        settings = with_defaults(resolve_for_data(settings, graph), **site.size(settings, graph.partitions))
+        manifest = self._describe(claim, lineage, settings, graph.fingerprint)
         logger.info(
             "%s on %s, dimension %d: %s entities, %s relations, %s triples; workers %d, threads %d",
             *(settings.model, settings.manifold, settings.dim),
             *(f"{count:,}" for count in (graph.entities, graph.relations, graph.triples)),
             *(settings.workers, settings.threads),
         )
-        return TrainingJob(claim, settings)
+        return TrainingJob(claim, manifest)
 
     def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
         prove_access(site, run.location, self._source)
         options: dict[str, Any] = {"seed": settings.seed, "expected_fingerprint": fingerprint}
+        executor = _WhileClaimed(site.executor, self._claim) if self._claim else site.executor
         if self._source is None:
-            return prepare_family(run.data, site.executor, **options)
-        return prepare(self._source, run.data, site.executor, memory_mb=settings.prepare_memory_mb, **options)
+            return prepare_family(run.data, executor, **options)
+        return prepare(self._source, run.data, executor, memory_mb=settings.prepare_memory_mb, **options)
 
-    def _describe(self, run: Run, settings: Settings, fingerprint: str | None) -> None:
+    def _describe(self, claim: Claim, lineage: str, settings: Settings, data: str | None) -> RunManifest:
         manifest = RunManifest(
-            settings=settings.model_dump(), given=sorted(self._given), data_fingerprint=fingerprint
+            lineage=lineage, settings=settings.model_dump(), given=sorted(self._given), data_fingerprint=data
         )
-        manifest.write(run.manifest_file)
+        claim.check()
+        manifest.write(claim.run.manifest_file)
+        return manifest
+
+
+@dataclass(frozen=True)
+class _WhileClaimed:
+    """Stops a superseded job's preparing, before it can replace the newer job's data."""
+
+    executor: Executor
+    claim: Claim
+
+    @property
+    def slots(self) -> int:
+        return self.executor.slots
+
+    def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+        self.claim.check()
+        return self.executor.map(function, tasks)
 
 
 def _resumed(run: Run) -> RunManifest | None:
     """A run without a checkpoint has nothing to lose, so it may begin again in any way."""
-    if run.manifest_file.exists():
-        manifest = run.manifest()
-        return manifest if run.checkpoint_names() else None
-    if any(not name.startswith(".") for name in run.location.children()):
+    if run.checkpoint_names():
+        return run.manifest()
+    if not run.is_ours_to_fill():
         raise InputError(f"{run.location} holds something other than a run: choose an empty or new --out")
     return None

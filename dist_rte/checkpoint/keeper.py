@@ -1,20 +1,23 @@
 """Saving and restoring checkpoints, which all workers do together."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 
-from dist_rte.checkpoint.manifest import Checkpoint, Progress, ShardFile
+from dist_rte.checkpoint.manifest import Checkpoint, Progress, RunManifest, ShardFile
 from dist_rte.checkpoint.run import Claim, Run
-from dist_rte.checkpoint.shards import read_shard, write_shard
-from dist_rte.errors import DamagedError
+from dist_rte.checkpoint.shards import is_finite, read_shard, write_shard
+from dist_rte.errors import DamagedError, DivergedError, StorageError
 from dist_rte.store.shard import Shard
 
 
-def load(run: Run, name: str, shard: Shard) -> Checkpoint:
+def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Checkpoint:
     """Fill the shard. If any worker finds damage, all of them raise the same DamagedError."""
     damage = None
     try:
         checkpoint = run.checkpoint(name)
+        if lineage not in (None, checkpoint.job.lineage):
+            raise DamagedError("a job committed it just as another began the run anew")
         read_shard(shard, run.checkpoints / name, checkpoint.shards)
     except DamagedError as error:
         damage = str(error)
@@ -26,8 +29,8 @@ def load(run: Run, name: str, shard: Shard) -> Checkpoint:
 class Keeper:
     """One attempt's checkpoints: write the shards, commit the manifest, and only then delete older ones."""
 
-    def __init__(self, claim: Claim, shard: Shard, keep: int) -> None:
-        self._claim, self._shard, self._keep = claim, shard, keep
+    def __init__(self, claim: Claim, job: RunManifest, shard: Shard, keep: int) -> None:
+        self._claim, self._job, self._shard, self._keep = claim, job, shard, keep
         self._saved = 0
         self._damaged: list[str] = []
         self.latest: Checkpoint | None = None
@@ -40,9 +43,14 @@ class Keeper:
         """Load the newest checkpoint that is whole."""
         run, group = self._claim.run, self._shard.group
         # One listing for all, as a superseded job may still commit.
-        for name in group.share(run.checkpoint_names() if group.rank == 0 else None)[0]:
+        listing = (self._claim.older_checkpoints(), run.checkpoint_names()) if group.rank == 0 else None
+        folders, committed = group.share(listing)[0]
+        for name in folders:
+            if name not in committed:
+                say(f"Checkpoint {name} has no manifest, so falling back to the one before, if any")
+                continue
             try:
-                self.latest = load(run, name, self._shard)
+                self.latest = load(run, name, self._shard, self._job.lineage)
             except DamagedError as error:
                 say(f"Cannot use checkpoint {name}, so falling back to the one before, if any: {error}")
                 self._damaged.append(name)
@@ -51,12 +59,25 @@ class Keeper:
                 return self.latest.progress
         return None
 
+    def holds(self, progress: Progress) -> bool:
+        """Whether the newest checkpoint is whole, and has this progress."""
+        latest = self.latest
+        return latest is not None and latest.progress == progress and set(self._damaged) <= set(latest.spared)
+
     def save(self, progress: Progress) -> None:
         run, group, name = self._claim.run, self._shard.group, self.next_name
-        mine = [file.model_dump() for file in write_shard(self._shard, run.checkpoints / name)]
+        if not is_finite(self._shard):
+            raise DivergedError("training diverged: a parameter is not a finite number. Try a lower lr")
+        try:
+            mine = [file.model_dump() for file in write_shard(self._shard, run.checkpoints / name)]
+        except StorageError:
+            with suppress(StorageError):  # a full disk needs the room
+                (run.checkpoints / name).remove()
+            raise
         checkpoint = Checkpoint(
             name=name,
             written_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            job=self._job,
             progress=progress,
             shards=[ShardFile(**file) for files in group.share(mine) for file in files],
             earlier=self._fallbacks(),

@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dist_rte.errors import DamagedError, InputError
+from dist_rte.settings import Settings
 from dist_rte.storage import Location
 
 FORMAT = "dist-rte run"
@@ -14,7 +15,9 @@ VERSION = 1
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    """A later release may add keys that are safe to ignore. Any other change needs a new version."""
+
+    model_config = ConfigDict(extra="ignore", frozen=True)
 
 
 class Document(Record):
@@ -39,7 +42,8 @@ class Document(Record):
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            raise DamagedError(f"{location} is damaged: {error}") from None
+            # Not damage, since the checksum holds. Falling back would throw good work away.
+            raise InputError(f"cannot understand {location}, so upgrade dist-rte: {error}") from None
 
 
 def _digest(content: dict[str, Any]) -> str:
@@ -47,11 +51,18 @@ def _digest(content: dict[str, Any]) -> str:
 
 
 class RunManifest(Document):
-    """What the latest job on the run was asked to do."""
+    """What a job was asked to do."""
 
+    lineage: str  # drawn when training starts from nothing, and kept by every job that resumes it
     settings: dict[str, Any]  # as resolved
     given: list[str]  # the settings that the user chose
     data_fingerprint: str | None
+
+    def parsed_settings(self) -> Settings:
+        try:
+            return Settings.parse(self.settings)
+        except InputError as error:
+            raise InputError(f"the run has settings that need a newer dist-rte: {error}") from None
 
 
 class Deal(Record):
@@ -105,6 +116,7 @@ class ShardFile(Record):
 class Checkpoint(Document):
     name: str
     written_at: str
+    job: RunManifest  # a copy, so that the run outlives damage to its own
     progress: Progress
     shards: list[ShardFile]
     # The checkpoints to fall back on, oldest first, each with its `model_checkpoint`.

@@ -1,18 +1,26 @@
 """A run's folder: what it holds, and which job may write to it."""
 
 import json
+import logging
+import re
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from dist_rte.checkpoint.manifest import Checkpoint, Result, RunManifest
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, SupersededError
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
+
+_CLAIM_NAME = re.compile(r"\d{6}")
+_CHECKPOINT_NAME = re.compile(r"\d{6}-\d{9}")
 
 
 @dataclass(frozen=True)
@@ -35,22 +43,39 @@ class Run:
     def checkpoints(self) -> Location:
         return self.location / "checkpoints"
 
+    @property
+    def claims(self) -> Location:
+        return self.location / "claims"
+
     def manifest(self) -> RunManifest:
-        if not self.manifest_file.exists():
-            raise InputError(
-                f"{self.location} {'is not a run' if self.location.exists() else 'does not exist'}"
-            )
-        return RunManifest.read(self.manifest_file)
+        try:
+            return RunManifest.read(self.manifest_file)
+        except (FileNotFoundError, NotADirectoryError):
+            state = "is not a run" if self.location.exists() else "does not exist"
+            error: Exception = InputError(f"{self.location} {state}")
+        except DamagedError as damage:
+            error = damage
+        for checkpoint in self.readable_checkpoints():
+            logger.warning("Cannot use %s, so taking the copy in %s", self.manifest_file, checkpoint.name)
+            return checkpoint.job
+        raise error
 
     def settings(self) -> Settings:
-        return Settings.parse(self.manifest().settings)
+        return self.manifest().parsed_settings()
 
     def graph(self) -> PreparedGraph:
-        return PreparedGraph.open(self.data)
+        graph = PreparedGraph.open(self.data)
+        if self.manifest().data_fingerprint not in (None, graph.fingerprint):
+            raise DamagedError(f"{self.data} is not the run's own data: train again to restore it")
+        return graph
+
+    def checkpoint_folders(self) -> list[str]:
+        """Committed or not, newest first."""
+        return sorted(filter(_CHECKPOINT_NAME.fullmatch, self.checkpoints.children()), reverse=True)
 
     def checkpoint_names(self) -> list[str]:
         """The committed checkpoints, newest first."""
-        names = sorted(self.checkpoints.children(), reverse=True)
+        names = self.checkpoint_folders()
         return [name for name in names if (self.checkpoints / name / "manifest.json").exists()]
 
     def checkpoint(self, name: str) -> Checkpoint:
@@ -59,18 +84,37 @@ class Run:
         except FileNotFoundError:
             raise DamagedError(f"checkpoint {name} of {self.location} is missing") from None
 
+    def readable_checkpoints(self) -> Iterator[Checkpoint]:
+        """Those whose manifest is whole, newest first."""
+        for name in self.checkpoint_folders():
+            with suppress(DamagedError):
+                yield self.checkpoint(name)
+
     def commit(self, checkpoint: Checkpoint) -> None:
         checkpoint.write(self.checkpoints / checkpoint.name / "manifest.json")
 
     def latest_checkpoint(self) -> Checkpoint:
-        self.manifest()
-        for name in self.checkpoint_names():
-            return self.checkpoint(name)
+        """Damage is an error here. Only training falls back, since it can make up for what was lost."""
+        lineage = self.manifest().lineage
+        for checkpoint in map(self.checkpoint, self.checkpoint_names()):
+            if checkpoint.job.lineage == lineage:
+                return checkpoint
         raise InputError(f"{self.location} has no checkpoint yet")
+
+    def is_ours_to_fill(self) -> bool:
+        """Whether it is a run, or holds at most the claims of jobs that have not yet written run.json."""
+        names = {name for name in self.location.children() if not name.startswith(".")}
+        if self.manifest_file.name in names:
+            with suppress(DamagedError):
+                return bool(self.manifest())
+        elif names == {self.claims.name} and self.claims.details()["type"] == "directory":
+            return all(map(_CLAIM_NAME.fullmatch, self.claims.children()))
+        return not names
 
     def discard(self) -> None:
         """Undo the start of a run that was refused."""
         self.data.remove()
+        self.claims.remove()
         self.manifest_file.remove()
         if self.location.is_local:
             with suppress(OSError):
@@ -83,19 +127,12 @@ class Run:
         except (FileNotFoundError, DamagedError):
             return None
 
-    def write_metrics(self, history: list[dict[str, Any]]) -> None:
-        """Whole each time: object storage cannot append, and a resumed run repeats some epochs."""
-        (self.location / "metrics.jsonl").write("".join(json.dumps(line) + "\n" for line in history).encode())
-
-    def claim(self) -> "Claim":
-        """Take over from any job that has the run."""
-        while True:
-            claim = Claim(self, self.newest_claim() + 1, uuid.uuid4().hex)
-            if claim.file.create(claim.token.encode()):
-                return claim
-
-    def newest_claim(self) -> int:
-        return max((int(name) for name in (self.location / "claims").children() if name.isdigit()), default=0)
+    def arrive(self) -> "Claim":
+        """A job's place in line, which gives it no right until it is `taken`. Nothing is written."""
+        # A run may have been copied without its claims, and new checkpoints must still sort last.
+        used = [int(name.partition("-")[0]) for name in self.checkpoint_folders()]
+        used += [int(name) for name in self.claims.children() if _CLAIM_NAME.fullmatch(name)]
+        return Claim(self, max(used, default=0), f"{time.time_ns():020d}-{uuid.uuid4().hex}")
 
 
 @dataclass(frozen=True)
@@ -104,29 +141,48 @@ class Claim:
 
     run: Run
     number: int
-    token: str
+    token: str  # names the job, and sorts by when it began
 
     @property
     def file(self) -> Location:
-        return self.run.location / "claims" / f"{self.number:06d}"
+        return self.run.claims / f"{self.number:06d}"
 
-    def check(self) -> None:
-        if self.run.newest_claim() > self.number:
-            raise SupersededError(f"a newer job has taken over {self.run.location}, so this one stops")
+    def taken(self) -> "Claim":
+        """Take over, unless a job that began after this one has done so since this one arrived."""
+        claim = self._next()
+        while not claim.file.create(self.token.encode()):
+            if claim.file.read() > self.token.encode():
+                self._give_way()
+            claim = claim._next()
+        return claim
 
     def renewed(self) -> "Claim":
         """For another attempt of the same job. It shuts out any frozen worker of the last attempt."""
-        claim = Claim(self.run, self.number + 1, self.token)
-        if not claim.file.create(claim.token.encode()):
-            self.check()
+        claim = self._next()
+        if not claim.file.create(self.token.encode()):
+            self._give_way()
         return claim
 
-    def checkpoint_name(self, serial: int) -> str:
-        return f"{self.number:06d}-{serial:06d}"
+    def check(self) -> None:
+        # Numbers have no gaps, so this needs no listing.
+        if self._next().file.exists():
+            self._give_way()
 
-    def older_checkpoints(self) -> Iterator[str]:
+    def publish(self, history: list[dict[str, Any]]) -> None:
+        """Whole each time: object storage cannot append, and a resumed run repeats some epochs."""
+        self.check()
+        lines = "".join(json.dumps(metrics) + "\n" for metrics in history)
+        (self.run.location / "metrics.jsonl").write(lines.encode())
+
+    def checkpoint_name(self, serial: int) -> str:
+        return f"{self.number:06d}-{serial:09d}"
+
+    def older_checkpoints(self) -> list[str]:
         """The folders, committed or not, that this or an earlier attempt made."""
-        for name in self.run.checkpoints.children():
-            number, _, serial = name.partition("-")
-            if number.isdigit() and serial.isdigit() and int(number) <= self.number:
-                yield name
+        return [name for name in self.run.checkpoint_folders() if name < self._next().checkpoint_name(0)]
+
+    def _next(self) -> "Claim":
+        return replace(self, number=self.number + 1)
+
+    def _give_way(self) -> NoReturn:
+        raise SupersededError(f"a newer job has taken over {self.run.location}, so this one stops")

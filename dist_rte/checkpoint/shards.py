@@ -7,7 +7,7 @@ import numpy as np
 import safetensors.numpy
 
 from dist_rte.checkpoint.manifest import ShardFile
-from dist_rte.errors import DamagedError, DivergedError
+from dist_rte.errors import DamagedError, InputError
 from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block
 from dist_rte.storage import Location
@@ -18,16 +18,20 @@ FILE_BYTES = 16 << 20
 _FILES_AT_ONCE = LocalExecutor(slots=3)
 
 
+def is_finite(shard: Shard) -> bool:
+    """On all workers, which must ask together."""
+    tables = [shard.rows(block).numpy() for block in shard.blocks]
+    # The extremes show a NaN too, and need no copy of the table.
+    mine = all(np.isfinite([rows.min(initial=0), rows.max(initial=0)]).all() for rows in tables)
+    return all(shard.group.share(mine))
+
+
 def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
     """Write this worker's entities. The first worker also writes what is replicated."""
 
     def write(piece: tuple[Block, range]) -> ShardFile:
         block, ids = piece
         rows = shard.rows(block).numpy()[shifted(ids, shard.ids(block.scope))]
-        if not np.isfinite(rows).all():
-            raise DivergedError(
-                f"training diverged: some {block.name} is not a finite number. Try a lower lr"
-            )
         values, state = np.split(rows, [block.manifold.width], axis=1)
         content = safetensors.numpy.save({"values": values.copy(), "state": state.copy()})
         name = f"{block.name}-{ids.start:010d}.safetensors"
@@ -61,6 +65,10 @@ def read_file(folder: Location, file: ShardFile) -> dict[str, np.ndarray]:
 def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:
     """Fill this worker's tables, with as much of the state as they have room for."""
     blocks = {block.name: block for block in shard.blocks}
+    if differing := set(blocks) ^ {file.block for file in files}:
+        raise InputError(
+            f"{folder} and this release's model differ in the blocks {', '.join(sorted(differing))}"
+        )
 
     def read(file: ShardFile) -> None:
         block, stored = blocks[file.block], range(file.start, file.stop)

@@ -1,10 +1,9 @@
 """The Ray cluster that the job was submitted to, or that the caller has connected to."""
 
-import logging
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -13,9 +12,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_rte.cluster.calls import outcome, reporting_errors
+from dist_rte.cluster.connection import connected
 from dist_rte.cluster.crew import run_on_actors
 from dist_rte.cluster.placement import capacity, working_nodes
-from dist_rte.cluster.private import keeping_our_handler
 from dist_rte.cluster.site import Check, Job
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, Result, Task
@@ -74,7 +73,5 @@ class JoinedCluster:
 
 @contextmanager
 def joined_cluster(settings: ResourceSettings) -> Iterator[JoinedCluster]:
-    if not ray.is_initialized():
-        with keeping_our_handler():
-            ray.init(address="auto", log_to_driver=False, logging_level=logging.ERROR)
-    yield JoinedCluster(settings.stall_seconds)
+    with nullcontext() if ray.is_initialized() else connected(address="auto"):
+        yield JoinedCluster(settings.stall_seconds)

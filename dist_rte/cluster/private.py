@@ -1,20 +1,21 @@
 """A Ray cluster of our own, which stays on loopback and calls nowhere."""
 
-import logging
 import os
 import secrets
-import signal
 import site
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from ray._private import ray_constants
+
+from dist_rte.cluster.connection import connected
+from dist_rte.cluster.crew import run_on_actors
 from dist_rte.cluster.site import Check, Job, ThisProcess
-from dist_rte.errors import InputError
 from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import Link
 
@@ -25,7 +26,7 @@ _QUIET_ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
 # Rows travel over gloo, so the object store can be as small as Ray allows.
-_OBJECT_STORE_BYTES = 80 << 20
+OBJECT_STORE_BYTES = 80 << 20
 # Ray remembers the first token that it loads, so a process keeps to one.
 _TOKEN = secrets.token_hex(32)
 
@@ -40,8 +41,6 @@ class PrivateCluster(ThisProcess):
         if not self._is_started:
             self._resources.enter_context(_local_ray(settings))
             self._is_started = True
-        from dist_rte.cluster.crew import run_on_actors
-
         return run_on_actors(job, check, settings, link)
 
 
@@ -52,48 +51,34 @@ def private_cluster() -> Iterator[PrivateCluster]:
 
 
 @contextmanager
-def keeping_our_handler() -> Iterator[None]:
-    """`ray.init` replaces the handler of SIGTERM."""
-    handler = signal.getsignal(signal.SIGTERM)
-    yield
-    if threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGTERM, handler)
+def ray_on_loopback() -> Iterator[Callable[[], AbstractContextManager[object]]]:
+    """Set this process up for a cluster of its own. Start Ray's processes within the context yielded."""
+    token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
+    with (
+        mock.patch.dict(os.environ, _QUIET_ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token),
+        # Ray read its variable for this when it was imported, which the caller may have done long ago.
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        tempfile.TemporaryDirectory(prefix="dist-rte-") as home,
+    ):
+        # This file stops Ray from probing cloud metadata services.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield partial(mock.patch.dict, os.environ, HOME=home, PYTHONUSERBASE=site.getuserbase())
 
 
 @contextmanager
 def _local_ray(settings: ResourceSettings) -> Iterator[None]:
-    # Ray reads some of these when it is imported.
-    with (
-        mock.patch.dict(
-            os.environ, _QUIET_ON_LOOPBACK | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or _TOKEN}
-        ),
-        tempfile.TemporaryDirectory(prefix="dist-rte-") as home,
-    ):
-        import ray
-
-        if ray.util.get_node_ip_address() != "127.0.0.1":
-            raise InputError(
-                "Ray was imported too early to be kept on loopback: call ray.init() yourself first"
-            )
-        # This file stops Ray from probing cloud metadata services. Workers get the real home back,
-        # since the user's credentials are there.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-        for_workers = {"env_vars": {"HOME": str(Path.home())}}
-        try:
-            with (
-                mock.patch.dict(os.environ, HOME=home, PYTHONUSERBASE=site.getuserbase()),
-                keeping_our_handler(),
-            ):
-                ray.init(
+    # Workers get the real home back, since the user's credentials are there.
+    for_workers = {"env_vars": {"HOME": str(Path.home())}}
+    with ray_on_loopback() as private_home, ExitStack() as connection:
+        with private_home():
+            connection.enter_context(
+                connected(
                     address="local",
                     num_cpus=(settings.workers or 1) * (settings.threads or 1),
-                    object_store_memory=_OBJECT_STORE_BYTES,
+                    object_store_memory=OBJECT_STORE_BYTES,
                     include_dashboard=False,
                     runtime_env=for_workers,
-                    log_to_driver=False,
-                    logging_level=logging.ERROR,
                     _node_ip_address="127.0.0.1",
                 )
-            yield
-        finally:
-            ray.shutdown(wait_for_processes=True)
+            )
+        yield

@@ -9,6 +9,10 @@ class Note(NamedTuple):
     text: str
 
 
+class Restored(NamedTuple):
+    checkpoint: str
+
+
 class TrainingBegan(NamedTuple):
     """From here until `TrainingEnded`, a request to stop is answered with a checkpoint."""
 
@@ -33,7 +37,7 @@ class TrainingEnded(NamedTuple):
     pass
 
 
-Event: TypeAlias = Note | TrainingBegan | Advanced | EpochEnded | Saved | TrainingEnded
+Event: TypeAlias = Note | Restored | TrainingBegan | Advanced | EpochEnded | Saved | TrainingEnded
 
 
 class Link(NamedTuple):

@@ -21,8 +21,10 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
 
     A setting that the user left out, both times, keeps the run's value even if its default has changed.
     """
-    kept = {*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given) if resumed else ()
-    inherited = {name: value for name, value in resumed.settings.items() if name in kept} if resumed else {}
+    inherited = {}
+    if resumed:
+        kept = {*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given)
+        inherited = resumed.parsed_settings().model_dump(include=kept)
     settings = Settings.parse({**inherited, **given})
     model = build_model(settings)
     if settings.backend == "fused" and (settings.device != "cpu" or not fused_form(model)):
@@ -61,7 +63,7 @@ def with_defaults(settings: Settings, **defaults: Any) -> Settings:
 
 
 def refuse_changes(settings: Settings, resumed: RunManifest) -> None:
-    before = Settings.parse(resumed.settings)
+    before = resumed.parsed_settings()
     changes = [
         f"{name} is {getattr(settings, name)}, not {getattr(before, name)}"
         for name in _FIXED

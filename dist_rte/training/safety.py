@@ -1,9 +1,9 @@
 """Noticing divergence, and keeping a good state to save when it comes."""
 
-import numpy as np
 import torch
 
 from dist_rte.checkpoint.manifest import Progress
+from dist_rte.checkpoint.shards import is_finite
 from dist_rte.store.shard import Shard
 
 # At such distances float32 cannot tell a good triple from a bad one.
@@ -40,8 +40,7 @@ class LastGood:
         self._triples_since += triples
         if self._copy and self._triples_since * _BYTES_PER_TRIPLE >= self._bytes:
             self._triples_since = 0
-            is_finite = all(np.isfinite(rows.numpy().sum()) for rows in self._rows)
-            self._candidate = self._take(progress) if all(self._shard.group.share(is_finite)) else None
+            self._candidate = self._take(progress) if is_finite(self._shard) else None
 
     def restore(self) -> Progress | None:
         if self._copy is None:

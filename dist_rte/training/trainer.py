@@ -16,7 +16,7 @@ from dist_rte.kernels.sampling import Plan
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 from dist_rte.training.events import Advanced, EpochEnded, Link, Saved
-from dist_rte.training.planner import Planner
+from dist_rte.training.planner import PlannedRound, Planner
 from dist_rte.training.progress import after_round, after_validation
 from dist_rte.training.rounds import PHASES, train_rounds
 from dist_rte.training.safety import LastGood, has_diverged
@@ -39,28 +39,40 @@ class Trainer:
         last_good = LastGood(self._shard, progress)
         with closing(train_rounds(planner.rounds(progress.position), self._shard, step)) as rounds:
             started = time.perf_counter()
-            for planned, own_tally in rounds:
-                tally, save, stop = self._agree(own_tally)
-                if has_diverged(tally["loss"], tally["triples"]):
+            for planned, tally in rounds:
+                try:
+                    progress = self._end_round(progress, planned, tally, started, last_good)
+                except DivergedError:  # whether the loss, a validation or a checkpoint showed it
                     self._give_up(progress, last_good)
-                tally["seconds"] = time.perf_counter() - started
-                progress = after_round(progress, planned.position, tally, self._claim.number)
-                self._link.emit(Advanced(planned.end))
-                if planned.position.deal is None:
-                    progress, save_epoch = self._end_epoch(progress)
-                    save |= save_epoch
-                last_good.after_good_round(progress, tally["triples"])
-                if save or stop:
-                    self._save(progress)
-                elif time.monotonic() > self._publish_due:
-                    self._publish(progress)
-                if stop:
-                    raise StoppedError(
-                        f"stopped at epoch {planned.end:.4g} and saved: the same command resumes"
-                    )
                 if progress.finished:
                     break
                 started = time.perf_counter()
+        return progress
+
+    def _end_round(
+        self,
+        progress: Progress,
+        planned: PlannedRound,
+        own_tally: dict[str, float],
+        started: float,
+        last_good: LastGood,
+    ) -> Progress:
+        tally, save, stop = self._agree(own_tally)
+        if has_diverged(tally["loss"], tally["triples"]):
+            raise DivergedError
+        tally["seconds"] = time.perf_counter() - started
+        progress = after_round(progress, planned.position, tally, self._claim.number)
+        self._link.emit(Advanced(planned.end))
+        if planned.position.deal is None:
+            progress, save_epoch = self._end_epoch(progress)
+            save |= save_epoch
+        last_good.after_good_round(progress, tally["triples"])
+        if save or stop:
+            self._save(progress)
+        elif time.monotonic() > self._publish_due:
+            self._publish(progress)
+        if stop:
+            raise StoppedError(f"stopped at epoch {planned.end:.6g} and saved: the same command resumes")
         return progress
 
     def _agree(self, tally: dict[str, float]) -> tuple[dict[str, float], bool, bool]:
@@ -95,10 +107,8 @@ class Trainer:
         self._checkpoint_due = now + (self._settings.checkpoint_every_seconds or affordable)
 
     def _publish(self, progress: Progress) -> None:
-        """Write metrics.jsonl, unless a newer job has the run."""
         if self._shard.group.rank == 0:
-            self._claim.check()
-            self._claim.run.write_metrics(progress.history)
+            self._claim.publish(progress.history)
         self._publish_due = time.monotonic() + PUBLISH_SECONDS
 
     def _give_up(self, progress: Progress, last_good: LastGood) -> NoReturn:

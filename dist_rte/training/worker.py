@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from dist_rte.checkpoint.keeper import Keeper, load
-from dist_rte.checkpoint.manifest import Progress, Result
+from dist_rte.checkpoint.manifest import Progress, Result, RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
@@ -22,7 +23,7 @@ from dist_rte.models import Model, build_model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard, Sizes
-from dist_rte.training.events import Link, TrainingBegan, TrainingEnded
+from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
 from dist_rte.training.fused_step import FusedStep
 from dist_rte.training.optimizers import rate_factor
 from dist_rte.training.planner import Planner, grid_of
@@ -35,19 +36,23 @@ from partitioning.grid import IDLE
 @dataclass(frozen=True)
 class TrainingJob:
     claim: Claim
-    settings: Settings
+    manifest: RunManifest
+
+    @cached_property
+    def settings(self) -> Settings:
+        return self.manifest.parsed_settings()
 
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
         run, settings = self.claim.run, self.settings
         _use_device(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
-        keeper, evaluator = (
-            Keeper(self.claim, shard, settings.keep_checkpoints),
-            Evaluator(model, shard, graph, settings),
-        )
+        keeper = Keeper(self.claim, self.manifest, shard, settings.keep_checkpoints)
+        evaluator = Evaluator(model, shard, graph, settings)
         stored = keeper.restore(link.say)
-        if stored is None:
+        if keeper.latest:
+            link.emit(Restored(keeper.latest.name))
+        else:
             shard.initialise(model, settings.seed, graph.relation_counts.heads >= graph.relation_counts.tails)
         progress = continued(stored or Progress(), settings)
 
@@ -60,8 +65,11 @@ class TrainingJob:
             progress = Trainer(settings, shard, self.claim, keeper, evaluator, link).train(
                 progress, planner, step
             )
-        elif progress != stored:
+        elif not keeper.holds(progress):
             keeper.save(progress)
+        # An attempt may have died between its last commit and the metrics that follow it.
+        if group.rank == 0:
+            self.claim.publish(progress.history)
         link.emit(TrainingEnded())
 
         counts = {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}
@@ -69,7 +77,10 @@ class TrainingJob:
         return {**counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
 
     def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
-        guests = 2 * min(self.settings.round_rows, graph.entities) if group.size > 1 else 0
+        # An epoch that has begun keeps the size of its rounds.
+        deals = [checkpoint.progress.position.deal for checkpoint in self.claim.run.readable_checkpoints()]
+        round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
+        guests = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
         sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations, guests)
         return Shard(model.blocks(), OPTIMIZERS[self.settings.optimizer], sizes, group)
 
@@ -129,8 +140,12 @@ class EvaluationJob:
         return report
 
 
-def _use_device(settings: Settings) -> None:
+def require_device(settings: Settings) -> None:
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device is cuda, but torch finds no CUDA device")
+
+
+def _use_device(settings: Settings) -> None:
+    require_device(settings)
     # Beside the kernels, torch has only small jobs, and its idle threads would spin on their cores.
     torch.set_num_threads(1 if settings.backend == "fused" else settings.threads or 1)
