@@ -1,0 +1,83 @@
+"""The kinds of fault. Each strikes a running job, and returns the seconds until it saves again."""
+
+import time
+from collections.abc import Callable
+from random import Random
+
+from benchmarks.fault_campaign.trial import SAVED, Trial
+from tests.fixtures.ray_driver import is_gone, wait_until
+
+Fault = Callable[[Trial, Random], float]
+
+
+def kill_worker(trial: Trial, random: Random) -> float:
+    return _recovery(trial, random.choice(trial.workers).kill)
+
+
+def freeze_worker(trial: Trial, random: Random) -> float:
+    victim = random.choice(trial.workers)
+    seconds = _recovery(trial, victim.suspend)
+    wait_until(lambda: is_gone(victim), "the frozen worker to be ended")
+    return seconds
+
+
+def kill_driver(trial: Trial, random: Random) -> float:
+    return _recovery(trial, trial.restart_driver)
+
+
+def remove_node(trial: Trial, random: Random) -> float:
+    cluster = trial.stage.cluster
+    victim, size = random.choice(trial.nodes), len(cluster.nodes)
+
+    return _recovery(trial, lambda: cluster.remove(victim), repair=lambda: cluster.resize(size))
+
+
+def damage_shard(trial: Trial, random: Random) -> float:
+    """Damage matters only once it is read, so the workers die too."""
+    for worker in trial.workers:
+        worker.suspend()
+    name = trial.newest_whole_checkpoint()
+    file = trial.run.checkpoints / name / random.choice(trial.run.checkpoint(name).shards).name
+    content = bytearray(file.read())
+    content[random.randrange(len(content))] ^= 1
+    random.choice([file.remove, lambda: file.write(content), lambda: file.write(content[:-1])])()
+    trial.damaged.add(name)
+
+    def strike() -> None:
+        for worker in trial.workers:
+            worker.kill()
+
+    return _recovery(trial, strike)
+
+
+def stop_store(trial: Trial, random: Random) -> float:
+    """For less than the job's patience, or for more. The clock starts when the store is back."""
+    minio = trial.stage.minio
+    minio.stop()
+    time.sleep(random.uniform(0, 1.5 * trial.stage.settings["stall_seconds"]))
+    trial.driver.skip_what_was_said()
+    minio.start()
+    started = time.monotonic()
+    trial.driver.wait_for(SAVED)
+    return time.monotonic() - started
+
+
+def _recovery(
+    trial: Trial, strike: Callable[[], object], repair: Callable[[], object] = lambda: None
+) -> float:
+    started = time.monotonic()
+    strike()
+    committed = trial.newest_whole_checkpoint()
+    repair()
+    trial.wait_until_resumed(committed)
+    return time.monotonic() - started
+
+
+ON_DISK: dict[str, Fault] = {
+    "worker killed": kill_worker,
+    "driver killed": kill_driver,
+    "node removed": remove_node,
+    "worker frozen": freeze_worker,
+    "shard damaged": damage_shard,
+}
+ON_MINIO = ON_DISK | {"store stopped": stop_store}

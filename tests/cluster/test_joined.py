@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from dist_rte.storage import Location
+from tests.checkpoint.runs import TINY, contents, parameters_digest, run_at, trained
+from tests.fixtures.ray_driver import Driver, wait_until
+
+
+def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_url, data, out):
+    (Location.of(s3_url) / "graph.tsv").write(data.read_bytes())
+    job, logs = cluster.job_environment, []
+
+    def finish(driver):
+        summary = driver.summary()
+        logs.append(driver.log)
+        assert sorted(path.name for path in driver.folder.iterdir()) == ["log", "out"]
+        return summary
+
+    with Driver("prepare", data=f"{s3_url}/graph.tsv", out=f"{s3_url}/ready", environment=job) as driver:
+        counts = finish(driver)
+    with Driver("train", data=f"{s3_url}/ready", out=f"{s3_url}/run", environment=job, **TINY) as driver:
+        wait_until(lambda: len(cluster.busy_nodes()) == 2 or driver.process.poll() is not None, "workers")
+        assert len(cluster.busy_nodes()) == 2
+        summary = finish(driver)
+    with Driver("evaluate", f"{s3_url}/run", environment=job) as driver:
+        assert finish(driver)["mean_rank"] == summary["test"]["mean_rank"]
+
+    assert trained(data, out, workers=2)["triples"] == summary["triples"] == counts["triples"]
+    assert parameters_digest(run_at(f"{s3_url}/run")) == parameters_digest(run_at(out))
+    on_nodes = contents(Path(cluster.scratch))
+    assert not {".parquet", ".safetensors"} & {path.suffix for path in on_nodes}
+    stored = [
+        file.read() for file, it in Location.of(f"{s3_url}/**").matches().items() if it["type"] == "file"
+    ]
+    secret = minio.environment["AWS_SECRET_ACCESS_KEY"].encode()
+    assert len(stored) > 20
+    assert not [name for name, content in on_nodes.items() if secret in content]
+    assert not any(secret in content for content in [*stored, *map(str.encode, logs)])
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [
+        ({"workers": 3}, "3 workers need 1 CPU each, and it has 2 CPU"),
+        pytest.param({"workers": 1, "threads": 2}, "need 2 CPU each", marks=pytest.mark.slow),
+        ({"device": "cuda"}, "and 0 GPU"),
+    ],
+)
+def test_a_cluster_that_is_too_small_says_what_is_missing(cluster, data, out, asked, message):
+    trained(data, out)  # so that no time goes on preparing
+    settings = TINY | asked | {"stall_seconds": 2}
+    with Driver("train", data=data, out=out, environment=cluster.job_environment, **settings) as driver:
+        assert driver.exit_status() == 2
+        assert message in driver.log.splitlines()[-1]
+        assert "Traceback" not in driver.log
+
+
+def test_output_that_workers_cannot_see_is_refused_before_training(cluster, data):
+    with Driver("train", data=data, out="memory://run", environment=cluster.job_environment) as driver:
+        assert driver.exit_status() == 2
+        assert "does not see memory://run" in driver.log
+        assert "epoch" not in driver.log

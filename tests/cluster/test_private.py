@@ -1,0 +1,90 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.fault_campaign.trial import SAVED
+from dist_rte.inference.status import status
+from tests.checkpoint.runs import TINY, parameters_digest, run_at, trained
+from tests.fixtures.ray_driver import Driver, is_gone, wait_until
+from tests.fixtures.ray_nodes import workers_under
+from tests.launch.harness import user_environment
+
+ENDLESS = TINY | {"workers": 2, "epochs": 10**6}
+
+
+@pytest.fixture(scope="module")
+def observed(tmp_path_factory):
+    """What two `fit` calls did in a network namespace with a way out, which leads nowhere."""
+    command = ["unshare", "--map-root-user", "--net"]
+    if subprocess.run([*command, "ip", "link", "set", "lo", "up"]).returncode:
+        pytest.skip("cannot make a network namespace")
+    home = tmp_path_factory.mktemp("home")
+    finished = subprocess.run(
+        [*command, sys.executable, "-m", "tests.cluster.observed_fit", home],
+        env=user_environment(home),
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert finished.returncode == 0, finished.stderr
+    return json.loads(finished.stdout) | {"home": home}
+
+
+def test_the_private_cluster_listens_on_loopback_only(observed):
+    assert observed["listening_on"] in (["127.0.0.1"], ["127.0.0.1", "::ffff:127.0.0.1"])
+
+
+def test_the_private_cluster_calls_nowhere(observed):
+    assert observed["packets_sent"] == 0
+    assert observed["packets_sent_by_a_control"] > 0
+
+
+def test_workers_see_the_real_home(observed):
+    assert observed["workers_home"] == str(observed["home"])
+
+
+def test_a_second_fit_resumes_the_first_and_both_give_the_bits_of_threads(observed, data, out):
+    for epochs in (2, 4):
+        trained(data, out, workers=2, epochs=epochs)
+    assert parameters_digest(run_at(observed["home"] / "run")) == parameters_digest(run_at(out))
+
+
+def test_fit_leaves_the_process_as_it_found_it(observed):
+    assert observed["children"] == observed["changed_variables"] == []
+
+
+@pytest.mark.parametrize(
+    "interrupt",
+    [
+        pytest.param(lambda pid: os.killpg(pid, signal.SIGINT), id="ctrl-c"),
+        pytest.param(lambda pid: os.kill(pid, signal.SIGTERM), id="sigterm", marks=pytest.mark.slow),
+        pytest.param(lambda pid: os.killpg(pid, signal.SIGTERM), id="sigterm-to-all"),
+    ],
+)
+def test_a_signal_saves_exits_non_zero_and_leaves_no_process(data, out, interrupt):
+    with Driver("train", data=data, out=out, **ENDLESS) as driver:
+        driver.wait_for("epoch 2 ")
+        started = driver.process.children(recursive=True)
+        interrupt(driver.process.pid)
+        assert driver.exit_status() == 130, driver.log
+        assert "and saved" in driver.log
+        assert "Traceback" not in driver.log
+    assert status(run_at(out))["epochs_done"] >= 2
+    wait_until(lambda: all(map(is_gone, started)), "Ray's processes to end")
+
+
+def test_a_dead_worker_is_replaced_and_a_killed_driver_leaves_no_process(data, out):
+    with Driver("train", data=data, out=out, checkpoint_every_epochs=1, **ENDLESS) as driver:
+        driver.wait_for(SAVED)
+        workers_under(driver.process)[0].kill()
+        driver.wait_for("Trying again")
+        driver.wait_for("Loaded checkpoint")
+        driver.wait_for(SAVED)
+        started = driver.process.children(recursive=True)
+        driver.process.kill()
+        wait_until(lambda: all(map(is_gone, started)), "Ray's processes to end")

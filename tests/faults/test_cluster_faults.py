@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+from random import Random
+
+import pytest
+
+from benchmarks.fault_campaign import campaign
+from benchmarks.fault_campaign.faults import ON_MINIO
+from benchmarks.fault_campaign.trial import SAVED, Stage
+from dist_rte.inference.status import status
+from tests.checkpoint.runs import TINY, parameters_digest, run_at, trained
+from tests.fixtures.ray_driver import Driver, wait_until
+
+ENDLESS = TINY | {"workers": 2, "epochs": 10**6, "checkpoint_every_epochs": 2, "stall_seconds": 5}
+
+SLOW_ROUND = """
+import time
+from dist_rte.api.supervision import Supervisor
+from dist_rte.cluster.site import open_site
+from dist_rte.settings import ResourceSettings
+
+def job(group, link):
+    deadline = time.monotonic() + 12 * group.rank
+    while time.monotonic() < deadline:
+        pass
+    return group.share(group.rank)
+
+settings = ResourceSettings(workers=2, stall_seconds=5)
+with open_site(settings) as site:
+    ranks = site.run(job, int, settings, Supervisor(retries=0).link)
+print(ranks)
+"""
+
+
+@pytest.fixture
+def start(cluster, data, out):
+    return lambda **changes: Driver(
+        "train", data=data, out=out, environment=cluster.job_environment, **ENDLESS | changes
+    )
+
+
+def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s3_url, data, out):
+    cluster.resize(campaign.NODES)
+    settings = TINY | campaign.settings_for(epochs=60, stall_seconds=5)
+    trained(data, out, **settings)
+    stage, expected = Stage(cluster, minio, settings | {"data": data}), parameters_digest(run_at(out))
+    recoveries = list(campaign.under_faults(stage, s3_url, list(ON_MINIO), expected, Random(0)))
+    assert [each.kind for each in recoveries] == list(ON_MINIO)
+
+
+def test_a_slow_round_is_not_taken_for_a_frozen_worker(cluster):
+    finished = subprocess.run(
+        [sys.executable, "-c", SLOW_ROUND],
+        env=os.environ | cluster.job_environment,
+        capture_output=True,
+        text=True,
+    )
+    assert finished.stdout == "[0, 1]\n", finished.stderr
+
+
+def test_a_job_goes_on_with_fewer_workers_and_saves_when_a_node_drains(cluster, start, out):
+    with start(min_workers=1) as driver:
+        driver.wait_for(SAVED)
+        cluster.remove(cluster.nodes[0])
+        driver.wait_for("Going on with 1 of 2 workers")
+        driver.wait_for("Loaded checkpoint")
+        driver.wait_for(SAVED)
+        cluster.raylet(cluster.nodes[0]).terminate()
+        assert driver.exit_status() == 130, driver.log
+        driver.wait_for("A node is shutting down")
+        stopped_at = float(driver.wait_for(r"stopped at epoch (\S+) and saved")[1])
+    cluster.resize(0)
+    assert status(run_at(out))["epochs_done"] == int(stopped_at)
+
+
+@pytest.mark.slow
+def test_a_job_that_needs_all_its_workers_ends_when_no_node_replaces_a_dead_one(cluster, start, out):
+    with start() as driver:
+        driver.wait_for(SAVED)
+        cluster.remove(cluster.nodes[0])
+        assert driver.exit_status() != 0
+        assert "the cluster is too small" in driver.log
+    assert all(each["verified"] for each in status(run_at(out))["checkpoints"])
+
+
+@pytest.mark.slow
+def test_a_job_gives_up_on_a_frozen_worker_after_its_retries_and_leaves_no_worker(cluster, start):
+    with start(retries=0) as driver:
+        driver.wait_for(SAVED)
+        cluster.workers()[0].suspend()
+        assert driver.exit_status() == 1
+        assert "has not answered for 5 seconds. Gave up after 0 retries" in driver.log
+    wait_until(lambda: not cluster.workers(), "the workers to end")
