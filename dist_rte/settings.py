@@ -49,6 +49,8 @@ class ModelSettings(Section):
     """The norm of transe."""
     init_spread: float = Field(default=0.1, gt=0, le=100)
     """Roughly how far from the origin points start. On a sphere they start anywhere."""
+    init_distance: float = Field(default=3.0, gt=0, le=1000)
+    """Roughly how far from the origin the attraction points of rte start."""
     init_length: float = Field(default=0.5, ge=0, le=100)
     """How far a relation of rte moves entities at the start."""
 
@@ -58,7 +60,7 @@ class LossSettings(Section):
     """What training minimises. logistic is self-adversarial."""
     margin: float = Field(default=2.0, ge=0)
     """The gap that the margin loss asks for, and the distance at which the logistic loss is undecided."""
-    temperature: float = Field(default=0.2, ge=1e-4)
+    temperature: float = Field(default=0.1, ge=1e-4)
     """Divides distances in the softmax loss, and in the weights that the logistic loss gives negatives."""
     negatives: int = Field(default=64, ge=1, le=4096)
     """Negatives scored for each positive, both sides together."""
@@ -76,7 +78,7 @@ class OptimizerSettings(Section):
     optimizer: Literal["sgd", "adagrad", "adam"] = "adagrad"
     """All are Riemannian, row-wise and sparse."""
     lr: float | None = Field(default=None, gt=0)
-    """The learning rate. By default 0.01 for sgd, 0.5 for adagrad and 0.02 for adam."""
+    """The learning rate. By default 0.01 for sgd, 0.4 for adagrad and 0.02 for adam."""
     lr_decay: Literal["none", "linear", "cosine"] = "linear"
     """How the rate falls to zero over the epochs."""
     clip: float = Field(default=1.0, gt=0)
@@ -92,7 +94,7 @@ class StoppingSettings(Section):
     """Passes over the training triples."""
     validate_every: int = Field(default=10, ge=0)
     """Epochs between validations, the best of which gives the trained model. With 0, the last epoch does."""
-    patience: int = Field(default=3, ge=0)
+    patience: int = Field(default=5, ge=0)
     """Stop after this many validations without a new best. With 0, never stop early."""
 
 

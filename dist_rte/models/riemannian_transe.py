@@ -31,6 +31,12 @@ class RiemannianTransE(Model):
         reach = (length if side == HEAD else -length).clamp_min(0)
         return self.manifold.move(entity["embedding"], relation["point"], reach)
 
+    def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
+        """A distant point moves all entities alike, as a translation does, and does not yet crush them."""
+        if block.name == "point":
+            return self.manifold.random(count, self.settings.init_distance, generator)
+        return super().initial_rows(block, count, generator)
+
     def orient(self, relations: Rows, more_heads: Tensor) -> None:
         """A move gathers points together, so it starts on the side that has more of them.
 
