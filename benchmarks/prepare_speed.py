@@ -17,35 +17,18 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cyclopts
-from pyarrow import csv
 
+from benchmarks.common import print_table, write_tsv_graph
 from benchmarks.peers import time_dglke_import
-from dist_rte.data.generate import write_power_law
 from dist_rte.data.prepare import prepare, prepare_family
-from dist_rte.data.reading import read_triples
 from dist_rte.executor import LocalExecutor
 from dist_rte.storage import Location
-
-HELD_OUT_TRIPLES = 5_000
-PLAIN_TSV = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
 
 class Measurement(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_mb: float
-
-
-def write_tsv_graph(folder: Path, entities: int, triples: int) -> int:
-    sizes = {"train": triples, "valid": HELD_OUT_TRIPLES, "test": HELD_OUT_TRIPLES}
-    for seed, (split, size) in enumerate(sizes.items()):
-        parts = Location.of(folder / "parts")
-        write_power_law(parts, entities=entities, triples=size, seed=seed)
-        with (folder / f"{split}.tsv").open("wb") as file:
-            for table in read_triples(parts):
-                csv.write_csv(table, file, PLAIN_TSV)
-        parts.remove()
-    return sum(sizes.values())
 
 
 def time_prepare(folder: Path, memory_mb: int) -> Measurement:
@@ -80,9 +63,8 @@ def main(
         "prepare, per CPU second": rows / ours.cpu_seconds,
     }
     print(f"{rows:,} triples among {entities:,} entities. prepare peaked at {ours.peak_mb:,.0f} MB.\n")
-    print("| | triples a second | against DGL-KE |\n|---|---|---|")
-    for name, rate in rates.items():
-        print(f"| {name} | {rate:,.0f} | {rate / peer_rate:.1f}× |")
+    table = ([name, f"{rate:,.0f}", f"{rate / peer_rate:.1f}×"] for name, rate in rates.items())
+    print_table(["", "triples a second", "against DGL-KE"], table)
 
 
 if __name__ == "__main__":

@@ -6,9 +6,7 @@
 Use an idle machine: under load the peers slow down far more than we do.
 """
 
-import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
@@ -18,6 +16,7 @@ from pathlib import Path
 
 import cyclopts
 
+from benchmarks.common import print_table, train_command
 from benchmarks.peers import time_dglke, time_pbg
 
 
@@ -57,17 +56,17 @@ OURS = SAME_TRAINING | {
 
 def train_ours(graph: Path, workload: Workload, epochs: int, options: Iterable[str]) -> Measurement:
     with tempfile.TemporaryDirectory() as scratch:
-        run = Path(scratch) / "run"
-        command = [
-            *(sys.executable, "-m", "dist_rte.train", f"--data={graph}", f"--out={run}", "--json"),
-            *(f"--dim={workload.dim}", f"--negatives={workload.negatives}", "--loss=logistic"),
-            *(f"--epochs={epochs}", "--validate-every=0", *options),
-        ]
-        finished = subprocess.run(command, capture_output=True, text=True)
-        if finished.returncode != 0:
-            sys.exit(finished.stderr)
-        losses = [json.loads(line)["loss"] for line in (run / "metrics.jsonl").read_text().splitlines()]
-    return Measurement(json.loads(finished.stdout)["triples_per_second"], losses)
+        summary, metrics = train_command(
+            Path(scratch) / "run",
+            *(
+                f"--data={graph}",
+                f"--dim={workload.dim}",
+                f"--negatives={workload.negatives}",
+                "--loss=logistic",
+            ),
+            *(f"--epochs={epochs}", "--validate-every=0", "--test-triples=1", *options),
+        )
+    return Measurement(summary["triples_per_second"], [epoch["loss"] for epoch in metrics])
 
 
 def peer_at_its_best(name: str, graph: Path, workload: Workload, epochs: int) -> tuple[str, Trainer]:
@@ -86,12 +85,6 @@ def measure_in_turn(trainers: dict[str, Trainer], repeats: int) -> dict[str, lis
             measurements[name].append(measurement := train())
             print(f"{name}: {measurement.positives_per_second:,.0f}", file=sys.stderr)
     return measurements
-
-
-def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
-    for cells in (header, ["---"] * len(header), *rows):
-        print("|", " | ".join(cells), "|")
-    print(flush=True)
 
 
 def print_speeds(measurements: dict[str, list[Measurement]], peers: Iterable[str]) -> None:

@@ -47,11 +47,11 @@ class ModelSettings(Section):
     """Degrees of freedom of an entity. By default 32, or what the signature adds up to."""
     norm: Literal["l1", "l2"] = "l2"
     """The norm of transe."""
-    init_spread: float = Field(default=0.1, gt=0, le=100)
+    init_spread: float = Field(default=0.2, gt=0, le=100)
     """Roughly how far from the origin points start. On a sphere they start anywhere."""
     init_distance: float = Field(default=3.0, gt=0, le=1000)
     """Roughly how far from the origin the attraction points of rte start."""
-    init_length: float = Field(default=0.5, ge=0, le=100)
+    init_length: float = Field(default=0.3, ge=0, le=100)
     """How far a relation of rte moves entities at the start."""
 
 

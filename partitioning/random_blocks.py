@@ -19,4 +19,5 @@ def random_schedule(grid: Grid, workers: int, limits: Limits, random: np.random.
     if active > 1:
         count = max(count, min(LEAST_ROUNDS, grid.triples // active))
     blocks = cut(random.permutation(grid.spans(everything, everything)), np.ones(count * active))
+    random.shuffle(blocks)
     return [[Assignment(blocks.pop(), pool) if len(pool) else IDLE for pool in pools] for _ in range(count)]

@@ -28,9 +28,21 @@ def stratified_schedule(grid: Grid, workers: int, limits: Limits, random: np.ran
 def _deal(grid: Grid, count: int, random: np.random.Generator) -> list[np.ndarray]:
     """The most even of a few random deals. Sometimes there is only one, so that even hubs meet."""
     loads = grid.bucket_sizes.sum(0) + grid.bucket_sizes.sum(1)
-    deals = [random.permutation(grid.partitions) % count for _ in range(random.integers(MOST_DEALS) + 1)]
+    deals = [_deal_once(loads, count, random) for _ in range(random.integers(MOST_DEALS) + 1)]
     group_of = min(deals, key=lambda deal: np.bincount(deal, loads).max())
     return [np.flatnonzero(group_of == group) for group in range(count)]
+
+
+def _deal_once(loads: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
+    """Each group gets its first partitions by chance. The others, heaviest first, go to the lightest group."""
+    first, others = np.split(random.permutation(len(loads)), [count * PARTITIONS_PER_GROUP])
+    group_of = np.empty(len(loads), np.int64)
+    group_of[first] = np.arange(len(first)) % count
+    totals = np.bincount(group_of[first], loads[first])
+    for partition in others[np.argsort(-loads[others], kind="stable")]:
+        group_of[partition] = totals.argmin()
+        totals[group_of[partition]] += loads[partition]
+    return group_of
 
 
 def _tournament(count: int) -> np.ndarray:

@@ -23,7 +23,7 @@ def layered(
         raise InputError(f"unknown recipe {recipe!r}: use one of {', '.join(RECIPES)}")
     file = config if recipe is None else RECIPES[recipe]
     stored = {} if file is None else _read(Location.of(file))
-    if flags.get("manifold") not in (None, stored.get("manifold")) and flags["manifold"][-1:].isdigit():
+    if (Settings.parse(flags).manifold or "")[-1:].isdigit():
         stored.pop("dim", None)  # a signature brings its own
     return stored | dict(flags)
 

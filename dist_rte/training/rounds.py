@@ -45,7 +45,7 @@ def train_rounds(
             with timed("training"):
                 reading, reading_ahead = reading_ahead, reader.submit(next, rounds, None)
                 claiming = in_background(partial(claim, reading))
-                loss = train(planned.plan, planned.start)
+                loss = train(planned.plan, (planned.start + planned.end) / 2)
             with timed("reading"):
                 upcoming = reading.result()
             with timed("pulling"):

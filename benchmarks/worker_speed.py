@@ -1,0 +1,63 @@
+"""The heavy workload on a large graph: two Ray workers against one, and against PyTorch-BigGraph.
+
+    python -m benchmarks.peers  # once
+    python -m benchmarks.worker_speed
+
+Every worker has one thread. Use an idle machine.
+"""
+
+import statistics
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cyclopts
+
+from benchmarks.common import print_table, train_command, write_tsv_graph
+from benchmarks.peers import time_pbg
+from dist_rte.api.preparation import prepare_data
+from dist_rte.settings import Settings
+from dist_rte.training.rounds import PHASES
+
+DIM, NEGATIVES, PBG_BATCH = 128, 64, 4096
+
+
+def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as scratch:
+        _, metrics = train_command(
+            Path(scratch) / "run",
+            *(f"--data={data}", "--manifold=hyperbolic", f"--dim={DIM}", f"--negatives={NEGATIVES}"),
+            *("--loss=logistic", f"--epochs={epochs}", "--validate-every=0", "--test-triples=1"),
+            *(f"--workers={workers}", "--threads=1"),
+        )
+    return metrics[1:]
+
+
+def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 5, peer: bool = True) -> None:
+    """Print positives a second, and the mean seconds of an epoch by phase. The first epoch is not timed."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        write_tsv_graph(folder / "tsv", entities, triples)
+        graph = prepare_data(folder / "tsv", folder / "prepared", Settings())
+        runs = {workers: timed_epochs(folder / "prepared", workers, epochs) for workers in (1, 2)}
+        peer_rate = time_pbg(folder / "tsv", DIM, NEGATIVES, 2, 2, PBG_BATCH) if peer else None
+
+    def mean(workers: int, name: str) -> float:
+        return statistics.mean(epoch[name] for epoch in runs[workers])
+
+    print(f"{graph.entities:,} entities, {graph.triples:,} triples\n")
+    rows = [
+        [str(workers), f"{graph.triples / mean(workers, 'seconds') / 1e6:.2f}"]
+        + [f"{mean(1, 'seconds') / mean(workers, 'seconds'):.2f}"]
+        + [f"{mean(workers, f'{phase}_seconds'):.2f}" for phase in PHASES]
+        + [f"{mean(workers, 'bytes_moved') / 1e6:,.0f}"]
+        for workers in runs
+    ]
+    print_table(["workers", "M positives/s", "× one worker", *PHASES, "MB moved"], rows)
+    if peer_rate:
+        ratio = graph.triples / mean(2, "seconds") / peer_rate
+        print(f"PyTorch-BigGraph on 2 workers: {peer_rate / 1e6:.2f} M/s. Ours are {ratio:.1f}× as fast.")
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)
