@@ -65,5 +65,8 @@ def _headline(metrics: dict[str, Any]) -> str:
 
 
 def _costs(metrics: dict[str, Any]) -> str:
-    times = ", ".join(f"{phase} {metrics[f'{phase}_seconds']:.3f}" for phase in PHASES)
-    return f"({times} s; {metrics['bytes_moved'] / 1e6:,.1f} MB moved)"
+    """One worker exchanges nothing, and its line leaves that out."""
+    moved = metrics["bytes_moved"]
+    phases = PHASES if moved else ("reading", "training")
+    times = ", ".join(f"{phase} {metrics[f'{phase}_seconds']:.3f}" for phase in phases)
+    return f"({times} s; {moved / 1e6:,.1f} MB moved)" if moved else f"({times} s)"

@@ -56,8 +56,9 @@ def regular_arc(arc: Values, curvature: int) -> Values:
 def geodesic_weights(arc: Values, share: Values, curvature: int) -> tuple[Values, Values]:
     """a and b such that a·x + b·y lies `share` of the way from x to y, which are `arc` apart."""
     arc = regular_arc(arc, curvature)
-    inverse = 1 / sine(arc, curvature)
-    return sine((1 - share) * arc, curvature) * inverse, sine(share * arc, curvature) * inverse
+    # True divisions, so that points which go all the way land exactly on y, and tie.
+    whole = sine(arc, curvature)
+    return sine((1 - share) * arc, curvature) / whole, sine(share * arc, curvature) / whole
 
 
 def exp_weights(length: Values, curvature: int) -> tuple[Values, Values]:

@@ -1,7 +1,5 @@
 """Reconcile rows that several workers changed in one round."""
 
-import os
-
 import torch
 from torch import Tensor
 
@@ -22,13 +20,6 @@ def merge(block: Block, optimizer: int, before: Tensor, changed: Tensor, row_of:
     total = _sum_by_row(changes, row_of, len(before))
     apart = _sum_by_row(manifold.norm_squared(changes), row_of, len(before))
     shortening = (apart / manifold.norm_squared(total).clamp_min(1e-30)).clamp_max(1)
-    mode = os.environ.get("MERGE", "")
-    if mode == "mean":
-        shortening = 1 / torch.bincount(row_of, minlength=len(before)).clamp_min(1)
-    if mode == "sum":
-        shortening = shortening * 0 + 1
-    if mode == "sqrt":
-        shortening = shortening.sqrt()
     points = manifold.expmap(start, total * shortening[:, None]).to(before.dtype)
 
     state = before[:, width:]

@@ -90,6 +90,7 @@ class TrainingJob:
         backend = FusedStep(fused, shard, settings) if fused else TorchStep(model, shard, settings)
 
         def step(plan: Plan, epochs_done: float) -> float:
+            """`epochs_done` is at the round's middle, so that short and long rounds average alike."""
             rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
             optimizer = Optimizer(shard.optimizer, rate, float(settings.clip))
             return backend(plan, optimizer, epochs_done >= settings.frozen_epochs)

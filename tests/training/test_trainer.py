@@ -84,7 +84,7 @@ def test_the_rate_decays_and_relations_thaw_on_schedule(data_folder, tmp_path, m
     train_quickly(
         data_folder, tmp_path, epochs=2, lr=0.5, lr_decay="linear", frozen_epochs=1, round_triples=630
     )
-    assert steps == [(0.5, False), (0.375, False), (0.25, True), (0.125, True)]
+    assert steps == [(0.4375, False), (0.3125, False), (0.1875, True), (0.0625, True)]
 
 
 def test_validation_runs_on_schedule_and_after_the_last_epoch(data_folder, tmp_path):

@@ -1,1 +1,0 @@
-from tests.fixtures.graphs import data_folder, run_folder  # noqa: F401

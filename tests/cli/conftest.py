@@ -1,1 +1,0 @@
-from tests.fixtures.graphs import command, data_folder, labelled_folder, run_folder  # noqa: F401

@@ -1,1 +1,0 @@
-from tests.fixtures.graphs import data_folder, labelled_folder  # noqa: F401
