@@ -45,7 +45,7 @@ def main(
     workers: int = 1,
     minio: bool = False,
 ) -> None:
-    """Train with the defaults, on local disk or on a MinIO server of our own. Fail if the share is too high."""
+    """Train with the defaults, on local disk or on a MinIO server of our own."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as servers:
         if data is None:
             write_power_law(Location.of(data := f"{folder}/graph"), entities=entities, triples=triples)

@@ -3,6 +3,7 @@
 import os
 import secrets
 import site
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 
 from dist_rte.cluster.connection import connected
 from dist_rte.cluster.crew import run_on_actors
@@ -58,11 +59,27 @@ def ray_on_loopback() -> Iterator[Callable[[], AbstractContextManager[object]]]:
         mock.patch.dict(os.environ, _QUIET_ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token),
         # Ray read its variable for this when it was imported, which the caller may have done long ago.
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        _in_a_process_group_that_ends_with_us(),
         tempfile.TemporaryDirectory(prefix="dist-rte-") as home,
     ):
         # This file stops Ray from probing cloud metadata services.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         yield partial(mock.patch.dict, os.environ, HOME=home, PYTHONUSERBASE=site.getuserbase())
+
+
+@contextmanager
+def _in_a_process_group_that_ends_with_us() -> Iterator[None]:
+    """Ray's processes must outlive a signal to our own group, as `timeout` sends, while the job saves.
+
+    They must not outlive us, and some would for a minute. So the leader of their group waits for its
+    input to close, as it does even if we are killed, and then ends the group.
+    """
+    command = ["/bin/sh", "-c", "read _; kill -KILL 0"]
+    with (
+        subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as leader,
+        mock.patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=leader.pid)),
+    ):
+        yield
 
 
 @contextmanager

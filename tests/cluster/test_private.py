@@ -87,4 +87,5 @@ def test_a_dead_worker_is_replaced_and_a_killed_driver_leaves_no_process(data, o
         driver.wait_for(SAVED)
         started = driver.process.children(recursive=True)
         driver.process.kill()
-        wait_until(lambda: all(map(is_gone, started)), "Ray's processes to end")
+        # Left to themselves, Ray's agents would stay for a minute.
+        wait_until(lambda: all(map(is_gone, started)), "Ray's processes to end", seconds=30)

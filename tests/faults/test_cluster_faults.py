@@ -66,7 +66,7 @@ def test_a_job_goes_on_with_fewer_workers_and_saves_when_a_node_drains(cluster, 
         driver.wait_for("Going on with 1 of 2 workers")
         driver.wait_for("Loaded checkpoint")
         driver.wait_for(SAVED)
-        cluster.raylet(cluster.nodes[0]).terminate()
+        cluster.drain(cluster.nodes[0])
         assert driver.exit_status() == 130, driver.log
         driver.wait_for("A node is shutting down")
         stopped_at = float(driver.wait_for(r"stopped at epoch (\S+) and saved")[1])
