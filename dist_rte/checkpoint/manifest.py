@@ -12,6 +12,8 @@ from dist_rte.storage import Location
 
 FORMAT = "dist-rte run"
 VERSION = 1
+# Raise this when a deal no longer gives the schedule that it did.
+SCHEDULE_VERSION = 1
 
 
 class Record(BaseModel):
@@ -72,6 +74,7 @@ class Deal(Record):
     partitioning: str
     round_rows: int
     round_triples: int
+    schedule_version: int = SCHEDULE_VERSION
 
 
 class Position(Record):

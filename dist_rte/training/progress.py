@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dist_rte.checkpoint.manifest import Best, Position, Progress
+from dist_rte.checkpoint.manifest import SCHEDULE_VERSION, Best, Position, Progress
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
 from dist_rte.training.rounds import PHASES
@@ -16,6 +16,10 @@ def continued(progress: Progress, settings: Settings) -> Progress:
     changes: dict[str, Any] = {"planned_epochs": settings.epochs}
     if settings.epochs > progress.planned_epochs:
         changes |= {"stopped_early": False, "validations_since_best": 0}
+    deal = progress.position.deal
+    if deal and deal.schedule_version != SCHEDULE_VERSION:
+        # A place in another release's schedule means nothing here. Repeating triples beats missing some.
+        changes |= {"position": Position(epoch=progress.position.epoch), "epoch_totals": {}}
     progress = progress.model_copy(update=changes)
     return (
         progress

@@ -19,7 +19,8 @@ from dist_rte.settings import Settings
 from dist_rte.storage import Location
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
-from tests.checkpoint.runs import contents, metrics_of, run_at, trained
+from dist_rte.training.events import Advanced
+from tests.checkpoint.runs import contents, metrics_of, run_at, stopped_after, trained
 
 KEPT = Path(__file__).parent / "version-1"
 
@@ -42,7 +43,18 @@ def test_a_run_of_version_1_resumes_within_its_epoch(old_run):
     given = {name: manifest.settings[name] for name in manifest.given} | {"workers": 1}
     summary = trained(KEPT / "graph.tsv", old_run, **given)
     assert (summary["resumed_from_epoch"], summary["epochs"]) == (2, 4)
-    assert [line["triples"] for line in metrics_of(old_run)] == [summary["triples"]] * 4
+    assert [line["triples"] for line in metrics_of(old_run)] == [summary["triples"]] * 4, (
+        "the schedule has changed: raise SCHEDULE_VERSION"
+    )
+
+
+def test_an_epoch_that_another_release_dealt_is_begun_again(data, out, monkeypatch):
+    assert stopped_after(1.3, data, out).assignments
+    monkeypatch.setattr("dist_rte.training.progress.SCHEDULE_VERSION", 0)
+    events = []
+    summary = trained(data, out, events.append)
+    assert next(event.epochs_done for event in events if isinstance(event, Advanced)) < 1.3
+    assert metrics_of(out)[1]["triples"] == summary["triples"]
 
 
 @pytest.mark.parametrize("pattern", ["run.json", "checkpoints/*/manifest.json"])
