@@ -172,7 +172,7 @@ class Claim:
         """Whole each time: object storage cannot append, and a resumed run repeats some epochs."""
         self.check()
         lines = "".join(json.dumps(metrics) + "\n" for metrics in history)
-        (self.run.location / "metrics.jsonl").write(lines.encode())
+        (self.run.location / "metrics.jsonl").write(lines.encode(), durable=False)
 
     def checkpoint_name(self, serial: int) -> str:
         return f"{self.number:06d}-{serial:09d}"
