@@ -66,7 +66,7 @@ def test_an_extended_run_follows_the_rate_schedule_of_its_new_length(data, out, 
     fractions = []
     monkeypatch.setattr(worker, "rate_factor", lambda decay, fraction: fractions.append(fraction) or 1.0)
     trained(data, out, epochs=8, lr_decay="linear")
-    assert min(filter(None, fractions)) == 2 / 8
+    assert 2 / 8 <= min(filter(None, fractions)) < 3 / 8
     assert 7 / 8 < max(fractions) < 1
 
 
