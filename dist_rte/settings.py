@@ -39,14 +39,28 @@ class Section(BaseModel):
 
 class ModelSettings(Section):
     model: str = "rte"
-    """rte (Riemannian TransE) or transe."""
+    """rte (Riemannian TransE), transe, transa, htransa, transh, transr, transd, toruse, rotate, rescal,
+    distmult, complex, hole, analogy, unstructured, se, sme, sme-bilinear, murp, roth, or your own as
+    module:Class. A model may change the defaults of other settings."""
     manifold: str | None = None
     """euclidean, spherical, hyperbolic, product-spherical, product-hyperbolic, or a signature such as
-    H8xS4xE4. By default product-hyperbolic for rte, and euclidean for transe."""
+    H8xS4xE4. By default product-hyperbolic for rte, and the model's own for the others."""
     dim: int | None = Field(default=None, ge=1, le=MAX_DIM)
     """Degrees of freedom of an entity. By default 32, or what the signature adds up to."""
     norm: Literal["l1", "l2"] = "l2"
-    """The norm of transe."""
+    """The norm of transe, transh, transr, transd, toruse and se."""
+    unit_entities: bool = False
+    """Keep the entities of transe on the unit sphere."""
+    biases: bool = False
+    """Give each entity a bias, which is added to its triples' scores."""
+    reciprocal: bool = False
+    """Learn an inverse of each relation, which answers the queries for heads."""
+    regulariser: Literal["l2", "n3"] = "l2"
+    """Penalise the squares, or the cubes, of the flat parameters of each positive triple."""
+    regularisation: float = Field(default=0.0, ge=0)
+    """The weight of that penalty."""
+    margin_policy: Literal["fixed", "transa", "htransa"] = "fixed"
+    """Adapt the margin loss of transe or rte to each entity's neighbourhood. htransa adds hierarchy."""
     init_spread: float = Field(default=0.2, gt=0, le=100)
     """Roughly how far from the origin points start. On a sphere they start anywhere."""
     init_distance: float = Field(default=3.0, gt=0, le=1000)
@@ -74,6 +88,19 @@ class LossSettings(Section):
     """Corrupt heads and tails equally, or more often the side on which a relation has fewer answers."""
 
 
+class MarginSettings(Section):
+    margin_mix: float = Field(default=0.5, ge=0, le=1)
+    """An adaptive margin's share that comes from the entity's neighbours, and not from its relations."""
+    margin_floor: float = Field(default=0.3, ge=0)
+    """The least adaptive margin."""
+    margin_refresh_epochs: int = Field(default=10, ge=1)
+    """Epochs between measurements of the neighbourhoods."""
+    angle_penalty: Literal["log-cos", "one-minus-cos"] = "log-cos"
+    """How htransa counts the angle between two neighbours."""
+    angle_weight: float | None = Field(default=None, ge=0)
+    """Its weight. By default 0.2 for log-cos, and 0.5 for one-minus-cos."""
+
+
 class OptimizerSettings(Section):
     optimizer: Literal["sgd", "adagrad", "adam"] = "adagrad"
     """All are Riemannian, row-wise and sparse."""
@@ -99,7 +126,7 @@ class StoppingSettings(Section):
 
 
 class ValidationSettings(Section):
-    select_by: Literal["mrr", "accuracy"] | None = None
+    select_by: Literal["mrr", "mean-rank", "accuracy"] | None = None
     """What validation measures. By default accuracy if the validation split has labels, and else MRR."""
     valid_triples: int = Field(default=2000, ge=1)
     """The most validation triples to rank."""
@@ -146,7 +173,13 @@ class JobSettings(ResourceSettings):
 
 
 class Settings(
-    JobSettings, ValidationSettings, StoppingSettings, OptimizerSettings, LossSettings, ModelSettings
+    JobSettings,
+    ValidationSettings,
+    StoppingSettings,
+    OptimizerSettings,
+    MarginSettings,
+    LossSettings,
+    ModelSettings,
 ):
     """None means that the value follows from the others, the data or the machine."""
 
@@ -163,4 +196,4 @@ class EvaluationSettings(ResourceSettings):
 
 
 # These decide what is learned, or which epoch is best, so a resumed run cannot change them.
-FIXED_SECTIONS = (ModelSettings, LossSettings, OptimizerSettings, ValidationSettings)
+FIXED_SECTIONS = (ModelSettings, LossSettings, MarginSettings, OptimizerSettings, ValidationSettings)

@@ -34,7 +34,7 @@ def _deal(grid: Grid, count: int, random: np.random.Generator) -> list[np.ndarra
 
 
 def _deal_once(loads: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """Each group gets its first partitions by chance. The others, heaviest first, go to the lightest group."""
+    """A group gets its first partitions by chance. The others, heaviest first, go to the lightest group."""
     first, others = np.split(random.permutation(len(loads)), [count * PARTITIONS_PER_GROUP])
     group_of = np.empty(len(loads), np.int64)
     group_of[first] = np.arange(len(first)) % count

@@ -45,7 +45,7 @@ def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
 
 
 def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
-    for block in shard.blocks if shard.group.rank == 0 else shard.entity_blocks:
+    for block in (block for block in shard.blocks if block.scope == "entity" or shard.group.rank == 0):
         table, ids = shard.tables[block.name], shard.ids(block.scope)
         step = max(1, FILE_BYTES // (table.shape[1] * table.element_size()))
         yield from ((block, ids[start : start + step]) for start in range(0, len(ids), step))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
-from dist_rte.settings import Section
+from dist_rte.settings import ModelSettings, Section
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -29,6 +29,9 @@ def with_flags(section: type[Section]) -> Callable[[Command], Command]:
             options = Parameter(
                 help=" ".join((field.description or "").split()),
                 group=group,
+                negative=f"--no-{name.replace('_', '-')}"
+                if owner is ModelSettings and field.annotation is bool
+                else (),
                 show_default=bool(field.default),
             )
             annotation: Any = Annotated[field.annotation, options]

@@ -1,5 +1,7 @@
 """Triple classification: a triple is true when its score reaches its relation's threshold."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
@@ -13,29 +15,41 @@ _TRIPLES_AT_ONCE = 1 << 14
 _DRAWS = 16
 
 
-def exact_scores(model: Model, head: Rows, relation: Rows, tail: Rows) -> np.ndarray:
-    """The scores that users see. They are worked out in float64, so that an export reproduces them."""
-    scores = model.score(
-        *({name: values.double() for name, values in rows.items()} for rows in (head, relation, tail))
-    )
+def exact_scores(
+    model: Model,
+    head: Rows,
+    relations: np.ndarray,
+    tail: Rows,
+    rows_of: Callable[[np.ndarray], Rows],
+    side: int | None = None,
+) -> np.ndarray:
+    """The scores that users see, in float64 so that an export reproduces them. `rows_of` reads relation rows.
+
+    With reciprocal relations it is the mean of both directions, or the one that answers queries for `side`.
+    """
+    ends = [{name: values.double() for name, values in rows.items()} for rows in (head, tail)]
+
+    def score(inverse: int) -> torch.Tensor:
+        relation = {
+            name: values.double() for name, values in rows_of(model.directions * relations + inverse).items()
+        }
+        return model.score(ends[inverse], relation, ends[1 - inverse])
+
+    inverses = range(model.directions) if side is None or model.directions == 1 else [int(side != TAIL)]
+    scores = torch.stack([score(inverse) for inverse in inverses]).mean(0)
     if not scores.isfinite().all():
         raise DivergedError("the model gives scores that are not numbers")
     return scores.numpy()
 
 
 def score_triples(model: Model, shard: Shard, triples: np.ndarray) -> np.ndarray:
+    def score(heads: np.ndarray, relations: np.ndarray, tails: np.ndarray) -> np.ndarray:
+        return exact_scores(
+            model, shard.look_up(heads), relations, shard.look_up(tails), shard.relation_values
+        )
+
     batches = np.split(triples, range(_TRIPLES_AT_ONCE, len(triples), _TRIPLES_AT_ONCE))
-    return np.concatenate(
-        [
-            exact_scores(
-                model,
-                shard.look_up(heads),
-                shard.relation_values(torch.tensor(relations)),
-                shard.look_up(tails),
-            )
-            for heads, relations, tails in (batch.T for batch in batches)
-        ]
-    )
+    return np.concatenate([score(*batch.T) for batch in batches])
 
 
 def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:

@@ -13,7 +13,7 @@ from dist_rte.evaluation.classification import fit_thresholds, score_triples, wi
 from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
 from dist_rte.evaluation.metrics import break_down, summarise
 from dist_rte.evaluation.ranking import Ranker, every_nth
-from dist_rte.evaluation.scorers import FusedScorer, Scorer, TorchScorer
+from dist_rte.evaluation.scorers import FusedScorer, Scorer, TorchScorer, through_inverses
 from dist_rte.kernels.fused import fused_form
 from dist_rte.models import Model
 from dist_rte.settings import EvaluationSettings, Settings
@@ -40,6 +40,8 @@ class Evaluator:
         self._scorer: Scorer = (
             FusedScorer(fused, shard) if fused else TorchScorer(model, shard, settings.device)
         )
+        if settings.reciprocal:
+            self._scorer = through_inverses(self._scorer)
         # Not a cached_property: Python 3.11 has one lock for all instances, so workers that are threads
         # of one process would wait for each other for ever.
         self._valid_ranker: Ranker | None = None
@@ -55,7 +57,10 @@ class Evaluator:
             self._valid_ranker = self._ranker(triples)
         step = -(-self._graph.entities // self._settings.valid_candidates)
         ranks = self._valid_ranker.rank(every_nth(self._shard, step))
-        return "valid_mrr" if step == 1 else "valid_sampled_mrr", summarise(ranks.filtered)["mrr"]
+        figure = "mean_rank" if self._settings.select_by == "mean-rank" else "mrr"
+        return f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}", summarise(ranks.filtered)[
+            figure
+        ]
 
     def thresholds(self) -> list[float] | None:
         return self._thresholds(self._valid).tolist() if has_labels(self._valid) else None

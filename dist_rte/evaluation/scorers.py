@@ -7,7 +7,8 @@ import torch
 
 from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.ranking import Selection, cross_dissimilarities, scratch_for
-from dist_rte.models import Model, Rows
+from dist_rte.kernels.tiles import Table
+from dist_rte.models import TAIL, Model, Rows
 from dist_rte.store.shard import Shard
 
 
@@ -18,13 +19,20 @@ class Scorer(Protocol):
         """[anchors, candidates], where the candidates are rows of `table` and stand on `side`."""
 
 
+def through_inverses(scorer: Scorer) -> Scorer:
+    """For reciprocal relations: every query asks for a tail, of the relation or of its inverse."""
+    return lambda relation, side, anchors, table, candidates: scorer(
+        2 * relation + (side != TAIL), TAIL, anchors, table, candidates
+    )
+
+
 class FusedScorer:
     def __init__(self, model: FusedModel, shard: Shard) -> None:
         self._model, (self._block,) = model, shard.entity_blocks
         self._relations = tuple(
-            as_table(block, shard.rows(block).numpy()) for block in shard.replicated_blocks
+            as_table(block.manifold, shard.rows(block).numpy()) for block in shard.replicated_blocks
         )
-        self._entities = as_table(self._block, shard.rows(self._block).numpy())
+        self._entities = Table(shard.rows(self._block).numpy(), model.space)
 
     def __call__(
         self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
@@ -35,7 +43,17 @@ class FusedScorer:
             scratch_for(queries, self._relations),
         )
         selection = self._select(table, candidates)
-        cross_dissimilarities(*self._model, self._relations, relation, side, queries, selection, scratch, out)
+        cross_dissimilarities(
+            self._model.launcher,
+            self._model.metric,
+            self._relations,
+            relation,
+            side,
+            queries,
+            selection,
+            scratch,
+            out,
+        )
         return out
 
     def _select(self, rows: Rows, ids: np.ndarray) -> Selection:
@@ -59,7 +77,7 @@ class TorchScorer:
             block.name: table[block.name][torch.from_numpy(candidates), : block.manifold.width]
             for block in self._shard.entity_blocks
         }
-        relation_rows = self._on_device(self._shard.relation_values(torch.tensor([relation])))
+        relation_rows = self._on_device(self._shard.relation_values(np.array([relation])))
         starts = self._model.launch(1 - side, self._on_device(anchors), relation_rows)
         ends = self._model.launch(side, self._on_device(chosen), relation_rows)
         return self._model.cross_dissimilarity(starts, ends).float().contiguous().cpu().numpy()

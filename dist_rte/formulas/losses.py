@@ -9,7 +9,7 @@ LOSSES = {"margin": MARGIN, "softmax": SOFTMAX, "logistic": LOGISTIC}
 HIDDEN = 1e9
 
 
-def hinge(positive: Values, negative: Values, margin: float) -> Values:
+def hinge(positive: Values, negative: Values, margin: Values) -> Values:
     return (margin + positive - negative).clamp_min(0)
 
 

@@ -19,7 +19,7 @@ OPTIMIZERS = {"sgd": SGD, "adagrad": ADAGRAD, "adam": ADAM}
 ADAM_SCALARS = 2
 GRADIENT_MEMORY = 0.9
 NORM_MEMORY = 0.999
-# Above the square of float32's noise in a gradient, which fresh state would otherwise scale up to a full step.
+# Above the square of float32's noise in a gradient, which fresh state would scale up to a full step.
 _EPSILON = 1e-7
 
 

@@ -38,9 +38,12 @@ class Space(ABC):
         return trig.arc_and_sine(self.inner(chord, chord), self.curvature)[0]
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
-        """All distances, by a matrix product: [..., m, width], [..., n, width] -> [..., m, n]."""
-        chords_squared = self.inner(x, x) + self.inner(y, y).mT - 2 * self.lower(x) @ y.mT
-        return trig.arc_and_sine(chords_squared, self.curvature)[0]
+        """All distances: [..., m, width], [..., n, width] -> [..., m, n]."""
+        return trig.arc_and_sine(self.cross_chords_squared(x, y), self.curvature)[0]
+
+    def cross_chords_squared(self, x: Tensor, y: Tensor) -> Tensor:
+        """By a matrix product."""
+        return self.inner(x, x) + self.inner(y, y).mT - 2 * self.lower(x) @ y.mT
 
     def proju(self, x: Tensor, u: Tensor) -> Tensor:
         """The part of u that is tangent at x."""

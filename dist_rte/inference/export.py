@@ -13,6 +13,7 @@ from dist_rte.inference.trained import TrainedModel
 from dist_rte.storage import Location
 
 _MODEL_KEY = b"dist-rte model"
+_INVERSE = "inverse_"
 
 
 def export(trained: TrainedModel, out: Location) -> list[Location]:
@@ -21,9 +22,16 @@ def export(trained: TrainedModel, out: Location) -> list[Location]:
         _table(trained, graph.entity_names(ids), parameters.entities(ids))
         for ids in parameters.entity_ranges()
     )
-    relations = _table(
-        trained, pa.array(graph.relation_names), parameters.relations(np.arange(graph.relations))
-    )
+    first_rows = np.arange(graph.relations) * trained.model.directions
+    rows = parameters.relations(first_rows)
+    if trained.settings.reciprocal:
+        inverses = parameters.relations(first_rows + 1)
+        rows |= {
+            _INVERSE + block.name: inverses[block.name]
+            for block in trained.model.blocks()
+            if block.scope == "relation"
+        }
+    relations = _table(trained, pa.array(graph.relation_names), rows)
     files = {out / "entities.parquet": entities, out / "relations.parquet": iter([relations])}
     for file in files:
         if file.exists() and not _is_export(file):
@@ -36,10 +44,11 @@ def export(trained: TrainedModel, out: Location) -> list[Location]:
 def _table(trained: TrainedModel, names: pa.Array, rows: dict[str, Tensor]) -> pa.Table:
     """A point of the model's manifold is a list of coordinates. Any other single number stands alone."""
     columns, model = {"name": names}, trained.model
-    for block in (block for block in model.blocks() if block.name in rows):
-        values, width = pa.array(rows[block.name].numpy().ravel()), block.manifold.width
-        is_scalar = width == 1 and block.manifold is not model.manifold
-        columns[block.name] = values if is_scalar else pa.FixedSizeListArray.from_arrays(values, width)
+    points = {block.name for block in model.blocks() if block.manifold is model.manifold} | {"embedding"}
+    for name, block_rows in rows.items():
+        values, width = pa.array(block_rows.numpy().ravel()), block_rows.shape[1]
+        is_scalar = width == 1 and name.removeprefix(_INVERSE) not in points
+        columns[name] = values if is_scalar else pa.FixedSizeListArray.from_arrays(values, width)
     settings = trained.settings
     return pa.table(
         columns,

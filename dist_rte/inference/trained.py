@@ -47,16 +47,12 @@ class TrainedModel:
         triples = triple_ids(
             self.graph, pa.table({role: _column(names, *lengths) for role, names in (given | lists).items()})
         )
-        rows = self.parameters
+        batches = np.split(triples, range(_TRIPLES_AT_ONCE, len(triples), _TRIPLES_AT_ONCE))
+        entities, relations = self.parameters.entities, self.parameters.relations
         return np.concatenate(
             [
-                exact_scores(
-                    self.model,
-                    rows.entities(batch[:, 0]),
-                    rows.relations(batch[:, 1]),
-                    rows.entities(batch[:, 2]),
-                )
-                for batch in np.split(triples, range(_TRIPLES_AT_ONCE, len(triples), _TRIPLES_AT_ONCE))
+                exact_scores(self.model, entities(h), r, entities(t), relations)
+                for h, r, t in map(np.transpose, batches)
             ]
         )
 
@@ -79,7 +75,7 @@ class TrainedModel:
             entity_ids(self.graph, _column(name)),
             relation_ids(self.graph, _column(relation)),
         )
-        anchor, relation_rows = self.parameters.entities(anchor_id), self.parameters.relations(relation_id)
+        anchor = self.parameters.entities(anchor_id)
         left_out = np.empty(0, int) if known else self._known_answers(anchor_id[0], relation_id[0], side)
 
         best, best_scores = np.empty(0, np.int64), np.empty(0)
@@ -87,7 +83,8 @@ class TrainedModel:
             ids = np.setdiff1d(ids, left_out, assume_unique=True)
             candidates = self.parameters.entities(ids)
             heads, tails = (anchor, candidates) if side == TAIL else (candidates, anchor)
-            scores = np.concatenate([best_scores, exact_scores(self.model, heads, relation_rows, tails)])
+            scores = exact_scores(self.model, heads, relation_id, tails, self.parameters.relations, side)
+            scores = np.concatenate([best_scores, scores])
             order = np.argsort(-scores, kind="stable")[:top]
             best, best_scores = np.concatenate([best, ids])[order], scores[order]
         answers, anchors = self.graph.entity_names(best), _column(name, len(best))

@@ -16,20 +16,24 @@ class Loss(NamedTuple):
 
 
 @routine
-def side_loss(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+def side_loss(
+    loss: Loss, margin: Lanes, positive: Lanes, negatives: Tile, count: int, weight: Lanes
+) -> tuple[Lanes, Lanes]:
     """The weighted loss on one side, and its slope in `positive`. The negatives become their own slopes."""
     if loss.kind == MARGIN:
-        return _margin(loss, positive, negatives, count, weight / loss.negatives)
+        return _margin(margin, positive, negatives, count, weight / loss.negatives)
     if loss.kind == SOFTMAX:
         return _softmax(loss, positive, negatives, count, weight)
     return _logistic(loss, positive, negatives, count, weight)
 
 
 @inlined
-def _margin(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: Lanes) -> tuple[Lanes, Lanes]:
+def _margin(
+    margin: Lanes, positive: Lanes, negatives: Tile, count: int, weight: Lanes
+) -> tuple[Lanes, Lanes]:
     total = slope = splat(0)
     for j in range(count):
-        excess = hinge(positive, negatives[j], loss.margin)
+        excess = hinge(positive, negatives[j], margin)
         negatives[j] = where(excess > 0, -weight, 0)
         total += excess
         slope -= negatives[j]

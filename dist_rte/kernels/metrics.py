@@ -78,7 +78,7 @@ class Geodesic(NamedTuple):
         fill(memo, WIDTH, 0.0)
         for index in range(factors.size):
             factor, square = factor_at(factors, index), memo + (index + 2) * WIDTH
-            x_squared, y_squared[0] = _inner_products(x, y, factor, square)
+            x_squared, y_squared[0] = inner_products(x, y, factor, square)
             for j in range(WIDTH):
                 arc, sine = arc_and_sine(
                     x_squared + lane_of(y_squared, 0, j) - 2 * square[j], factor.curvature
@@ -102,7 +102,7 @@ class Geodesic(NamedTuple):
 
 
 @inlined
-def _inner_products(x: Tile, y: Tile, factor: Factor, out: Tile) -> tuple[Lanes, Lanes]:
+def inner_products(x: Tile, y: Tile, factor: Factor, out: Tile) -> tuple[Lanes, Lanes]:
     """Store <x, y> for all pairs, and return <x, x> and <y, y>."""
     square, x_squared, y_squared = zero_square(), splat(0), splat(0)
     for c in range(factor.start + 1, factor.stop):

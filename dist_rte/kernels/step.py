@@ -12,12 +12,12 @@ from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across
 from dist_rte.kernels.launches import launch_memo_size
 from dist_rte.kernels.losses import Loss, side_loss
 from dist_rte.kernels.memory import (
-    Pointer,
     Tile,
     address,
     allocate_lanes,
     as_floats,
     as_tile,
+    load_some,
     take_ticket,
 )
 from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
@@ -58,9 +58,15 @@ class Scratch(NamedTuple):
 
     @classmethod
     def allocate(
-        cls, entities: Table, relations: tuple[Table, ...], chunk_size: int, negatives: int, shared: bool
+        cls,
+        factors: int,
+        entities: Table,
+        relations: tuple[Table, ...],
+        chunk_size: int,
+        negatives: int,
+        shared: bool,
     ) -> "tuple[Scratch, Slots]":
-        tiles, factors = most_tiles(chunk_size, negatives, shared), len(entities.factors)
+        tiles = most_tiles(chunk_size, negatives, shared)
         columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
         memos = (
             (tiles_for(negatives), crossed_memo_size(factors))
@@ -94,9 +100,11 @@ def _at(tiles: Tiles, index: int) -> Tile:
 def train_chunks(
     launcher: Any,
     metric: Any,
+    space: np.ndarray,
     entities: Table,
     relations: tuple[Table, ...],
     plan: Plan,
+    margins: np.ndarray,
     loss: Loss,
     optimizer: Optimizer,
     relations_learn: bool,
@@ -104,7 +112,10 @@ def train_chunks(
     slots: Slots,
     next_chunk: np.ndarray,
 ) -> float:
-    """Take chunks from a counter that threads share, until none is left. Return the summed loss."""
+    """Take chunks from a counter that threads share, until none is left. Return the summed loss.
+
+    `margins` is [corrupted side, triple], or has no columns if all triples have the loss's own.
+    """
     scratch = Scratch(
         _tiles(memory.rows),
         _tiles(memory.points),
@@ -117,7 +128,11 @@ def train_chunks(
         _tiles(memory.relation),
         _tiles(memory.relation_gradient),
     )
-    factors, table, columns = factors_of(entities), address(entities.rows), entities.rows.shape[1]
+    factors, table, columns = (
+        factors_of(Table(entities.rows, space)),
+        address(entities.rows),
+        entities.rows.shape[1],
+    )
     relation, stride, total = scratch.relation.start, scratch.relation.stride, 0.0
     chunk = take_ticket(address(next_chunk))
     while chunk < len(plan.chunks):
@@ -138,7 +153,8 @@ def train_chunks(
             hide_true_negatives(layout, slots, side, _at(scratch.hidden, side))
         points = scratch.points if moves[0] else scratch.rows, scratch.points if moves[1] else scratch.rows
         for tile in range(layout.height):
-            total += sum_across(_contrast(metric, factors, loss, layout, tile, points, scratch))
+            margin = _margins_from(margins, plan.chunks[chunk, 0] + tile * WIDTH, loss)
+            total += sum_across(_contrast(metric, factors, loss, margin, layout, tile, points, scratch))
 
         for tile in range(layout.tiles):
             if moves[side_of(layout, tile)]:
@@ -150,11 +166,20 @@ def train_chunks(
                 launcher.launch_back(
                     factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start
                 )
-        _update_entities(optimizer, factors, table, columns, layout, slots, scratch)
+        _update_entities(optimizer, entities, layout, slots, scratch)
         if relations_learn:
             _update_relation(optimizer, relations, relation_id, slots, scratch)
         chunk = take_ticket(address(next_chunk))
     return total
+
+
+@inlined
+def _margins_from(margins: np.ndarray, start: int, loss: Loss) -> tuple[Lanes, Lanes]:
+    count = margins.shape[1]
+    if count == 0:
+        return splat(loss.margin), splat(loss.margin)
+    first = address(margins) + start
+    return load_some(first, count - start), load_some(first + count, count - start)
 
 
 @routine
@@ -162,6 +187,7 @@ def _contrast(
     metric: Any,
     factors: Factors,
     loss: Loss,
+    margins: tuple[Lanes, Lanes],
     layout: Layout,
     tile: int,
     points: tuple[Tiles, Tiles],
@@ -194,7 +220,7 @@ def _contrast(
         for j in range(count):
             distances[j] += _at(scratch.hidden, side)[j * layout.height + tile]
 
-        side_total, slope = side_loss(loss, positive, distances, count, weight)
+        side_total, slope = side_loss(loss, margins[side], positive, distances, count, weight)
         total += side_total
         positive_slope += slope
 
@@ -216,15 +242,10 @@ def _contrast(
 
 @routine
 def _update_entities(
-    optimizer: Optimizer,
-    factors: Factors,
-    table: Pointer,
-    columns: int,
-    layout: Layout,
-    slots: Slots,
-    scratch: Scratch,
+    optimizer: Optimizer, entities: Table, layout: Layout, slots: Slots, scratch: Scratch
 ) -> None:
     """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
+    factors, table, columns = factors_of(entities), address(entities.rows), entities.rows.shape[1]
     for slot in range(layout.tiles * WIDTH):
         first = slots.first[slot]
         if first != slot:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import torch
 from torch import Tensor
@@ -28,19 +28,27 @@ class Block:
     scope: Scope
     manifold: Product
     dtype: torch.dtype = torch.float32
+    is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
 
 
 class Model(ABC):
     """A model holds no parameters: it is given the rows that it needs."""
 
-    default_manifold: ClassVar[str]
+    default_manifold: ClassVar[str] = "euclidean"
+    # Settings whose defaults differ for this model.
+    defaults: ClassVar[dict[str, Any]] = {}
+    # Which it takes of the settings that only some models do.
+    options: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         self.manifold = manifold
         self.settings = settings
+        # Relation r has the row r · directions. With reciprocal relations, the next row is its inverse.
+        self.directions = 2 if settings.reciprocal else 1
 
     @abstractmethod
-    def blocks(self) -> list[Block]: ...
+    def blocks(self) -> list[Block]:
+        """The first is the entity block named `embedding`."""
 
     @abstractmethod
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
@@ -52,7 +60,29 @@ class Model(ABC):
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
         """The same for all pairs: [..., m, width], [..., n, width] -> [..., m, n]."""
-        return self.manifold.cdist(x, y)
+        is_geodesic = type(self).dissimilarity is Model.dissimilarity
+        return self.manifold.cdist(x, y) if is_geodesic else self.each_pair(x, y)
+
+    def each_pair(self, x: Tensor, y: Tensor) -> Tensor:
+        """`cross_dissimilarity` for any dissimilarity. A matrix product is faster, where there is one."""
+        return self.dissimilarity(x.unsqueeze(-2), y.unsqueeze(-3))
+
+    def penalty(self, rows: Rows) -> Tensor:
+        """The regulariser of an entity or a relation, over its flat blocks: [...]."""
+        power = {"l2": 1, "n3": 1.5}[self.settings.regulariser]
+        total = torch.zeros(())
+        for block in self.blocks():
+            if block.name in rows and block.scope != "global" and block.manifold.width == block.manifold.dim:
+                total = total + self.squared_sizes(rows[block.name]).pow(power).sum(-1)
+        return total
+
+    def squared_sizes(self, values: Tensor) -> Tensor:
+        """Of the numbers in a row, which may be complex."""
+        return values.square()
+
+    def relation_norms(self, relations: Rows) -> Tensor:
+        """For a model that takes adaptive margins: how far each relation moves an entity."""
+        raise NotImplementedError
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return block.manifold.random(count, self.settings.init_spread, generator)
@@ -61,5 +91,5 @@ class Model(ABC):
         """Adapt the initial relations, in place, to whether each has more distinct heads than tails."""
 
     def score(self, head: Rows, relation: Rows, tail: Rows) -> Tensor:
-        """What users see: higher is more likely."""
+        """Of one direction. Higher is more likely."""
         return -self.dissimilarity(self.launch(HEAD, head, relation), self.launch(TAIL, tail, relation))

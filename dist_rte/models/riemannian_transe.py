@@ -3,21 +3,15 @@
 import torch
 from torch import Tensor
 
-from dist_rte.errors import InputError
 from dist_rte.geometry import Euclidean, Product
 from dist_rte.models.model import HEAD, Block, Model, Rows
-from dist_rte.settings import ModelSettings
 
 
 class RiemannianTransE(Model):
     """f = d(move(h; max(l, 0), p), move(t; max(-l, 0), p)): a positive length moves the head."""
 
     default_manifold = "product-hyperbolic"
-
-    def __init__(self, manifold: Product, settings: ModelSettings) -> None:
-        if settings.norm != "l2":
-            raise InputError(f"norm {settings.norm} is for transe: rte measures geodesic distance")
-        super().__init__(manifold, settings)
+    options = frozenset({"margin_policy"})
 
     def blocks(self) -> list[Block]:
         return [
@@ -36,6 +30,9 @@ class RiemannianTransE(Model):
         if block.name == "point":
             return self.manifold.random(count, self.settings.init_distance, generator)
         return super().initial_rows(block, count, generator)
+
+    def relation_norms(self, relations: Rows) -> Tensor:
+        return relations["length"][..., 0].abs()
 
     def orient(self, relations: Rows, more_heads: Tensor) -> None:
         """A move gathers points together, so it starts on the side that has more of them.

@@ -40,9 +40,8 @@ class WorkingSet:
     late: Loan
     contended: np.ndarray  # our rows that have several writers, ascending
     contended_here: np.ndarray  # the places in `contended` of those that we write ourselves
-    before: dict[str, Tensor] = field(
-        default_factory=dict
-    )  # rows that will be merged, as the round found them
+    # The rows that will be merged, as the round found them.
+    before: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Exchange:
@@ -84,13 +83,16 @@ class Exchange:
             writers[rows] += 1
         contended = np.flatnonzero(writers > 1)
         self._in_flight, self._claims = writers > 0, self._claims + 1
-        self._lend(loans[0])
+        self._lend(loans[0], shard.entity_blocks)
         here = np.searchsorted(contended, own_rows[writers[own_rows] > 1])
         return WorkingSet(plan, loans[0], loans[1], contended, here)
 
     def pull(self, working_set: WorkingSet) -> None:
-        self._lend(working_set.late)
-        for block in self._shard.blocks:
+        self._lend(working_set.late, self._shard.entity_blocks)
+        # An owner may have rewritten these since the claim, so none of them goes early.
+        for loan in (working_set.early, working_set.late):
+            self._lend(loan, [block for block in self._shard.blocks if not block.is_trained])
+        for block in self._shard.trained_blocks:
             rows = self._shard.rows(block)
             working_set.before[block.name] = (
                 rows[working_set.contended] if block.scope == "entity" else rows.clone()
@@ -102,8 +104,8 @@ class Exchange:
         for block in self._shard.replicated_blocks:
             self._reconcile(block, working_set.before[block.name])
 
-    def _lend(self, loan: Loan) -> None:
-        for block in self._shard.entity_blocks:
+    def _lend(self, loan: Loan, blocks: list[Block]) -> None:
+        for block in blocks:
             table = self._shard.tables[block.name].numpy()
             # Any mode but the default writes straight into `out`.
             rows = table.take(loan.lent, 0, out=self._stage(table, len(loan.lent)), mode="clip")

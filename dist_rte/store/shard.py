@@ -17,7 +17,7 @@ _INITIAL_RUN = 8192
 
 class Sizes(NamedTuple):
     owned_rows: np.ndarray  # worker w owns the entities from entry w up to entry w + 1
-    relations: int
+    relations: int  # rows, which count inverses too
     guests: int = 0  # room for other workers' entities
 
 
@@ -34,12 +34,16 @@ class Shard:
         self.tables = {block.name: self._allocate(block) for block in blocks}
 
     @property
+    def trained_blocks(self) -> list[Block]:
+        return [block for block in self.blocks if block.is_trained]
+
+    @property
     def entity_blocks(self) -> list[Block]:
-        return [block for block in self.blocks if block.scope == "entity"]
+        return [block for block in self.trained_blocks if block.scope == "entity"]
 
     @property
     def replicated_blocks(self) -> list[Block]:
-        return [block for block in self.blocks if block.scope != "entity"]
+        return [block for block in self.trained_blocks if block.scope != "entity"]
 
     def ids(self, scope: Scope) -> range:
         """The rows that this worker holds for good."""
@@ -52,39 +56,49 @@ class Shard:
     def values(self, block: Block) -> Tensor:
         return self.rows(block)[:, : block.manifold.width]
 
-    def relation_values(self, relations: Tensor) -> dict[str, Tensor]:
-        """What `Model.launch` takes for these relations."""
+    def relation_values(self, relations: np.ndarray) -> dict[str, Tensor]:
+        """What `Model.launch` takes for these relation rows, with a copy of the global rows for each."""
         return {
-            block.name: self.values(block)[relations if block.scope == "relation" else 0]
+            block.name: self.values(block)[torch.tensor(relations * (block.scope == "relation"))]
             for block in self.replicated_blocks
         }
 
     def look_up(self, entities: np.ndarray) -> dict[str, Tensor]:
-        """The values of entities, whoever owns them. Every worker must ask for the same ones."""
-        is_mine = (entities >= self.owned.start) & (entities < self.owned.stop)
+        """The values of entities, whoever owns them. All workers must ask together, each for its own list."""
+        if self.group.size == 1:
+            return {
+                block.name: self.values(block).index_select(0, torch.tensor(entities))
+                for block in self.entity_blocks
+            }
+        ids, places = np.unique(entities, return_inverse=True)
+        counts = np.diff(np.searchsorted(ids, self.sizes.owned_rows)).tolist()
+        asked, asked_counts = self.group.exchange(ids.astype(np.int64), counts)
         found = {}
         for block in self.entity_blocks:
-            values = self.values(block).numpy()
-            mine = np.zeros((len(entities), values.shape[1]), values.dtype)
-            mine[is_mine] = values[entities[is_mine] - self.owned.start]
-            found[block.name] = torch.from_numpy(self.group.sum(mine))
+            sent = self.values(block).numpy()[asked - self.owned.start]
+            received = np.empty((len(ids), sent.shape[1]), sent.dtype)
+            self.group.exchange_into(received, counts, sent, asked_counts)
+            found[block.name] = torch.from_numpy(received[places])
         return found
 
     def initialise(self, model: Model, seed: int, more_heads: np.ndarray) -> None:
-        for index, block in enumerate(self.blocks):
+        """`more_heads` says for each relation whether it has more distinct heads than tails."""
+        for block in self.blocks:
+            self.rows(block).zero_()  # a damaged checkpoint may have been read in part
+        for index, block in enumerate(self.trained_blocks):
             ids, total = self.ids(block.scope), self.sizes.owned_rows[-1] if block.scope == "entity" else None
-            self.rows(block).zero_()
             for run, part in _runs_over(ids, total or ids.stop):
                 run_seed = np.random.SeedSequence([seed, index, run.start]).generate_state(1)[0]
                 drawn = model.initial_rows(block, len(run), torch.Generator().manual_seed(int(run_seed)))
                 self.values(block)[shifted(part, ids)] = drawn[shifted(part, run)]
+        more_heads = np.stack([more_heads, ~more_heads], 1)[:, : model.directions].ravel()
         model.orient(
             {block.name: self.values(block) for block in self.replicated_blocks}, torch.tensor(more_heads)
         )
 
     def _allocate(self, block: Block) -> Tensor:
         count = len(self.ids(block.scope)) + (self.sizes.guests if block.scope == "entity" else 0)
-        columns = block.manifold.width + state_width(self.optimizer, block.manifold.width)
+        columns = block.manifold.width + state_width(self.optimizer, block.manifold.width) * block.is_trained
         # NumPy asks for huge pages, which matters when rows are read at random.
         return torch.from_numpy(np.zeros((count, columns), torch.empty(0, dtype=block.dtype).numpy().dtype))
 

@@ -16,7 +16,9 @@ from dist_rte.store.shard import Shard
 
 class FusedStep:
     def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
-        entities, *relations = (as_table(block, shard.tables[block.name].numpy()) for block in shard.blocks)
+        entities, *relations = (
+            as_table(block.manifold, shard.tables[block.name].numpy()) for block in shard.trained_blocks
+        )
         self._tables = entities, tuple(relations)
         self._model = model
         self._loss = Loss(
@@ -24,12 +26,16 @@ class FusedStep:
         )
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
         self._scratch = [
-            Scratch.allocate(entities, tuple(relations), *shape) for _ in range(settings.threads or 1)
+            Scratch.allocate(len(model.space), entities, tuple(relations), *shape)
+            for _ in range(settings.threads or 1)
         ]
         self._helpers = ThreadPoolExecutor(len(self._scratch))
 
-    def __call__(self, plan: Plan, optimizer: Optimizer, relations_learn: bool) -> float:
-        task = *self._model, *self._tables, plan, self._loss, optimizer, relations_learn
+    def __call__(
+        self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
+    ) -> float:
+        margins = np.empty((2, 0), np.float32) if margins is None else margins
+        task = *self._model, *self._tables, plan, margins, self._loss, optimizer, relations_learn
         next_chunk = np.zeros(1, np.int64)
         own, *others = self._scratch
         helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]

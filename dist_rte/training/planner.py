@@ -19,6 +19,7 @@ _SCHEDULE, _PLAN = range(2)
 
 class PlannedRound(NamedTuple):
     plan: Plan
+    triples: int  # without their inverses
     start: float  # in epochs
     end: float
     position: Position  # after it
@@ -28,48 +29,60 @@ def grid_of(graph: PreparedGraph) -> Grid:
     return Grid(graph.bucket_sizes, graph.partition_size, graph.entities)
 
 
+def _sampler_for(graph: PreparedGraph, settings: Settings) -> Sampler:
+    counts, negatives = graph.relation_counts, settings.negatives
+    if settings.reciprocal:
+        head_chance, negatives = np.zeros(2 * graph.relations), negatives // 2
+    elif settings.side_choice == "bernoulli":
+        # Tails per head, over that plus heads per tail.
+        head_chance = counts.tails / np.maximum(1, counts.heads + counts.tails)
+    else:
+        head_chance = np.full(graph.relations, 0.5)
+    return Sampler(
+        SAMPLERS[settings.sampler], negatives, settings.sharing == "chunk", settings.chunk_size, head_chance
+    )
+
+
+def _with_inverses(triples: np.ndarray) -> np.ndarray:
+    """With reciprocal relations, a triple's head is corrupted as the tail of its inverse."""
+    forward = triples * np.array([1, 2, 1], np.int32)
+    return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], np.int32)])
+
+
 class Planner:
     def __init__(self, graph: PreparedGraph, settings: Settings, group: Group) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
-        counts = graph.relation_counts
-        # Tails per head, over that plus heads per tail.
-        bernoulli = counts.tails / np.maximum(1, counts.heads + counts.tails)
-        head_chance = bernoulli if settings.side_choice == "bernoulli" else np.full(graph.relations, 0.5)
-        shared = settings.sharing == "chunk"
-        self._sampler = Sampler(
-            SAMPLERS[settings.sampler], settings.negatives, shared, settings.chunk_size, head_chance
-        )
-        self._deal = Deal(
-            workers=group.size, **settings.model_dump(include=set(Deal.model_fields) - {"workers"})
-        )
+        self._sampler = _sampler_for(graph, settings)
+        bounds = settings.model_dump(include=set(Deal.model_fields) - {"workers"})
+        self._deal = Deal(workers=group.size, **bounds)
 
     def rounds(self, position: Position) -> Iterator[PlannedRound]:
         """An epoch that has begun is finished as it was dealt, so each triple is still trained once."""
+        rank = self._group.rank
         for epoch in range(position.epoch, self._settings.epochs):
             deal, random = position.deal or self._deal, self._random(_SCHEDULE, epoch)
             schedule = SCHEDULES[deal.partitioning](self._grid, deal.workers, self._limits(deal), random)
             total = len(schedule) * deal.workers
             for places, assignments in regroup(schedule, position.assignments, self._group.size):
-                plan = self.plan(
-                    assignments[self._group.rank], self._random(_PLAN, epoch, places.start + self._group.rank)
-                )
+                plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank))
                 within = Position(epoch=epoch, assignments=places.stop, deal=deal)
                 position = within if places.stop < total else Position(epoch=epoch + 1)
-                yield PlannedRound(plan, epoch + places.start / total, epoch + places.stop / total, position)
+                start, end = epoch + places.start / total, epoch + places.stop / total
+                yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
     def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
-        pool = Pool(
-            assignment.partitions, self._grid.partition_size, self._grid.rows_in(assignment.partitions)
+        partitions, triples = assignment.partitions, self._graph.read_train(assignment.spans)
+        pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
+        return self._sampler.plan(
+            _with_inverses(triples) if self._settings.reciprocal else triples, pool, random
         )
-        return self._sampler.plan(self._graph.read_train(assignment.spans), pool, random)
 
     def _limits(self, deal: Deal) -> Limits:
-        most = (
-            deal.round_triples
-            if self._sampler.shared
-            else min(deal.round_triples, _MOST_NEGATIVES // self._sampler.negatives)
-        )
-        return Limits(most, deal.round_rows, self._sampler.most_triples(deal.round_rows))
+        most = deal.round_triples
+        if not self._sampler.shared:
+            most = min(most, _MOST_NEGATIVES // self._settings.negatives)
+        within_rows = self._sampler.most_triples(deal.round_rows) // (1 + self._settings.reciprocal)
+        return Limits(most, deal.round_rows, max(1, within_rows))
 
     def _random(self, *purpose: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self._settings.seed, spawn_key=purpose))

@@ -50,7 +50,8 @@ def after_round(progress: Progress, position: Position, tally: dict[str, float],
 def after_validation(progress: Progress, name: str, value: float, checkpoint: str, patience: int) -> Progress:
     """If this is the best so far, the caller must save it as `checkpoint`."""
     history = [*progress.history[:-1], progress.history[-1] | {name: value}]
-    if progress.best is None or value > progress.best.value:
+    sign = -1 if name.endswith("mean_rank") else 1
+    if progress.best is None or sign * value > sign * progress.best.value:
         best = Best(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
         return progress.model_copy(update={"history": history, "best": best, "validations_since_best": 0})
     waited = progress.validations_since_best + 1

@@ -8,8 +8,9 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.evaluator import has_labels
 from dist_rte.kernels.fused import fused_form
-from dist_rte.models import build_model
+from dist_rte.models import Model, build_model, defaults_of
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
+from dist_rte.training.margins import ANGLE_WEIGHTS
 from dist_rte.training.optimizers import DEFAULT_RATES
 
 SHARE_FROM_NEGATIVES = 8
@@ -25,24 +26,44 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
     if resumed:
         kept = {*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given)
         inherited = resumed.parsed_settings().model_dump(include=kept)
-    settings = Settings.parse({**inherited, **given})
+    chosen = {**inherited, **given}
+    settings = Settings.parse(defaults_of(Settings.parse(chosen).model) | chosen)
+    if settings.margin_policy != "fixed":
+        settings = Settings.parse({"loss": "margin"} | settings.model_dump(exclude_unset=True))
+    if "optimizer" in chosen and "lr" not in chosen and settings.optimizer != "adagrad":
+        settings = settings.model_copy(update={"lr": None})  # a model's own rate is for adagrad
     model = build_model(settings)
-    if settings.backend == "fused" and (settings.device != "cpu" or not fused_form(model)):
-        raise InputError(
-            f"there is no fused kernel for {settings.model} on {settings.device}: leave backend out"
-        )
-    if settings.workers and (settings.min_workers or 0) > settings.workers:
-        raise InputError(
-            f"min_workers is {settings.min_workers}, which is more than the {settings.workers} workers"
-        )
+    _refuse_conflicts(settings, model)
     return with_defaults(
         settings,
-        manifold=model.default_manifold,
+        angle_weight=ANGLE_WEIGHTS[settings.angle_penalty],
         dim=model.manifold.dim,
         sharing="chunk" if settings.negatives >= SHARE_FROM_NEGATIVES else "none",
         lr=DEFAULT_RATES[settings.optimizer],
         backend="fused" if settings.device == "cpu" and fused_form(model) else "torch",
     )
+
+
+def _refuse_conflicts(settings: Settings, model: Model) -> None:
+    is_adaptive, policy = settings.margin_policy != "fixed", f"margin_policy {settings.margin_policy}"
+    model.blocks()  # they check the dimension
+    if settings.backend == "fused" and (settings.device != "cpu" or not fused_form(model)):
+        raise InputError(
+            f"there is no fused kernel for this {settings.model} on {settings.device}: leave backend out"
+        )
+    if settings.workers and (settings.min_workers or 0) > settings.workers:
+        raise InputError(
+            f"min_workers is {settings.min_workers}, which is more than the {settings.workers} workers"
+        )
+    if is_adaptive and settings.loss != "margin":
+        raise InputError(f"{policy} needs the margin loss, not {settings.loss}")
+    if is_adaptive and settings.reciprocal:
+        raise InputError(f"{policy} cannot be combined with reciprocal relations")
+    if settings.reciprocal and (settings.negatives % 2 or settings.side_choice != "even"):
+        raise InputError(
+            "reciprocal relations give each direction half of the negatives: "
+            "use an even number of negatives and side_choice even, or --no-reciprocal"
+        )
 
 
 def resolve_for_evaluation(trained: Settings, resources: ResourceSettings) -> Settings:

@@ -58,7 +58,7 @@ def train_rounds(
             moved = shard.group.bytes_sent - sent
             yield (
                 planned,
-                {"loss": loss, "triples": len(planned.plan.triples), "bytes_moved": moved}
+                {"loss": loss, "triples": planned.triples, "bytes_moved": moved}
                 | {phase: tally.pop(phase, 0) for phase in PHASES},
             )
             planned, working_set = upcoming, upcoming_set

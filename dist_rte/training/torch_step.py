@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
-from dist_rte.models import HEAD, TAIL, Model
+from dist_rte.models import HEAD, TAIL, Model, Rows
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 from dist_rte.training.losses import side_loss
@@ -19,31 +20,40 @@ from dist_rte.training.optimizers import updated
 class Batch(NamedTuple):
     """Chunks padded to one size. Padding repeats rows that the chunk holds anyway, and never counts."""
 
+    places: Tensor  # in the plan, [chunks, size]
     relations: Tensor  # [chunks]
     positives: list[Tensor]  # by side, [chunks, size]
     is_positive: Tensor  # [chunks, size]
     negatives: list[Tensor]  # by side, [chunks, 1 if shared or else size, count]
     is_negative: list[Tensor]  # by side, [chunks, 1, count]
+    margins: Tensor | None = None  # [corrupted side, chunks, size, 1]
 
 
 class TorchStep:
     def __init__(self, model: Model, shard: Shard, settings: Settings) -> None:
         self._model, self._shard, self._settings = model, shard, settings
 
-    def __call__(self, plan: Plan, optimizer: Optimizer, relations_learn: bool) -> float:
+    def __call__(
+        self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
+    ) -> float:
         """The rows that the plan touches are staged on the device, so the table need not fit there."""
         device, shard = self._settings.device, self._shard
         triples, negatives = (torch.from_numpy(ids).long() for ids in (plan.triples, plan.negatives))
         touched, ids = torch.cat([triples[:, 0], triples[:, 2], negatives]).unique(return_inverse=True)
         triples[:, 0], triples[:, 2], negatives = ids.split([len(triples), len(triples), len(negatives)])
-        staged = {block.name: touched if block.scope == "entity" else slice(None) for block in shard.blocks}
+        staged = {
+            block.name: touched if block.scope == "entity" else slice(None) for block in shard.trained_blocks
+        }
         tables = {name: shard.tables[name][rows].to(device) for name, rows in staged.items()}
         triples, negatives = triples.to(device), negatives.to(device)
+        by_triple = None if margins is None else torch.from_numpy(margins).to(device)
 
         total = torch.zeros((), dtype=torch.float64, device=device)
         step = max(1, self._settings.torch_batch // self._settings.chunk_size)
         for first in range(0, len(plan.chunks), step):
             batch = _batch(plan, range(first, min(first + step, len(plan.chunks))), triples, negatives)
+            if by_triple is not None:
+                batch = batch._replace(margins=by_triple[:, batch.places, None])
             total += self._train(batch, tables, optimizer, relations_learn)
         for name, rows in staged.items():
             shard.tables[name][rows] = tables[name].cpu()
@@ -62,7 +72,7 @@ class TorchStep:
         relations, relation_places = batch.relations.unique(return_inverse=True)
         ids = {"entity": entities, "relation": relations, "global": relations[:1] * 0}
 
-        blocks = self._shard.blocks
+        blocks = self._shard.trained_blocks
         rows = {block.name: tables[block.name][ids[block.scope]] for block in blocks}
         values = {
             block.name: rows[block.name][:, : block.manifold.width].clone().requires_grad_()
@@ -72,7 +82,9 @@ class TorchStep:
             batch._replace(relations=relation_places, positives=parts[:2], negatives=parts[2:]), values
         )
         learning = blocks if relations_learn else self._shard.entity_blocks
-        gradients = torch.autograd.grad(loss, [values[block.name] for block in learning])
+        gradients = torch.autograd.grad(
+            loss, [values[block.name] for block in learning], materialize_grads=True
+        )
         for block, gradient in zip(learning, gradients, strict=True):
             tables[block.name][ids[block.scope]] = updated(
                 optimizer, block.manifold, rows[block.name], gradient
@@ -86,27 +98,31 @@ class TorchStep:
             for block in self._shard.replicated_blocks
         }
 
-        def launch(side: int, ids: Tensor) -> Tensor:
-            entity = {
-                block.name: embedding(ids.flatten(1), values[block.name])
-                for block in self._shard.entity_blocks
-            }
-            return model.launch(side, entity, relation).unflatten(1, ids.shape[1:])
+        def entities(ids: Tensor) -> Rows:
+            return {block.name: embedding(ids, values[block.name]) for block in self._shard.entity_blocks}
 
-        points = [launch(side, batch.positives[side]) for side in (HEAD, TAIL)]
+        ends = [entities(ids) for ids in batch.positives]
+        points = [model.launch(side, ends[side], relation) for side in (HEAD, TAIL)]
         positive = model.dissimilarity(*points)[..., None]
         total = positive.new_zeros(())
+        if weight := self._settings.regularisation / model.directions:
+            total = (
+                weight * (sum(model.penalty(rows) for rows in (*ends, relation)) * batch.is_positive).sum()
+            )
         for side in (HEAD, TAIL):
-            if not batch.negatives[side].shape[-1]:
+            ids, anchors = batch.negatives[side], points[1 - side]
+            if not ids.shape[-1]:
                 continue
-            anchors, others = points[1 - side], launch(side, batch.negatives[side])
+            others = model.launch(side, entities(ids.flatten(1)), relation).unflatten(1, ids.shape[1:])
             if others.shape[1] == 1:
                 negatives = model.cross_dissimilarity(anchors, others[:, 0])
             else:
                 negatives = model.dissimilarity(anchors[:, :, None], others)
             hidden = _is_in_chunk(batch, side) | ~batch.is_negative[side]
             counts = batch.is_positive & batch.is_negative[side].any(-1)
-            total = total + (side_loss(self._settings, positive, negatives + HIDDEN * hidden) * counts).sum()
+            margins = None if batch.margins is None else batch.margins[side]
+            losses = side_loss(self._settings, positive, negatives + HIDDEN * hidden, margins)
+            total = total + (losses * counts).sum()
         return total
 
 
@@ -116,7 +132,8 @@ def _batch(plan: Plan, chosen: range, triples: Tensor, negatives: Tensor) -> Bat
     offsets = torch.arange((chunks[:, 1] - chunks[:, 0]).max(), device=device)[:, None]
     is_positive = offsets < stops - starts
     offsets = offsets * is_positive
-    heads, relations, tails = triples[(starts + offsets)[..., 0]].unbind(-1)
+    places = (starts + offsets)[..., 0]
+    heads, relations, tails = triples[places].unbind(-1)
 
     drawn, is_drawn = [], []
     sides = (0, for_head, chunks[:, 2].max()), (for_head, count, count - chunks[:, 2].min())
@@ -130,7 +147,7 @@ def _batch(plan: Plan, chosen: range, triples: Tensor, negatives: Tensor) -> Bat
             )
         else:
             drawn.append(negatives[starts * count + j * (stops - starts) + offsets])
-    return Batch(relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
+    return Batch(places, relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
 
 
 def _is_in_chunk(batch: Batch, side: int) -> Tensor:

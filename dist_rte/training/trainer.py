@@ -1,7 +1,6 @@
 """What happens between rounds: validation, checkpoints, and stopping. Every worker decides alike."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from typing import NoReturn
 
@@ -12,7 +11,6 @@ from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Claim
 from dist_rte.errors import DivergedError, StoppedError
 from dist_rte.evaluation.evaluator import Evaluator
-from dist_rte.kernels.sampling import Plan
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 from dist_rte.training.events import Advanced, EpochEnded, Link, Saved
@@ -20,6 +18,7 @@ from dist_rte.training.planner import PlannedRound, Planner
 from dist_rte.training.progress import after_round, after_validation
 from dist_rte.training.rounds import PHASES, train_rounds
 from dist_rte.training.safety import LastGood, has_diverged
+from dist_rte.training.stepper import Stepper
 
 CHECKPOINT_SECONDS = 300
 CHECKPOINT_SHARE = 0.04
@@ -35,10 +34,11 @@ class Trainer:
         self._checkpoint_due = time.monotonic() + (settings.checkpoint_every_seconds or CHECKPOINT_SECONDS)
         self._publish_due = 0.0
 
-    def train(self, progress: Progress, planner: Planner, step: Callable[[Plan, float], float]) -> Progress:
+    def train(self, progress: Progress, planner: Planner, step: Stepper) -> Progress:
         last_good = LastGood(self._shard, progress)
         with closing(train_rounds(planner.rounds(progress.position), self._shard, step)) as rounds:
             started = time.perf_counter()
+            step.get_ready(progress.position)
             for planned, tally in rounds:
                 try:
                     progress = self._end_round(progress, planned, tally, started, last_good)
@@ -47,6 +47,7 @@ class Trainer:
                 if progress.finished:
                     break
                 started = time.perf_counter()
+                step.get_ready(progress.position)
         return progress
 
     def _end_round(

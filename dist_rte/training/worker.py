@@ -1,6 +1,5 @@
 """The jobs that every worker runs, alone or as one of many."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,19 +15,15 @@ from dist_rte.errors import InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
 from dist_rte.formulas.steps import OPTIMIZERS, SGD
-from dist_rte.kernels.fused import fused_form
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan
 from dist_rte.models import Model, build_model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
-from dist_rte.training.fused_step import FusedStep
-from dist_rte.training.optimizers import rate_factor
+from dist_rte.training.margins import stored_blocks
 from dist_rte.training.planner import Planner, grid_of
 from dist_rte.training.progress import continued, triples_per_second
-from dist_rte.training.torch_step import TorchStep
+from dist_rte.training.stepper import Stepper
 from dist_rte.training.trainer import Trainer
 from partitioning.grid import IDLE
 
@@ -57,7 +52,7 @@ class TrainingJob:
         progress = continued(stored or Progress(), settings)
 
         if not progress.finished:
-            planner, step = Planner(graph, settings, group), self._step(model, shard)
+            planner, step = Planner(graph, settings, group), Stepper(model, shard, graph, settings)
             # An empty round compiles the kernels, before the clock starts and before a stop has to wait.
             step(planner.plan(IDLE, np.random.default_rng(0)), 0)
         link.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
@@ -81,21 +76,8 @@ class TrainingJob:
         deals = [checkpoint.progress.position.deal for checkpoint in self.claim.run.readable_checkpoints()]
         round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
         guests = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
-        sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations, guests)
-        return Shard(model.blocks(), OPTIMIZERS[self.settings.optimizer], sizes, group)
-
-    def _step(self, model: Model, shard: Shard) -> Callable[[Plan, float], float]:
-        settings = self.settings
-        fused = fused_form(model) if settings.backend == "fused" else None
-        backend = FusedStep(fused, shard, settings) if fused else TorchStep(model, shard, settings)
-
-        def step(plan: Plan, epochs_done: float) -> float:
-            """`epochs_done` is at the round's middle, so that short and long rounds average alike."""
-            rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
-            optimizer = Optimizer(shard.optimizer, rate, float(settings.clip))
-            return backend(plan, optimizer, epochs_done >= settings.frozen_epochs)
-
-        return step
+        sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, guests)
+        return Shard(stored_blocks(model), OPTIMIZERS[self.settings.optimizer], sizes, group)
 
     def _test(
         self, graph: PreparedGraph, shard: Shard, keeper: Keeper, evaluator: Evaluator, link: Link
@@ -131,7 +113,10 @@ class EvaluationJob:
         graph, model = self.run.graph(), build_model(self.settings)
         # SGD has no state, so none is loaded.
         shard = Shard(
-            model.blocks(), SGD, Sizes(grid_of(graph).owned_rows(group.size), graph.relations), group
+            stored_blocks(model),
+            SGD,
+            Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions),
+            group,
         )
         load(self.run, self.checkpoint, shard)
         split, known = self.foreign.decode() if self.foreign else (graph.held_out(self.options.split), [])

@@ -76,9 +76,9 @@ def test_a_seed_fixes_the_result(data_folder, tmp_path, workers):
 def test_the_rate_decays_and_relations_thaw_on_schedule(data_folder, tmp_path, monkeypatch):
     steps, step = [], FusedStep.__call__
 
-    def watched(self, plan, optimizer, relations_learn):
+    def watched(self, plan, optimizer, relations_learn, margins):
         steps.extend([(optimizer.rate, relations_learn)] if len(plan.triples) else [])
-        return step(self, plan, optimizer, relations_learn)
+        return step(self, plan, optimizer, relations_learn, margins)
 
     monkeypatch.setattr(FusedStep, "__call__", watched)
     train_quickly(

@@ -1,0 +1,45 @@
+"""Entity biases, for any model."""
+
+import torch
+from torch import Tensor
+
+from dist_rte.models.flat import flat
+from dist_rte.models.model import Block, Model, Rows
+
+
+class WithBiases(Model):
+    """f - b_h - b_t. The bias rides along as a last coordinate of the launched point."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model.manifold, model.settings)
+        self._model = model
+
+    def blocks(self) -> list[Block]:
+        blocks = self._model.blocks()
+        return [*blocks, Block("bias", "entity", flat(1), blocks[0].dtype)]
+
+    def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
+        point = self._model.launch(side, entity, relation)
+        return torch.cat([point, entity["bias"].expand(*point.shape[:-1], 1)], -1)
+
+    def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._model.dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1] - y[..., -1]
+
+    def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
+        return self._model.cross_dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1:] - y[..., -1:].mT
+
+    def penalty(self, rows: Rows) -> Tensor:
+        return self._model.penalty(rows)
+
+    def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
+        return (
+            torch.zeros(count, 1)
+            if block.name == "bias"
+            else self._model.initial_rows(block, count, generator)
+        )
+
+    def orient(self, relations: Rows, more_heads: Tensor) -> None:
+        self._model.orient(relations, more_heads)
+
+    def relation_norms(self, relations: Rows) -> Tensor:
+        return self._model.relation_norms(relations)

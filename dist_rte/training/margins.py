@@ -1,0 +1,130 @@
+"""The margin policies of TransA and hTransA. Margins are constants to the gradient."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dist_rte.checkpoint.manifest import Position
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.executor import LocalExecutor
+from dist_rte.kernels.fused import as_table, metric_of
+from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.margins import (
+    MOST_NEIGHBOURS,
+    SUMMARY_WIDTH,
+    Neighbourhoods,
+    entity_margins,
+    scratch_for,
+    triple_margins,
+)
+from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.tiles import Table
+from dist_rte.models import Block, Model
+from dist_rte.models.flat import flat
+from dist_rte.settings import Settings
+from dist_rte.store.shard import Shard
+from dist_rte.training.neighbourhoods import Edges, places_in_runs, survey
+
+SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
+ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
+
+_EDGES_AT_ONCE = 1 << 19
+
+
+def stored_blocks(model: Model) -> list[Block]:
+    return model.blocks() + [SUMMARIES] * (model.settings.margin_policy != "fixed")
+
+
+class _Batch(NamedTuple):
+    """Neighbourhoods whose points are fetched together."""
+
+    entities: np.ndarray  # what their rows refer to
+    hoods: Neighbourhoods
+    summaries: np.ndarray  # where each one's margin goes: 2 · row + side
+
+
+class AdaptiveMargins:
+    """Each worker keeps the summaries of its own entities up to date. They travel with the rows."""
+
+    def __init__(self, model: Model, shard: Shard, graph: PreparedGraph, settings: Settings) -> None:
+        self._model, self._shard, self._settings = model, shard, settings
+        self._summaries = shard.tables[SUMMARIES.name].numpy().reshape(-1, SUMMARY_WIDTH)
+        edges, is_hierarchical = survey(graph, shard.group)
+        weights = is_hierarchical * (settings.angle_weight or 0) * (settings.margin_policy == "htransa")
+        pieces = [self._note_relations(each) for each in edges]
+        self._batches = list(
+            _batches(
+                np.concatenate([np.empty((4, 0), np.int32), *pieces], 1), shard, weights.astype(np.float32)
+            )
+        )
+        # Fetching takes all workers, so those with fewer batches still attend.
+        self._turns = max(shard.group.share(len(self._batches)))
+
+    def refresh_if_due(self, position: Position) -> None:
+        """All workers call this between rounds."""
+        if position.deal is not None or position.epoch % self._settings.margin_refresh_epochs:
+            return
+        executor = LocalExecutor(self._settings.threads or 1)
+        for batch in self._batches:
+            points = as_table(self._model.manifold, self._shard.look_up(batch.entities)["embedding"].numpy())
+            shares = pairwise(np.linspace(0, len(batch.summaries), executor.slots + 1, dtype=int))
+            list(executor.map(partial(self._measure, points, batch), shares))
+        for _ in range(self._turns - len(self._batches)):
+            self._shard.look_up(np.empty(0, np.int64))
+
+    def of(self, plan: Plan) -> np.ndarray:
+        """[corrupted side, triple]"""
+        settings, shard = self._settings, self._shard
+        norms = self._model.relation_norms(shard.relation_values(np.arange(shard.sizes.relations))).numpy()
+        margins = np.zeros((2, len(plan.triples)), np.float32)
+        triple_margins(
+            plan, self._summaries, norms, float(settings.margin_mix), float(settings.margin_floor), margins
+        )
+        return margins
+
+    def _measure(self, points: Table, batch: _Batch, share: tuple[int, int]) -> None:
+        first, last = share
+        hoods = batch.hoods._replace(
+            centres=batch.hoods.centres[first:last], bounds=batch.hoods.bounds[first : last + 1]
+        )
+        margins, by_log_cosine = np.empty(last - first, np.float32), self._settings.angle_penalty == "log-cos"
+        entity_margins(metric_of(self._model), points, hoods, by_log_cosine, scratch_for(points), margins)
+        self._summaries[batch.summaries[first:last], 0] = margins
+
+    def _note_relations(self, edges: Edges) -> np.ndarray:
+        """Return the edges of entities with several relations, as rows: side, entity, relation, neighbour.
+
+        For the others M_ent stays zero.
+        """
+        is_new = (np.diff(edges.entities, prepend=-1) != 0) | (np.diff(edges.relations, prepend=-1) != 0)
+        entities, relations = edges.entities[is_new], edges.relations[is_new]
+        slots = 1 + places_in_runs(entities)
+        fits, summaries = slots < SUMMARY_WIDTH, _summary_of(entities, edges.side, self._shard)
+        self._summaries[summaries[fits], slots[fits]] = relations[fits] + 1
+        columns = np.stack([np.full_like(edges.entities, edges.side), *edges[1:]])
+        return columns[:, np.isin(edges.entities, entities[slots == 2])]
+
+
+def _summary_of(entities: np.ndarray, sides: np.ndarray | int, shard: Shard) -> np.ndarray:
+    return 2 * (entities.astype(np.int64) - shard.owned.start) + sides
+
+
+def _batches(edges: np.ndarray, shard: Shard, angle_weights: np.ndarray) -> Iterator[_Batch]:
+    sides, entities, relations, neighbours = edges
+    summaries = _summary_of(entities, sides, shard)
+    bounds = np.append(np.flatnonzero(np.diff(summaries, prepend=-1)), len(summaries))
+    cuts = np.searchsorted(bounds, range(0, len(summaries) - MOST_NEIGHBOURS, _EDGES_AT_ONCE))
+    for first, last in pairwise(np.unique([0, *cuts, len(bounds) - 1])):
+        starts, chosen = bounds[first:last], slice(bounds[first], bounds[last])
+        ids, rows = np.unique(np.concatenate([entities[starts], neighbours[chosen]]), return_inverse=True)
+        kinds = relations[chosen]
+        by_neighbour = rows[len(starts) :].astype(np.int32), kinds.astype(np.float32), angle_weights[kinds]
+        padded = (np.pad(values, (0, WIDTH)) for values in by_neighbour)
+        yield _Batch(
+            ids,
+            Neighbourhoods(rows[: len(starts)], bounds[first : last + 1] - chosen.start, *padded),
+            summaries[starts],
+        )
