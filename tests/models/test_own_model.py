@@ -1,0 +1,19 @@
+"""The example in docs/models.md, run as it stands there."""
+
+import json
+import re
+import shlex
+
+from tests.launch.harness import CHECKOUT, last_json, local_cluster
+
+
+def test_a_users_own_model_trains_on_a_cluster_and_opens_afterwards(tmp_path):
+    section = (CHECKOUT / "docs/models.md").read_text().partition("## Your own model")[2]
+    source, command = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    project, out = tmp_path / "project", tmp_path / "run"
+    project.mkdir()
+    (project / "scaled.py").write_text(source)
+    with local_cluster(tmp_path, cpus=2) as cluster:
+        job = cluster.run(*shlex.split(command), "--epochs=5", f"--out={out}", "--json", cwd=project)
+        report = json.loads(cluster.run("dist-rte", "evaluate", out, "--json", cwd=project).stdout)
+    assert report["mrr"] == last_json(job.stdout)["test"]["mrr"] > 0.2
