@@ -105,7 +105,7 @@ class OptimizerSettings(Section):
     optimizer: Literal["sgd", "adagrad", "adam"] = "adagrad"
     """All are Riemannian, row-wise and sparse."""
     lr: float | None = Field(default=None, gt=0)
-    """The learning rate. By default 0.01 for sgd, 0.4 for adagrad and 0.02 for adam."""
+    """The learning rate. By default 0.01 for sgd, 0.25 for adagrad and 0.02 for adam."""
     lr_decay: Literal["none", "linear", "cosine"] = "linear"
     """How the rate falls to zero over the epochs."""
     clip: float = Field(default=1.0, gt=0)
@@ -119,8 +119,9 @@ class OptimizerSettings(Section):
 class StoppingSettings(Section):
     epochs: int = Field(default=100, ge=1)
     """Passes over the training triples."""
-    validate_every: int = Field(default=10, ge=0)
-    """Epochs between validations, the best of which gives the trained model. With 0, the last epoch does."""
+    validate_every: int | None = Field(default=None, ge=0)
+    """Epochs between validations, the best of which gives the trained model. With 0, the last epoch does.
+    By default a million triples are trained between them, and a hundred more for each entity."""
     patience: int = Field(default=5, ge=0)
     """Stop after this many validations without a new best. With 0, never stop early."""
 

@@ -1,6 +1,8 @@
 """The workers of a job, as one of them sees it. All must make the same calls in the same order."""
 
 import json
+import os
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -71,7 +73,8 @@ class GlooGroup(Group):
         self.rank, self.size = rank, size
         gloo: Any = distributed.ProcessGroupGloo
         options = gloo._Options()
-        options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
+        with _starting_patient_threads():
+            options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
         with noticing_lost_peers():
             self._gloo = gloo(meeting, rank, size, options)
 
@@ -92,6 +95,23 @@ class GlooGroup(Group):
         with noticing_lost_peers():
             self._gloo.allreduce([torch.from_numpy(total)]).wait()
         return total
+
+
+@contextmanager
+def _starting_patient_threads() -> Iterator[None]:
+    """Threads started in here do not preempt others when they wake.
+
+    gloo's event loop spins while a connection is locked. On busy cores it would take the place of the
+    very thread that holds the lock.
+    """
+    if sys.platform != "linux" or os.sched_getscheduler(0) != os.SCHED_OTHER:
+        yield
+        return
+    os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from dist_rte.formulas import steps
 from dist_rte.geometry import Product
 from dist_rte.kernels.optimizers import Optimizer
 
-DEFAULT_RATES = {"sgd": 0.01, "adagrad": 0.4, "adam": 0.02}
+DEFAULT_RATES = {"sgd": 0.01, "adagrad": 0.25, "adam": 0.02}
 
 
 def rate_factor(decay: str, share_done: float) -> float:

@@ -23,7 +23,7 @@ def continued(progress: Progress, settings: Settings) -> Progress:
     progress = progress.model_copy(update=changes)
     return (
         progress
-        if settings.validate_every or progress.finished
+        if settings.validate_every != 0 or progress.finished
         else progress.model_copy(update={"best": None})
     )
 

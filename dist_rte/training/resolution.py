@@ -74,7 +74,9 @@ def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
     is_labelled = has_labels(graph.held_out("valid"))
     if settings.select_by == "accuracy" and not is_labelled:
         raise InputError("select_by is accuracy, but the validation split has no triples labelled false")
-    return with_defaults(settings, select_by="accuracy" if is_labelled else "mrr")
+    # A validation, and the checkpoint of a new best, take time in proportion to the entities.
+    every = -(-(1_000_000 + 100 * graph.entities) // graph.triples)
+    return with_defaults(settings, select_by="accuracy" if is_labelled else "mrr", validate_every=every)
 
 
 def with_defaults(settings: Settings, **defaults: Any) -> Settings:
