@@ -4,6 +4,8 @@ Each epoch deals the partitions afresh into two groups a worker. The groups then
 round-robin tournament. A worker trains the triples between its two groups, and draws negatives from both.
 """
 
+import heapq
+
 import numpy as np
 
 from partitioning.grid import IDLE, Assignment, Grid, Limits, Round, cut, span_sizes
@@ -16,8 +18,12 @@ MOST_DEALS = 8
 def stratified_schedule(grid: Grid, workers: int, limits: Limits, random: np.random.Generator) -> list[Round]:
     active = min(workers, grid.partitions // (2 * PARTITIONS_PER_GROUP))
     if active <= 1:
-        everything = np.arange(grid.partitions)
-        strata = [[Assignment(grid.spans(everything, everything), everything)]]
+        everything, is_one_round = (
+            np.arange(grid.partitions),
+            grid.triples <= limits.most_triples(grid.entities),
+        )
+        spans = np.array([[0, grid.triples]]) if is_one_round else grid.spans(everything, everything)
+        strata = [[Assignment(spans, everything)]]
     else:
         strata = _strata(grid, _deal(grid, 2 * active, random))
     placed = [_place(stratum, grid.owned_partitions(workers)) for stratum in strata]
@@ -38,10 +44,10 @@ def _deal_once(loads: np.ndarray, count: int, random: np.random.Generator) -> np
     first, others = np.split(random.permutation(len(loads)), [count * PARTITIONS_PER_GROUP])
     group_of = np.empty(len(loads), np.int64)
     group_of[first] = np.arange(len(first)) % count
-    totals = np.bincount(group_of[first], loads[first])
-    for partition in others[np.argsort(-loads[others], kind="stable")]:
-        group_of[partition] = totals.argmin()
-        totals[group_of[partition]] += loads[partition]
+    lightest = sorted(zip(np.bincount(group_of[first], loads[first]).tolist(), range(count), strict=True))
+    for partition in others[np.argsort(-loads[others], kind="stable")].tolist():
+        total, group_of[partition] = lightest[0]
+        heapq.heapreplace(lightest, (total + int(loads[partition]), lightest[0][1]))
     return group_of
 
 

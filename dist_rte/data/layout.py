@@ -9,6 +9,8 @@ from dist_rte.kernels.jit import kernel
 MAX_ENTITIES = 2**31 - 1
 # A partition holds at most 2**23 entities, so a triple's place in its bucket fits in 23 + 18 + 23 bits.
 MAX_RELATIONS = 2**18 - 1
+# Up to this many train triples are read once and kept in memory.
+RESIDENT_TRIPLES = 8_000_000
 
 
 @dataclass(frozen=True)
@@ -27,8 +29,12 @@ class Layout:
             partitions = 128
         elif entities > 4_000_000 or rows > 50_000_000:
             partitions = 64
-        else:
+        elif rows > RESIDENT_TRIPLES:
             partitions = 32
+        else:
+            # A triple's own two partitions are always among its negatives, and if they are small and make
+            # up much of them, quality suffers. Small buckets cost nothing when they are read from memory.
+            partitions = min(256, max(32, entities // 32))
         return cls(entities, relations, partition_size=-(-entities // partitions))
 
     @property

@@ -9,17 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.layout import Layout
+from dist_rte.data.layout import RESIDENT_TRIPLES, Layout
 from dist_rte.data.manifest import Manifest, read_manifest
 from dist_rte.data.names import hash_names
 from dist_rte.data.ranged_file import fetch_each
 from dist_rte.data.tables import StoredTable, read_table
 from dist_rte.errors import InputError
+from dist_rte.kernels.jit import kernel
 from dist_rte.storage import Location
 
 Value = TypeVar("Value")
-
-RESIDENT_TRIPLES = 8_000_000
 
 
 class HeldOut(NamedTuple):
@@ -88,7 +87,9 @@ class PreparedGraph:
         if self.triples > RESIDENT_TRIPLES:
             return self._fetch_train(spans)
         train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
-        return np.concatenate([train[:0], *(train[start:stop] for start, stop in spans.tolist())])
+        triples = np.empty((np.sum(spans[:, 1] - spans[:, 0]), 3), np.int32)
+        _copy_spans(train.reshape(-1), 3 * np.ascontiguousarray(spans), triples.reshape(-1))
+        return triples
 
     def held_out(self, split: Literal["valid", "test"]) -> HeldOut:
         if not self.manifest.tables[split]:
@@ -167,6 +168,16 @@ class PreparedGraph:
             if key not in self._kept:
                 self._kept[key] = load()
             return self._kept[key]
+
+
+@kernel
+def _copy_spans(source: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    free = 0
+    for span in range(len(spans)):
+        part, room = source[spans[span, 0] : spans[span, 1]], out[free:]
+        for index in range(len(part)):
+            room[index] = part[index]
+        free += len(part)
 
 
 def as_triples(table: pa.Table) -> np.ndarray:

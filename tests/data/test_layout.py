@@ -12,6 +12,9 @@ from dist_rte.data.layout import MAX_ENTITIES, MAX_RELATIONS, Layout
         (1, 1, 1),
         (31, 100, 31),
         (700, 10_000, 32),
+        (2_048, 30_000, 64),
+        (1_000_000, 8_000_000, 256),
+        (1_000_000, 8_000_001, 32),
         (4_000_000, 50_000_000, 32),
         (4_000_001, 1, 64),
         (100_000, 50_000_001, 64),
@@ -28,7 +31,7 @@ def test_partitions_cover_the_entities_and_none_is_empty():
     for entities in range(1, 3000):
         layout = Layout.for_graph(entities, 1, 1)
         assert (entities - 1) // layout.partition_size == layout.partitions - 1
-        assert layout.partitions == 32 or entities < 1000
+        assert layout.partitions >= 32 or entities < 1000
 
 
 @given(st.sampled_from([1, 33, 10**6, MAX_ENTITIES]), st.sampled_from([1, 50, MAX_RELATIONS]), st.data())
