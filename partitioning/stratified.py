@@ -18,10 +18,8 @@ MOST_DEALS = 8
 def stratified_schedule(grid: Grid, workers: int, limits: Limits, random: np.random.Generator) -> list[Round]:
     active = min(workers, grid.partitions // (2 * PARTITIONS_PER_GROUP))
     if active <= 1:
-        everything, is_one_round = (
-            np.arange(grid.partitions),
-            grid.triples <= limits.most_triples(grid.entities),
-        )
+        everything = np.arange(grid.partitions)
+        is_one_round = grid.triples <= limits.most_triples(grid.entities)
         spans = np.array([[0, grid.triples]]) if is_one_round else grid.spans(everything, everything)
         strata = [[Assignment(spans, everything)]]
     else:

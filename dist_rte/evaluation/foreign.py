@@ -53,10 +53,8 @@ def read_foreign(
 
 
 def _translate(other: PreparedGraph, split: Literal["valid", "test"], graph: PreparedGraph) -> ForeignSplits:
-    entity_names, relation_names = (
-        other.entity_names(np.arange(other.entities)),
-        pa.array(other.relation_names),
-    )
+    entity_names = other.entity_names(np.arange(other.entities))
+    relation_names = pa.array(other.relation_names)
     asked = other.held_out(split)
     # A name that the run lacks is an error in the split, but harmless in the filter.
     entity_ids(graph, entity_names.take(asked.triples[:, ::2].ravel()))

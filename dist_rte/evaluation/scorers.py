@@ -38,10 +38,8 @@ class FusedScorer:
         self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
     ) -> np.ndarray:
         queries = self._select(anchors, np.arange(len(anchors[self._block.name])))
-        out, scratch = (
-            np.empty((queries.size, len(candidates)), np.float32),
-            scratch_for(queries, self._relations),
-        )
+        out = np.empty((queries.size, len(candidates)), np.float32)
+        scratch = scratch_for(queries, self._relations)
         selection = self._select(table, candidates)
         cross_dissimilarities(
             self._model.launcher,

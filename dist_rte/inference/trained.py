@@ -71,10 +71,8 @@ class TrainedModel:
         if top < 1:
             raise InputError(f"top must be at least 1, not {top}")
         side, name = (TAIL, head) if tail is None else (HEAD, tail)
-        anchor_id, relation_id = (
-            entity_ids(self.graph, _column(name)),
-            relation_ids(self.graph, _column(relation)),
-        )
+        anchor_id = entity_ids(self.graph, _column(name))
+        relation_id = relation_ids(self.graph, _column(relation))
         anchor = self.parameters.entities(anchor_id)
         left_out = np.empty(0, int) if known else self._known_answers(anchor_id[0], relation_id[0], side)
 
@@ -116,11 +114,10 @@ class TrainedModel:
 
 def _column(names: Names, copies: int = 1) -> pa.ChunkedArray:
     try:
-        column = (
-            names
-            if isinstance(names, pa.ChunkedArray)
-            else pa.array([names] * copies if isinstance(names, str) else names, pa.string())
-        )
-        return pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]).cast(pa.string())
+        if isinstance(names, pa.ChunkedArray):
+            return names.cast(pa.string())
+        # A very long list becomes several arrays.
+        column = pa.array([names] * copies if isinstance(names, str) else names, pa.string())
+        return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
     except (pa.ArrowException, TypeError) as error:
         raise InputError(f"names must be text: {error}") from None

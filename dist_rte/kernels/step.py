@@ -3,97 +3,31 @@
 Threads share the tables without locks. When two hold the same row at once, the later write wins.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
-from dist_rte.kernels.launches import launch_memo_size
 from dist_rte.kernels.losses import Loss, side_loss
 from dist_rte.kernels.memory import (
-    Tile,
     address,
-    allocate_lanes,
     as_floats,
-    as_tile,
     load_some,
     take_ticket,
 )
-from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
 from dist_rte.kernels.optimizers import Optimizer, update
 from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.scratch import Scratch, Tiles, as_tiles, tile_at
 from dist_rte.kernels.slots import (
     Layout,
     Slots,
     assign_slots,
     hide_true_negatives,
     layout_of,
-    most_tiles,
     side_of,
 )
 from dist_rte.kernels.tiles import Factors, Table, factors_of, fill, gather, scatter, spread, tiles_for
-
-
-class Tiles(NamedTuple):
-    """A stack of tiles."""
-
-    start: Tile
-    stride: int
-
-
-class Scratch(NamedTuple):
-    """One thread's memory. Python passes arrays [tiles, lanes × WIDTH], and the kernel makes them `Tiles`."""
-
-    rows: Any  # values and state
-    points: Any  # launched
-    gradients: Any
-    launch_memos: Any
-    negative_memos: Any
-    positive_memo: Any
-    hidden: Any  # by side
-    distances: Any
-    relation: Any  # by block
-    relation_gradient: Any
-
-    @classmethod
-    def allocate(
-        cls,
-        factors: int,
-        entities: Table,
-        relations: tuple[Table, ...],
-        chunk_size: int,
-        negatives: int,
-        shared: bool,
-    ) -> "tuple[Scratch, Slots]":
-        tiles = most_tiles(chunk_size, negatives, shared)
-        columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
-        memos = (
-            (tiles_for(negatives), crossed_memo_size(factors))
-            if shared
-            else (negatives, paired_memo_size(factors))
-        )
-        shapes = [
-            *[(tiles, columns)] * 3,
-            (tiles, launch_memo_size(factors)),
-            memos,
-            (1, paired_memo_size(factors)),
-            (2, negatives * tiles_for(chunk_size)),
-            (1, negatives + WIDTH),
-            *[(len(relations), columns)] * 2,
-        ]
-        stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]
-        return cls._make(stacks), Slots.allocate(tiles)
-
-
-@inlined
-def _tiles(array: np.ndarray) -> Tiles:
-    return Tiles(as_tile(address(array)), array.shape[1] // WIDTH)
-
-
-@inlined
-def _at(tiles: Tiles, index: int) -> Tile:
-    return tiles.start + index * tiles.stride
 
 
 @kernel
@@ -116,23 +50,10 @@ def train_chunks(
 
     `margins` is [corrupted side, triple], or has no columns if all triples have the loss's own.
     """
-    scratch = Scratch(
-        _tiles(memory.rows),
-        _tiles(memory.points),
-        _tiles(memory.gradients),
-        _tiles(memory.launch_memos),
-        _tiles(memory.negative_memos),
-        _tiles(memory.positive_memo),
-        _tiles(memory.hidden),
-        _tiles(memory.distances),
-        _tiles(memory.relation),
-        _tiles(memory.relation_gradient),
-    )
-    factors, table, columns = (
-        factors_of(Table(entities.rows, space)),
-        address(entities.rows),
-        entities.rows.shape[1],
-    )
+    scratch = as_tiles(memory)
+    factors = factors_of(Table(entities.rows, space))
+    table = address(entities.rows)
+    columns = entities.rows.shape[1]
     relation, stride, total = scratch.relation.start, scratch.relation.stride, 0.0
     chunk = take_ticket(address(next_chunk))
     while chunk < len(plan.chunks):
@@ -142,15 +63,15 @@ def train_chunks(
         moves = launcher.moves(0, relation), launcher.moves(1, relation)
 
         for tile in range(layout.tiles):
-            row = _at(scratch.rows, tile)
+            row = tile_at(scratch.rows, tile)
             gather(row, table, columns, columns, address(slots.reads) + tile * WIDTH)
-            fill(_at(scratch.gradients, tile), factors.width, 0.0)
+            fill(tile_at(scratch.gradients, tile), factors.width, 0.0)
             if moves[side_of(layout, tile)]:
-                memo = _at(scratch.launch_memos, tile)
-                launcher.launch(factors, relation, stride, row, memo, _at(scratch.points, tile))
+                memo = tile_at(scratch.launch_memos, tile)
+                launcher.launch(factors, relation, stride, row, memo, tile_at(scratch.points, tile))
 
         for side in range(2):
-            hide_true_negatives(layout, slots, side, _at(scratch.hidden, side))
+            hide_true_negatives(layout, slots, side, tile_at(scratch.hidden, side))
         points = scratch.points if moves[0] else scratch.rows, scratch.points if moves[1] else scratch.rows
         for tile in range(layout.height):
             margin = _margins_from(margins, plan.chunks[chunk, 0] + tile * WIDTH, loss)
@@ -158,11 +79,9 @@ def train_chunks(
 
         for tile in range(layout.tiles):
             if moves[side_of(layout, tile)]:
-                row, memo, gradient = (
-                    _at(scratch.rows, tile),
-                    _at(scratch.launch_memos, tile),
-                    _at(scratch.gradients, tile),
-                )
+                row = tile_at(scratch.rows, tile)
+                memo = tile_at(scratch.launch_memos, tile)
+                gradient = tile_at(scratch.gradients, tile)
                 launcher.launch_back(
                     factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start
                 )
@@ -195,7 +114,11 @@ def _contrast(
 ) -> Lanes:
     """The loss of one tile of triples against their negatives. Its gradients are added to the points'."""
     tiles = tile, layout.height + tile
-    heads, tails, memo = _at(points[0], tiles[0]), _at(points[1], tiles[1]), scratch.positive_memo.start
+    heads, tails, memo = (
+        tile_at(points[0], tiles[0]),
+        tile_at(points[1], tiles[1]),
+        scratch.positive_memo.start,
+    )
     positive = metric.paired(factors, heads, tails, memo)
     weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
     distances, total, positive_slope = scratch.distances.start, splat(0), splat(0)
@@ -204,21 +127,22 @@ def _contrast(
         count = layout.negatives[side]
         if count == 0:
             continue
-        anchors, d_anchors = _at(points[1 - side], tiles[1 - side]), _at(scratch.gradients, tiles[1 - side])
-        groups = tiles_for(count) if layout.shared else count
-        first, step = (
-            layout.negative_tile[side] + (0 if layout.shared else tile),
-            1 if layout.shared else layout.height,
+        anchors, d_anchors = (
+            tile_at(points[1 - side], tiles[1 - side]),
+            tile_at(scratch.gradients, tiles[1 - side]),
         )
+        groups = tiles_for(count) if layout.shared else count
+        first = layout.negative_tile[side] + (0 if layout.shared else tile)
+        step = 1 if layout.shared else layout.height
 
         for group in range(groups):
-            others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
+            others, note = tile_at(points[side], first + group * step), tile_at(scratch.negative_memos, group)
             if layout.shared:
                 metric.crossed(factors, anchors, others, note, distances + group * WIDTH)
             else:
                 distances[group] = metric.paired(factors, anchors, others, note)
         for j in range(count):
-            distances[j] += _at(scratch.hidden, side)[j * layout.height + tile]
+            distances[j] += tile_at(scratch.hidden, side)[j * layout.height + tile]
 
         side_total, slope = side_loss(loss, margins[side], positive, distances, count, weight)
         total += side_total
@@ -226,8 +150,8 @@ def _contrast(
 
         fill(distances + count, -count % WIDTH if layout.shared else 0, 0.0)
         for group in range(groups):
-            others, note = _at(points[side], first + group * step), _at(scratch.negative_memos, group)
-            d_others = _at(scratch.gradients, first + group * step)
+            others, note = tile_at(points[side], first + group * step), tile_at(scratch.negative_memos, group)
+            d_others = tile_at(scratch.gradients, first + group * step)
             if layout.shared:
                 metric.crossed_back(
                     factors, anchors, others, note, distances + group * WIDTH, d_anchors, d_others
@@ -235,7 +159,7 @@ def _contrast(
             else:
                 metric.paired_back(factors, anchors, others, note, distances[group], d_anchors, d_others)
 
-    d_heads, d_tails = _at(scratch.gradients, tiles[0]), _at(scratch.gradients, tiles[1])
+    d_heads, d_tails = tile_at(scratch.gradients, tiles[0]), tile_at(scratch.gradients, tiles[1])
     metric.paired_back(factors, heads, tails, memo, positive_slope, d_heads, d_tails)
     return total
 
@@ -249,13 +173,13 @@ def _update_entities(
     for slot in range(layout.tiles * WIDTH):
         first = slots.first[slot]
         if first != slot:
-            source = as_floats(_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
-            target = as_floats(_at(scratch.gradients, first // WIDTH)) + first % WIDTH
+            source = as_floats(tile_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
+            target = as_floats(tile_at(scratch.gradients, first // WIDTH)) + first % WIDTH
             for c in range(factors.width):
                 target[c * WIDTH] += source[c * WIDTH]
     for tile in range(layout.tiles):
-        row = _at(scratch.rows, tile)
-        update(optimizer, factors, row, _at(scratch.gradients, tile), scratch.points.start)
+        row = tile_at(scratch.rows, tile)
+        update(optimizer, factors, row, tile_at(scratch.gradients, tile), scratch.points.start)
         scatter(row, table, columns, address(slots.writes) + tile * WIDTH)
 
 
@@ -263,8 +187,8 @@ def _update_entities(
 def _load_relation(relations: tuple[Table, ...], relation_id: int, scratch: Scratch) -> None:
     for block in range(len(relations)):
         rows = relations[block].rows
-        spread(_at(scratch.relation, block), address(rows) + relation_id * rows.shape[1], rows.shape[1])
-        fill(_at(scratch.relation_gradient, block), rows.shape[1], 0.0)
+        spread(tile_at(scratch.relation, block), address(rows) + relation_id * rows.shape[1], rows.shape[1])
+        fill(tile_at(scratch.relation_gradient, block), rows.shape[1], 0.0)
 
 
 @routine
@@ -273,7 +197,7 @@ def _update_relation(
 ) -> None:
     for block in range(len(relations)):
         rows, factors = relations[block].rows, factors_of(relations[block])
-        row, gradient = _at(scratch.relation, block), _at(scratch.relation_gradient, block)
+        row, gradient = tile_at(scratch.relation, block), tile_at(scratch.relation_gradient, block)
         for c in range(factors.width):
             gradient[c] = splat(sum_across(gradient[c]))
         update(optimizer, factors, row, gradient, scratch.points.start)

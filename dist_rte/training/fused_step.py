@@ -9,7 +9,8 @@ from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
-from dist_rte.kernels.step import Scratch, train_chunks
+from dist_rte.kernels.scratch import Scratch
+from dist_rte.kernels.step import train_chunks
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 

@@ -27,10 +27,8 @@ def survey(graph: PreparedGraph, group: Group) -> tuple[list[Edges], np.ndarray]
     grid, everything = grid_of(graph), np.arange(graph.partitions)
     edges, twins = [], np.zeros(graph.relations, np.int64)
     for own in everything[slice(*grid.owned_partitions(group.size)[group.rank : group.rank + 2]), None]:
-        outgoing, incoming = (
-            graph.read_train(grid.spans(own, everything)),
-            graph.read_train(grid.spans(everything, own))[:, ::-1],
-        )
+        outgoing = graph.read_train(grid.spans(own, everything))
+        incoming = graph.read_train(grid.spans(everything, own))[:, ::-1]
         hashes = _hashes(outgoing), _hashes(incoming)
         twins += np.bincount(outgoing[np.isin(*hashes), 1], minlength=graph.relations)
         edges += [_sample(HEAD, outgoing, hashes[HEAD]), _sample(TAIL, incoming, hashes[TAIL])]

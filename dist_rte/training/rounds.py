@@ -56,11 +56,8 @@ def train_rounds(
                 with timed("pushing"):
                     exchange.push(working_set)
             moved = shard.group.bytes_sent - sent
-            yield (
-                planned,
-                {"loss": loss, "triples": planned.triples, "bytes_moved": moved}
-                | {phase: tally.pop(phase, 0) for phase in PHASES},
-            )
+            times = {phase: tally.pop(phase, 0) for phase in PHASES}
+            yield planned, {"loss": loss, "triples": planned.triples, "bytes_moved": moved, **times}
             planned, working_set = upcoming, upcoming_set
 
 

@@ -32,8 +32,6 @@ class Stepper:
         """`epochs_done` is at the round's middle, so that short and long rounds average alike."""
         settings = self._settings
         rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
-        optimizer, margins = (
-            Optimizer(self._optimizer, rate, float(settings.clip)),
-            self._margins.of(plan) if self._margins else None,
-        )
+        optimizer = Optimizer(self._optimizer, rate, float(settings.clip))
+        margins = self._margins.of(plan) if self._margins else None
         return self._backend(plan, optimizer, epochs_done >= settings.frozen_epochs, margins)

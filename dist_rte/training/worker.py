@@ -86,11 +86,8 @@ class TrainingJob:
         run, asked = self.claim.run, self.settings.test_triples
         name = keeper.load_model(link.say)
         stored = run.result()
-        if all(
-            shard.group.share(
-                stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
-            )
-        ):
+        is_current = stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
+        if all(shard.group.share(is_current)):
             return stored and stored.test
         test = evaluator.report(graph.held_out("test"), EvaluationSettings(test_triples=asked))
         result = Result(checkpoint=name, test_triples=asked, test=test, thresholds=evaluator.thresholds())

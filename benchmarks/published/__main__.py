@@ -1,0 +1,27 @@
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import cyclopts
+
+from benchmarks.common import print_table
+from benchmarks.published.lab import Lab
+from benchmarks.published.tables import TABLES
+
+
+def main(
+    graphs: Path, *, out: Path, tables: tuple[str, ...] = tuple(TABLES), processes: int | None = None
+) -> None:
+    """Print Markdown tables of our figures on the test splits, with the published ones in brackets."""
+    pool = ProcessPoolExecutor(processes, get_context("spawn"))
+    try:
+        started = {name: TABLES[name](Lab(graphs, out, pool)) for name in tables}
+        for name, table in started.items():
+            print(f"### {name}\n")
+            print_table(*table)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

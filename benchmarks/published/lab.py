@@ -1,0 +1,54 @@
+"""Run experiments side by side, one thread each, and remember their results."""
+
+import hashlib
+import json
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import dist_rte
+from dist_rte.recipes import layered
+
+Report = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Lab:
+    graphs: Path
+    out: Path
+    pool: Executor
+
+    def run(
+        self, graph: str, settings: dict[str, Any], recipe: str | None = None, **evaluation: Any
+    ) -> "Future[Report]":
+        """`family` is the generated graph. `evaluation` has the options of `dist-rte evaluate`."""
+        settings = layered(recipe, None, settings)
+        run = self.out / f"{graph}-{settings['model']}-{_digest(settings)}"
+        return self.pool.submit(
+            _report, None if graph == "family" else self.graphs / graph, run, settings, evaluation
+        )
+
+
+def _digest(values: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _report(data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any]) -> Report:
+    kept = run.with_name(f"{run.name}-{_digest(evaluation)}.json")
+    if not kept.exists():
+        model = dist_rte.fit(data, run, **settings, threads=1, test_triples=1)
+        checkpoint = model.run.checkpoint(model.checkpoint)
+        rows = {
+            "entity": model.graph.entities,
+            "relation": model.graph.relations * model.model.directions,
+            "global": 1,
+        }
+        report = model.evaluate(threads=1, **evaluation) | {
+            "parameters": sum(rows[block.scope] * block.manifold.dim for block in model.model.blocks()),
+            "seconds": sum(epoch["seconds"] for epoch in checkpoint.progress.history),
+        }
+        draft = kept.with_suffix(".draft")
+        draft.write_text(json.dumps(report))
+        draft.replace(kept)
+    return json.loads(kept.read_text())

@@ -1,0 +1,144 @@
+"""Each table starts its experiments, and returns its header and a lazy iterator of its rows."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+from benchmarks.published.lab import Lab
+from dist_rte.models import MODELS
+
+Table = tuple[list[str], Iterator[list[str]]]
+
+# Accuracy in the Riemannian TransE paper: WN11 at D = 8 and 32, then FB13.
+ACCURACY = {
+    "hyperbolic": (64.7, 67.8, 80.1, 77.5),
+    "product-hyperbolic": (68.5, 74.7, 78.4, 77.4),
+    "spherical": (82.1, 83.0, 64.5, 64.7),
+    "product-spherical": (80.7, 77.1, 71.3, 71.2),
+    "euclidean": (72.7, 75.3, 81.8, 75.4),
+    "TransE": (60.9, 63.2, 67.6, 68.9),
+    "TransE, unconstrained": (67.6, 64.1, 76.4, 77.2),
+}
+# Its type-constrained Hits@10 at D = 32: WN18, then FB15k.
+HITS = {"product-hyperbolic": (85.2, 61.4), "product-spherical": (85.8, 59.5)}
+# Filtered mean rank in the hTransA paper: WN18, then its own family graph.
+MEAN_RANK = {
+    "TransE": (251, 10),
+    "TransA": (153, 8),
+    "hTransA, −log cos": (117, 6),
+    "hTransA, 1 − cos": (128, 6),
+}
+POLICIES = (
+    {"model": "transe", "margin_policy": "fixed"},
+    {"model": "transa", "margin_policy": "transa"},
+    {"model": "htransa", "margin_policy": "htransa"},
+    {"model": "htransa", "margin_policy": "htransa", "angle_penalty": "one-minus-cos", "angle_weight": 0.5},
+)
+# The fixed margin, or the floor under an adaptive one.
+MARGINS = {"wn18": (0, 2, 4, 6), "family": (0, 1, 2, 4)}
+SHORT_BUDGET = {"dim": 32, "epochs": 10, "validate_every": 0}
+
+
+def _model(name: str) -> dict[str, Any]:
+    if name.startswith("TransE"):
+        return {"model": "transe", "manifold": "euclidean", "unit_entities": name == "TransE"}
+    return {"manifold": name}
+
+
+def classification(lab: Lab) -> Table:
+    columns = list(product(("wn11", "fb13"), (8, 32)))
+    runs = {
+        name: [
+            lab.run(
+                graph, _model(name) | {"dim": dim}, f"paper-{graph}", drawn_negatives=True, test_triples=1
+            )
+            for graph, dim in columns
+        ]
+        for name in ACCURACY
+    }
+
+    def cells(name: str) -> Iterator[str]:
+        for run, published in zip(runs[name], ACCURACY[name], strict=True):
+            labelled, drawn = (100 * run.result()[key] for key in ("accuracy", "accuracy_on_drawn_negatives"))
+            yield f"{labelled:.1f} / {drawn:.1f} ({published})"
+
+    return ["model", *(f"{graph.upper()}, D = {dim}" for graph, dim in columns)], (
+        [name, *cells(name)] for name in runs
+    )
+
+
+def link_prediction(lab: Lab) -> Table:
+    graphs = ("wn18", "fb15k")
+    runs = {
+        name: [lab.run(graph, _model(name), f"paper-{graph}", type_constrained=True) for graph in graphs]
+        for name in HITS
+    }
+
+    def cells(name: str) -> Iterator[str]:
+        for run, published in zip(runs[name], HITS[name], strict=True):
+            yield f"{100 * run.result()['type_constrained']['hits_at_10']:.1f} ({published})"
+
+    return ["manifold", "WN18", "FB15k"], ([name, *cells(name)] for name in runs)
+
+
+def margins(lab: Lab) -> Table:
+    """Every policy gets the same grid, and the validation split chooses from it."""
+
+    def run(graph: str, policy: dict[str, Any], margin: float, split: str) -> Any:
+        return lab.run(
+            graph,
+            policy | {"margin": margin, "margin_floor": margin},
+            "htransa-wn18",
+            split=split,
+            details=True,
+        )
+
+    trials = {
+        (name, graph): {margin: run(graph, policy, margin, "valid") for margin in MARGINS[graph]}
+        for (name, policy), graph in product(zip(MEAN_RANK, POLICIES, strict=True), MARGINS)
+    }
+
+    def cells(name: str, policy: dict[str, Any]) -> Iterator[str]:
+        for graph, published in zip(MARGINS, MEAN_RANK[name], strict=True):
+            best = min(MARGINS[graph], key=lambda margin: trials[name, graph][margin].result()["mean_rank"])
+            tuned, bare = (run(graph, policy, margin, "test") for margin in (best, 0))
+            yield f"{tuned.result()['mean_rank']:.1f} at {best} ({published})"
+            yield "" if name == "TransE" else f"{bare.result()['mean_rank']:.1f}"
+
+    header = ["policy", "WN18, tuned", "with no floor", "family, tuned", "with no floor"]
+    return header, ([name, *cells(name, policy)] for name, policy in zip(MEAN_RANK, POLICIES, strict=True))
+
+
+def all_models(lab: Lab) -> Table:
+    runs = {
+        name: (
+            lab.run("wn11", SHORT_BUDGET | {"model": name}, test_triples=1),
+            lab.run("fb15k-237", SHORT_BUDGET | {"model": name}),
+        )
+        for name in MODELS
+    }
+
+    def cells(name: str) -> list[str]:
+        wn11, fb = (run.result() for run in runs[name])
+        return [
+            f"{100 * wn11['accuracy']:.1f}",
+            f"{fb['mrr']:.3f}",
+            f"{fb['hits_at_10']:.3f}",
+            f"{fb['parameters']:,}",
+        ]
+
+    return ["model", "WN11 accuracy", "FB15k-237 MRR", "Hits@10", "parameters"], (
+        [f"`{name}`", *cells(name)] for name in runs
+    )
+
+
+def roth(lab: Lab) -> Table:
+    run = lab.run("wn18rr", {}, "roth-wn18rr")
+
+    def rows() -> Iterator[list[str]]:
+        yield ["`roth-wn18rr`", f"{run.result()['mrr']:.3f} (0.473)", f"{run.result()['hits_at_10']:.3f}"]
+
+    return ["recipe", "MRR", "Hits@10"], rows()
+
+
+TABLES = {table.__name__: table for table in (roth, classification, link_prediction, margins, all_models)}

@@ -1,0 +1,98 @@
+"""The memory in which one thread trains a chunk."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dist_rte.kernels.jit import inlined
+from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.launches import launch_memo_size
+from dist_rte.kernels.memory import (
+    Tile,
+    address,
+    allocate_lanes,
+    as_tile,
+)
+from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
+from dist_rte.kernels.slots import (
+    Slots,
+    most_tiles,
+)
+from dist_rte.kernels.tiles import Table, tiles_for
+
+
+class Tiles(NamedTuple):
+    """A stack of tiles."""
+
+    start: Tile
+    stride: int
+
+
+class Scratch(NamedTuple):
+    """One thread's memory. Python passes arrays [tiles, lanes × WIDTH], and the kernel makes them `Tiles`."""
+
+    rows: Any  # values and state
+    points: Any  # launched
+    gradients: Any
+    launch_memos: Any
+    negative_memos: Any
+    positive_memo: Any
+    hidden: Any  # by side
+    distances: Any
+    relation: Any  # by block
+    relation_gradient: Any
+
+    @classmethod
+    def allocate(
+        cls,
+        factors: int,
+        entities: Table,
+        relations: tuple[Table, ...],
+        chunk_size: int,
+        negatives: int,
+        shared: bool,
+    ) -> "tuple[Scratch, Slots]":
+        tiles = most_tiles(chunk_size, negatives, shared)
+        columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
+        memos = (
+            (tiles_for(negatives), crossed_memo_size(factors))
+            if shared
+            else (negatives, paired_memo_size(factors))
+        )
+        shapes = [
+            *[(tiles, columns)] * 3,
+            (tiles, launch_memo_size(factors)),
+            memos,
+            (1, paired_memo_size(factors)),
+            (2, negatives * tiles_for(chunk_size)),
+            (1, negatives + WIDTH),
+            *[(len(relations), columns)] * 2,
+        ]
+        stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]
+        return cls._make(stacks), Slots.allocate(tiles)
+
+
+@inlined
+def _tiles(array: np.ndarray) -> Tiles:
+    return Tiles(as_tile(address(array)), array.shape[1] // WIDTH)
+
+
+@inlined
+def tile_at(tiles: Tiles, index: int) -> Tile:
+    return tiles.start + index * tiles.stride
+
+
+@inlined
+def as_tiles(memory: Scratch) -> Scratch:
+    return Scratch(
+        _tiles(memory.rows),
+        _tiles(memory.points),
+        _tiles(memory.gradients),
+        _tiles(memory.launch_memos),
+        _tiles(memory.negative_memos),
+        _tiles(memory.positive_memo),
+        _tiles(memory.hidden),
+        _tiles(memory.distances),
+        _tiles(memory.relation),
+        _tiles(memory.relation_gradient),
+    )
