@@ -33,30 +33,35 @@ def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
     return metrics[1:]
 
 
-def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 5, peer: bool = True) -> None:
+def print_speeds(runs: dict[int, list[dict[str, Any]]]) -> float:
+    """Return the rate of two workers."""
+
+    def mean(workers: int, name: str) -> float:
+        return statistics.mean(epoch[name] for epoch in runs[workers])
+
+    rates = {workers: mean(workers, "triples") / mean(workers, "seconds") for workers in runs}
+    rows = [
+        [str(workers), f"{rate / 1e6:.2f}", f"{rate / rates[1]:.2f}"]
+        + [f"{mean(workers, f'{phase}_seconds'):.2f}" for phase in PHASES]
+        + [f"{mean(workers, 'bytes_moved') / 1e6:,.0f}"]
+        for workers, rate in rates.items()
+    ]
+    print_table(["workers", "M positives/s", "× one worker", *PHASES, "MB moved"], rows)
+    return rates[2]
+
+
+def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 8, peer: bool = True) -> None:
     """Print positives a second, and the mean seconds of an epoch by phase. The first epoch is not timed."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_tsv_graph(folder / "tsv", entities, triples)
         graph = prepare_data(folder / "tsv", folder / "prepared", Settings())
         runs = {workers: timed_epochs(folder / "prepared", workers, epochs) for workers in (1, 2)}
-        peer_rate = time_pbg(folder / "tsv", DIM, NEGATIVES, 2, 2, PBG_BATCH) if peer else None
-
-    def mean(workers: int, name: str) -> float:
-        return statistics.mean(epoch[name] for epoch in runs[workers])
-
-    print(f"{graph.entities:,} entities, {graph.triples:,} triples\n")
-    rows = [
-        [str(workers), f"{graph.triples / mean(workers, 'seconds') / 1e6:.2f}"]
-        + [f"{mean(1, 'seconds') / mean(workers, 'seconds'):.2f}"]
-        + [f"{mean(workers, f'{phase}_seconds'):.2f}" for phase in PHASES]
-        + [f"{mean(workers, 'bytes_moved') / 1e6:,.0f}"]
-        for workers in runs
-    ]
-    print_table(["workers", "M positives/s", "× one worker", *PHASES, "MB moved"], rows)
-    if peer_rate:
-        ratio = graph.triples / mean(2, "seconds") / peer_rate
-        print(f"PyTorch-BigGraph on 2 workers: {peer_rate / 1e6:.2f} M/s. Ours are {ratio:.1f}× as fast.")
+        print(f"{graph.entities:,} entities, {graph.triples:,} triples\n")
+        rate = print_speeds(runs)
+        if peer:
+            peer_rate = time_pbg(folder / "tsv", DIM, NEGATIVES, 2, 2, PBG_BATCH)
+            print(f"PyTorch-BigGraph on 2 workers: {peer_rate / 1e6:.2f} M/s; ours {rate / peer_rate:.1f}×")
 
 
 if __name__ == "__main__":

@@ -93,8 +93,8 @@ class MarginSettings(Section):
     """An adaptive margin's share that comes from the entity's neighbours, and not from its relations."""
     margin_floor: float = Field(default=0.3, ge=0)
     """The least adaptive margin."""
-    margin_refresh_epochs: int = Field(default=10, ge=1)
-    """Epochs between measurements of the neighbourhoods."""
+    margin_refresh_epochs: int | None = Field(default=None, ge=1)
+    """Epochs between measurements of the neighbourhoods. By default a fifth of the run, up to 10."""
     angle_penalty: Literal["log-cos", "one-minus-cos"] = "log-cos"
     """How htransa counts the angle between two neighbours."""
     angle_weight: float | None = Field(default=None, ge=0)
@@ -110,6 +110,8 @@ class OptimizerSettings(Section):
     """How the rate falls to zero over the epochs."""
     clip: float = Field(default=1.0, gt=0)
     """The largest norm of a row's gradient in sgd."""
+    torch_batch: int = Field(default=4096, ge=1)
+    """Triples that the torch backend takes in one step, in whole chunks."""
     frozen_epochs: int = Field(default=0, ge=0)
     """Epochs at the start in which relations do not learn."""
     seed: int = Field(default=0, ge=0, lt=2**63)
@@ -155,8 +157,6 @@ class ResourceSettings(Section):
 
 
 class JobSettings(ResourceSettings):
-    torch_batch: int = Field(default=4096, ge=1)
-    """Triples that the torch backend takes in one step, in whole chunks."""
     partitioning: Literal["stratified", "random"] = "stratified"
     """How triples are dealt to workers."""
     round_rows: int = Field(default=2**20, ge=8192)

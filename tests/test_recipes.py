@@ -4,6 +4,7 @@ from dist_rte.api.training import train
 from dist_rte.recipes import RECIPES, layered
 from dist_rte.settings import (
     LossSettings,
+    MarginSettings,
     ModelSettings,
     OptimizerSettings,
     StoppingSettings,
@@ -18,6 +19,8 @@ def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
         layered(name, None, {}),
         [ModelSettings, LossSettings, OptimizerSettings, StoppingSettings],
     )
+    if pinned["margin_policy"] != "fixed":
+        sections.append(MarginSettings)
     if pinned["validate_every"]:
         sections.append(ValidationSettings)
     assert {setting for section in sections for setting in section.model_fields} <= set(pinned)
@@ -29,6 +32,18 @@ def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
 )
 def test_a_recipes_dimension_gives_way_to_a_flag_or_a_signature(flags, dim):
     assert resolve(layered("paper-wn11", None, flags)).dim == dim
+
+
+@pytest.mark.parametrize(
+    ("recipe", "model", "policy"),
+    [
+        ("paper-wn18", "htransa", "htransa"),
+        ("htransa-wn18", "transa", "transa"),
+        ("htransa-wn18", "transe", "fixed"),
+    ],
+)
+def test_a_recipes_margin_policy_gives_way_to_a_model(recipe, model, policy):
+    assert resolve(layered(recipe, None, {"model": model, "manifold": "euclidean"})).margin_policy == policy
 
 
 @pytest.mark.slow

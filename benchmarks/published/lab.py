@@ -3,7 +3,7 @@
 import hashlib
 import json
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ class Lab:
     graphs: Path
     out: Path
     pool: Executor
+    _started: "dict[str, Future[Report]]" = field(default_factory=dict)
 
     def run(
         self, graph: str, settings: dict[str, Any], recipe: str | None = None, **evaluation: Any
@@ -25,17 +26,21 @@ class Lab:
         """`family` is the generated graph. `evaluation` has the options of `dist-rte evaluate`."""
         settings = layered(recipe, None, settings)
         run = self.out / f"{graph}-{settings['model']}-{_digest(settings)}"
-        return self.pool.submit(
-            _report, None if graph == "family" else self.graphs / graph, run, settings, evaluation
-        )
+        key, data = f"{run.name}-{_digest(evaluation)}", None if graph == "family" else self.graphs / graph
+        if key not in self._started:
+            self._started[key] = self.pool.submit(
+                _report, data, run, settings, evaluation, self.out / f"{key}.json"
+            )
+        return self._started[key]
 
 
 def _digest(values: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _report(data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any]) -> Report:
-    kept = run.with_name(f"{run.name}-{_digest(evaluation)}.json")
+def _report(
+    data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any], kept: Path
+) -> Report:
     if not kept.exists():
         model = dist_rte.fit(data, run, **settings, threads=1, test_triples=1)
         checkpoint = model.run.checkpoint(model.checkpoint)

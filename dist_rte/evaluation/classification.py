@@ -11,7 +11,7 @@ from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.models import TAIL, Model, Rows
 from dist_rte.store.shard import Shard
 
-_TRIPLES_AT_ONCE = 1 << 14
+_NUMBERS_AT_ONCE = 1 << 22
 _DRAWS = 16
 
 
@@ -23,23 +23,33 @@ def exact_scores(
     rows_of: Callable[[np.ndarray], Rows],
     side: int | None = None,
 ) -> np.ndarray:
-    """The scores that users see, in float64 so that an export reproduces them. `rows_of` reads relation rows.
+    """The scores that users see, in float64 so that an export reproduces them.
 
-    With reciprocal relations it is the mean of both directions, or the one that answers queries for `side`.
+    `rows_of` reads relation rows. With reciprocal relations the score is the mean of both directions, or
+    that of the one which answers queries for `side`.
     """
-    ends = [{name: values.double() for name, values in rows.items()} for rows in (head, tail)]
-
-    def score(inverse: int) -> torch.Tensor:
-        relation = {
-            name: values.double() for name, values in rows_of(model.directions * relations + inverse).items()
-        }
-        return model.score(ends[inverse], relation, ends[1 - inverse])
-
+    ends = [_doubled(head), _doubled(tail)]
     inverses = range(model.directions) if side is None or model.directions == 1 else [int(side != TAIL)]
-    scores = torch.stack([score(inverse) for inverse in inverses]).mean(0)
+    directed = (
+        model.score(
+            ends[inverse], _doubled(rows_of(model.directions * relations + inverse)), ends[1 - inverse]
+        )
+        for inverse in inverses
+    )
+    scores = torch.stack(list(directed)).mean(0)
     if not scores.isfinite().all():
         raise DivergedError("the model gives scores that are not numbers")
     return scores.numpy()
+
+
+def _doubled(rows: Rows) -> Rows:
+    return {name: values.double() for name, values in rows.items()}
+
+
+def in_batches(model: Model, triples: np.ndarray) -> list[np.ndarray]:
+    """Each triple gets a copy of its relation's rows, and those may be matrices."""
+    size = max(1, _NUMBERS_AT_ONCE // sum(block.manifold.width for block in model.blocks()))
+    return np.split(triples, range(size, len(triples), size))
 
 
 def score_triples(model: Model, shard: Shard, triples: np.ndarray) -> np.ndarray:
@@ -48,8 +58,7 @@ def score_triples(model: Model, shard: Shard, triples: np.ndarray) -> np.ndarray
             model, shard.look_up(heads), relations, shard.look_up(tails), shard.relation_values
         )
 
-    batches = np.split(triples, range(_TRIPLES_AT_ONCE, len(triples), _TRIPLES_AT_ONCE))
-    return np.concatenate([score(*batch.T) for batch in batches])
+    return np.concatenate([score(*batch.T) for batch in in_batches(model, triples)])
 
 
 def best_threshold(scores: np.ndarray, labels: np.ndarray) -> float:

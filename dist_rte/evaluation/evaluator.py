@@ -93,7 +93,9 @@ class Evaluator:
         return report
 
     def _ranker(self, triples: np.ndarray) -> Ranker:
-        return Ranker(triples, self._known, self._shard, self._scorer, self._settings.threads or 1)
+        # torch spreads each operation over the threads by itself.
+        threads = self._settings.threads if self._settings.backend == "fused" else 1
+        return Ranker(triples, self._known, self._shard, self._scorer, threads or 1)
 
     def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:
         """The same whatever the run's seed, so that runs can be compared."""

@@ -11,10 +11,13 @@ from dist_rte.data.prepare import prepare
 from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.sources import find_files
+from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import entity_ids, find_relations, relation_ids, triple_ids
 from dist_rte.executor import LocalExecutor
+from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.storage import Location
+from partitioning.grid import cut
 
 
 class ForeignSplits(NamedTuple):
@@ -49,6 +52,8 @@ def read_foreign(
         if is_prepared or len(find_files(source)) > 1:
             return _translate(other, split, graph)
     whole = _read_whole(source, graph)
+    if 2 * (seen := _count_in_train(true_triples(whole), graph)) > len(true_triples(whole)):
+        raise InputError(f"{source} has no test split, and the run was trained on {seen:,} of its triples")
     return ForeignSplits.encode(whole, true_triples(whole))
 
 
@@ -68,6 +73,14 @@ def _translate(other: PreparedGraph, split: Literal["valid", "test"], graph: Pre
     held_out = true_triples(other.held_out("valid")), true_triples(other.held_out("test"))
     known = np.concatenate([other.read_train(np.array([[0, other.triples]])), *held_out])
     return ForeignSplits.encode(HeldOut(translated(asked.triples), asked.labels), translated(known))
+
+
+def _count_in_train(triples: np.ndarray, graph: PreparedGraph) -> int:
+    asked, spans = (
+        triple_hashes(triples),
+        cut(np.array([[0, graph.triples]]), np.ones(1 + graph.triples // 2**22)),
+    )
+    return sum(int(np.isin(asked, triple_hashes(graph.read_train(span))).sum()) for span in spans)
 
 
 def _read_whole(source: Location, graph: PreparedGraph) -> HeldOut:

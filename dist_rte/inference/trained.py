@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError
-from dist_rte.evaluation.classification import exact_scores
+from dist_rte.evaluation.classification import exact_scores, in_batches
 from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import entity_ids, relation_ids, triple_ids
 from dist_rte.inference.parameters import Parameters
@@ -20,7 +20,6 @@ from dist_rte.training.planner import grid_of
 logger = logging.getLogger(__name__)
 
 Names: TypeAlias = str | Sequence[str] | pa.Array | pa.ChunkedArray
-_TRIPLES_AT_ONCE = 1 << 16
 
 
 class TrainedModel:
@@ -47,7 +46,7 @@ class TrainedModel:
         triples = triple_ids(
             self.graph, pa.table({role: _column(names, *lengths) for role, names in (given | lists).items()})
         )
-        batches = np.split(triples, range(_TRIPLES_AT_ONCE, len(triples), _TRIPLES_AT_ONCE))
+        batches = in_batches(self.model, triples)
         entities, relations = self.parameters.entities, self.parameters.relations
         return np.concatenate(
             [

@@ -12,3 +12,9 @@ def scramble(value: np.uint64) -> np.uint64:
     value = (value ^ (value >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     value = (value ^ (value >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return value ^ (value >> np.uint64(31))
+
+
+def triple_hashes(triples: np.ndarray) -> np.ndarray:
+    """Of each row of [n, head relation tail]."""
+    heads, relations, tails = triples.T.astype(np.uint64)
+    return np.asarray(scramble(scramble(heads << np.uint64(32) | tails) + relations))

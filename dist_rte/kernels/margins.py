@@ -143,24 +143,31 @@ def _mean_of_least(least: Tile, relations: np.ndarray) -> float:
 
 @kernel
 def triple_margins(
-    plan: Plan, summaries: np.ndarray, norms: np.ndarray, mix: float, floor: float, out: np.ndarray
+    plan: Plan,
+    summaries: np.ndarray,
+    norms: np.ndarray,
+    directions: int,
+    mix: float,
+    floor: float,
+    out: np.ndarray,
 ) -> None:
-    """out[side, i] is the margin when that side of triple i is corrupted: that of the entity which stays."""
+    """out[side, i] is the margin when that side of triple i is corrupted: that of the entity which stays.
+
+    `norms` is by relation row. An inverse's head is a tail in the data, and it competes with inverses.
+    """
     for chunk in range(len(plan.chunks)):
         start, stop, for_head = plan.chunks[chunk, 0], plan.chunks[chunk, 1], plan.chunks[chunk, 2]
-        relation = plan.triples[start, 1]
+        relation, is_inverse = divmod(plan.triples[start, 1], directions)
         for side in range(0 if for_head > 0 else 1, 2 if for_head < plan.per_positive else 1):
             for index in range(start, stop):
-                summary = (
-                    address(summaries)
-                    + (2 * np.int64(plan.triples[index, 2 - 2 * side]) + 1 - side) * SUMMARY_WIDTH
-                )
+                anchor = np.int64(plan.triples[index, 2 - 2 * side])
+                summary = address(summaries) + (2 * anchor + (side == is_inverse)) * SUMMARY_WIDTH
                 nearest = _NO_PAIR
                 for slot in range(1, SUMMARY_WIDTH):
                     other = int(summary[slot]) - 1
                     if other < 0:
                         break
-                    excess = norms[other] - norms[relation]
+                    excess = norms[other * directions + is_inverse] - norms[plan.triples[start, 1]]
                     nearest = min(nearest, excess if excess >= 0 and other != relation else _NO_PAIR)
                 out[side, index] = max(
                     floor, mix * summary[0] + (1 - mix) * (nearest if nearest < _NO_PAIR else 0)

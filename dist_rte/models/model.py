@@ -13,6 +13,8 @@ from dist_rte.settings import ModelSettings
 
 # The sides of a triple. The other side is `1 - side`, and its column in an array of triples is `2 * side`.
 HEAD, TAIL = 0, 1
+# Temporaries of this size stay in cache.
+_NUMBERS_AT_ONCE = 1 << 18
 
 # A global block has one row, which all triples share.
 Scope: TypeAlias = Literal["entity", "relation", "global"]
@@ -40,6 +42,13 @@ class Model(ABC):
     # Which it takes of the settings that only some models do.
     options: ClassVar[frozenset[str]] = frozenset()
 
+    def __init_subclass__(cls) -> None:
+        """A new dissimilarity must not keep what its parent worked out for the old one."""
+        if "dissimilarity" in vars(cls) and "cross_dissimilarity" not in vars(cls):
+            cls.cross_dissimilarity = cls.each_pair  # type: ignore[method-assign]
+            if "options" not in vars(cls):
+                cls.options -= {"margin_policy"}
+
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         self.manifold = manifold
         self.settings = settings
@@ -60,12 +69,12 @@ class Model(ABC):
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
         """The same for all pairs: [..., m, width], [..., n, width] -> [..., m, n]."""
-        is_geodesic = type(self).dissimilarity is Model.dissimilarity
-        return self.manifold.cdist(x, y) if is_geodesic else self.each_pair(x, y)
+        return self.manifold.cdist(x, y)
 
     def each_pair(self, x: Tensor, y: Tensor) -> Tensor:
         """`cross_dissimilarity` for any dissimilarity. A matrix product is faster, where there is one."""
-        return self.dissimilarity(x.unsqueeze(-2), y.unsqueeze(-3))
+        pieces = y.split(max(1, _NUMBERS_AT_ONCE // x.numel()), -2)
+        return torch.cat([self.dissimilarity(x.unsqueeze(-2), piece.unsqueeze(-3)) for piece in pieces], -1)
 
     def penalty(self, rows: Rows) -> Tensor:
         """The regulariser of an entity or a relation, over its flat blocks: [...]."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from dist_rte.formulas.curvature import root
 from dist_rte.geometry.ball import within_unit_ball
 from dist_rte.models.flat import FlatModel, flat, identities, rotate, transform, unit_ball, unit_sphere
-from dist_rte.models.model import HEAD, Block, Model, Rows
+from dist_rte.models.model import HEAD, Block, Rows
 
 
 class ProjectingModel(FlatModel):
@@ -93,8 +93,6 @@ class TorusE(ProjectingModel):
         gaps = x - y
         gaps = gaps - gaps.detach().round()
         return gaps.abs().sum(-1) if self.settings.norm == "l1" else root(gaps.square().sum(-1))
-
-    cross_dissimilarity = Model.each_pair
 
 
 class RotatE(FlatModel):

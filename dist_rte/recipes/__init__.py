@@ -25,6 +25,8 @@ def layered(
     stored = {} if file is None else _read(Location.of(file))
     if (Settings.parse(flags).manifold or "")[-1:].isdigit():
         stored.pop("dim", None)  # a signature brings its own
+    if flags.get("model") not in (None, stored.get("model")):
+        stored.pop("margin_policy", None)  # and so does a model's name
     return stored | dict(flags)
 
 

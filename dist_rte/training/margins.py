@@ -26,7 +26,7 @@ from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
-from dist_rte.training.neighbourhoods import Edges, places_in_runs, survey
+from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, places_in_runs, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
 ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
@@ -52,20 +52,16 @@ class AdaptiveMargins:
     def __init__(self, model: Model, shard: Shard, graph: PreparedGraph, settings: Settings) -> None:
         self._model, self._shard, self._settings = model, shard, settings
         self._summaries = shard.tables[SUMMARIES.name].numpy().reshape(-1, SUMMARY_WIDTH)
-        edges, is_hierarchical = survey(graph, shard.group)
-        weights = is_hierarchical * (settings.angle_weight or 0) * (settings.margin_policy == "htransa")
-        pieces = [self._note_relations(each) for each in edges]
-        self._batches = list(
-            _batches(
-                np.concatenate([np.empty((4, 0), np.int32), *pieces], 1), shard, weights.astype(np.float32)
-            )
-        )
+        is_weighted = hierarchical_relations(graph, shard.group) * (settings.margin_policy == "htransa")
+        weights = np.float32(settings.angle_weight or 0) * is_weighted
+        pieces = (self._note_relations(edges) for edges in sampled_edges(graph, shard.group))
+        self._batches = [batch for edges in _joined(pieces) for batch in _batches(edges, shard, weights)]
         # Fetching takes all workers, so those with fewer batches still attend.
         self._turns = max(shard.group.share(len(self._batches)))
 
     def refresh_if_due(self, position: Position) -> None:
         """All workers call this between rounds."""
-        if position.deal is not None or position.epoch % self._settings.margin_refresh_epochs:
+        if position.deal is not None or position.epoch % (self._settings.margin_refresh_epochs or 1):
             return
         executor = LocalExecutor(self._settings.threads or 1)
         for batch in self._batches:
@@ -81,7 +77,13 @@ class AdaptiveMargins:
         norms = self._model.relation_norms(shard.relation_values(np.arange(shard.sizes.relations))).numpy()
         margins = np.zeros((2, len(plan.triples)), np.float32)
         triple_margins(
-            plan, self._summaries, norms, float(settings.margin_mix), float(settings.margin_floor), margins
+            plan,
+            self._summaries,
+            norms,
+            self._model.directions,
+            float(settings.margin_mix),
+            float(settings.margin_floor),
+            margins,
         )
         return margins
 
@@ -110,6 +112,18 @@ class AdaptiveMargins:
 
 def _summary_of(entities: np.ndarray, sides: np.ndarray | int, shard: Shard) -> np.ndarray:
     return 2 * (entities.astype(np.int64) - shard.owned.start) + sides
+
+
+def _joined(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Small partitions go together, since each batch costs an exchange."""
+    held: list[np.ndarray] = []
+    for piece in pieces:
+        held.append(piece)
+        if sum(edges.shape[1] for edges in held) >= _EDGES_AT_ONCE:
+            yield np.concatenate(held, 1)
+            held = []
+    if held:
+        yield np.concatenate(held, 1)
 
 
 def _batches(edges: np.ndarray, shard: Shard, angle_weights: np.ndarray) -> Iterator[_Batch]:

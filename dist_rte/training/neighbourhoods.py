@@ -1,14 +1,14 @@
 """What adaptive margins need of the graph: each entity's neighbours, and the hierarchical relations."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.evaluation.metrics import MANY
-from dist_rte.kernels.hashing import scramble
+from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.kernels.margins import MOST_NEIGHBOURS
-from dist_rte.models import HEAD, TAIL
 from dist_rte.store.group import Group
 from dist_rte.training.planner import grid_of
 
@@ -22,36 +22,38 @@ class Edges(NamedTuple):
     neighbours: np.ndarray
 
 
-def survey(graph: PreparedGraph, group: Group) -> tuple[list[Edges], np.ndarray]:
-    """The edges of this worker's entities, sampled for hubs, and whether each relation is hierarchical."""
-    grid, everything = grid_of(graph), np.arange(graph.partitions)
-    edges, twins = [], np.zeros(graph.relations, np.int64)
-    for own in everything[slice(*grid.owned_partitions(group.size)[group.rank : group.rank + 2]), None]:
-        outgoing = graph.read_train(grid.spans(own, everything))
-        incoming = graph.read_train(grid.spans(everything, own))[:, ::-1]
-        hashes = _hashes(outgoing), _hashes(incoming)
-        twins += np.bincount(outgoing[np.isin(*hashes), 1], minlength=graph.relations)
-        edges += [_sample(HEAD, outgoing, hashes[HEAD]), _sample(TAIL, incoming, hashes[TAIL])]
-    return edges, _is_hierarchical(graph, group.sum(twins))
+def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
+    """Those of this worker's entities, a partition at a time. A hub keeps a sample."""
+    for by_side in _triples_by_side(graph, group):
+        yield from (_sample(side, triples) for side, triples in enumerate(by_side))
 
 
-def _is_hierarchical(graph: PreparedGraph, twins: np.ndarray) -> np.ndarray:
-    """Most of its triples have no reversed twin, and its mapping is unbalanced."""
+def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
+    """Whether most of a relation's triples have no reversed twin, and its mapping is unbalanced."""
+    twins = np.zeros(graph.relations, np.int64)
+    for outgoing, incoming in _triples_by_side(graph, group):
+        twins += np.bincount(
+            outgoing[np.isin(triple_hashes(outgoing), triple_hashes(incoming)), 1], minlength=len(twins)
+        )
     counts = graph.relation_counts
     per_head, per_tail = (counts.triples / np.maximum(1, side) for side in (counts.heads, counts.tails))
     many_tails, many_heads = per_head >= MANY, per_tail >= MANY
     is_unbalanced = (many_tails != many_heads) | (many_tails & (abs(per_head - per_tail) >= 1))
-    return (2 * twins < counts.triples) & is_unbalanced
+    return (2 * group.sum(twins) < counts.triples) & is_unbalanced
 
 
-def _hashes(triples: np.ndarray) -> np.ndarray:
-    entities, relations, neighbours = triples.T.astype(np.uint64)
-    return np.asarray(scramble(scramble(entities << np.uint64(32) | neighbours) + relations))
+def _triples_by_side(graph: PreparedGraph, group: Group) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each of our partitions, the triples with their head in it, and those with their tail, reversed."""
+    grid, everything = grid_of(graph), np.arange(graph.partitions)
+    first, last = grid.owned_partitions(group.size)[group.rank : group.rank + 2]
+    for own in everything[first:last, None]:
+        incoming = graph.read_train(grid.spans(everything, own))
+        yield graph.read_train(grid.spans(own, everything)), incoming[:, ::-1]
 
 
-def _sample(side: int, triples: np.ndarray, hashes: np.ndarray) -> Edges:
+def _sample(side: int, triples: np.ndarray) -> Edges:
     """By least hash, which does not depend on the workers."""
-    triples = triples[np.lexsort([hashes, triples[:, 0]])]
+    triples = triples[np.lexsort([triple_hashes(triples), triples[:, 0]])]
     triples = triples[places_in_runs(triples[:, 0]) < MOST_NEIGHBOURS]
     return Edges(side, *triples[np.lexsort([triples[:, 1], triples[:, 0]])].T)
 

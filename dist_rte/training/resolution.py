@@ -24,8 +24,12 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
     """
     inherited = {}
     if resumed:
-        kept = {*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given)
-        inherited = resumed.parsed_settings().model_dump(include=kept)
+        before = resumed.parsed_settings()
+        inherited = before.model_dump(
+            include={*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given)
+        )
+        # Before anything is built from the two, since what suits one model may not suit another.
+        _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
     chosen = {**inherited, **given}
     settings = Settings.parse(defaults_of(Settings.parse(chosen).model) | chosen)
     if settings.margin_policy != "fixed":
@@ -36,6 +40,7 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
     _refuse_conflicts(settings, model)
     return with_defaults(
         settings,
+        margin_refresh_epochs=min(10, max(1, settings.epochs // 5)),
         angle_weight=ANGLE_WEIGHTS[settings.angle_penalty],
         dim=model.manifold.dim,
         sharing="chunk" if settings.negatives >= SHARE_FROM_NEGATIVES else "none",
@@ -55,10 +60,10 @@ def _refuse_conflicts(settings: Settings, model: Model) -> None:
         raise InputError(
             f"min_workers is {settings.min_workers}, which is more than the {settings.workers} workers"
         )
+    if defaults_of(settings.model).get("margin_policy") not in (None, settings.margin_policy):
+        raise InputError(f"model {settings.model} is a margin policy, and cannot have {policy}")
     if is_adaptive and settings.loss != "margin":
         raise InputError(f"{policy} needs the margin loss, not {settings.loss}")
-    if is_adaptive and settings.reciprocal:
-        raise InputError(f"{policy} cannot be combined with reciprocal relations")
     if settings.reciprocal and (settings.negatives % 2 or settings.side_choice != "even"):
         raise InputError(
             "reciprocal relations give each direction half of the negatives: "
@@ -86,10 +91,13 @@ def with_defaults(settings: Settings, **defaults: Any) -> Settings:
 
 
 def refuse_changes(settings: Settings, resumed: RunManifest) -> None:
-    before = resumed.parsed_settings()
+    _refuse_changes_in(_FIXED, settings, resumed.parsed_settings())
+
+
+def _refuse_changes_in(names: list[str], settings: Settings, before: Settings) -> None:
     changes = [
         f"{name} is {getattr(settings, name)}, not {getattr(before, name)}"
-        for name in _FIXED
+        for name in names
         if getattr(settings, name) not in (None, getattr(before, name))
     ]
     if changes:

@@ -82,3 +82,8 @@ def test_labels_are_classified_even_if_the_runs_validation_had_none(data_folder,
     report = dist_rte.load(tmp_path).evaluate(labelled_folder / "test.tsv")
     assert report["accuracy"] > 0.7
     assert report["thresholds_from"] == "drawn negatives"
+
+
+def test_a_file_of_training_triples_does_not_pass_for_a_test_split(model, data_folder):
+    with pytest.raises(InputError, match="was trained on 1,260 of its triples"):
+        model.evaluate(data_folder / "train.tsv")

@@ -21,13 +21,14 @@ from tests.checkpoint.runs import (
     write_graph,
 )
 from tests.evaluation.oracle import figures
-from tests.fixtures.graphs import METRICS, random_shard
+from tests.fixtures.graphs import METRICS, random_shard, seeded
 
 VARIANTS = {name: {"model": name} for name in MODELS} | {
     "transe-unit": {"model": "transe", "unit_entities": True, "norm": "l1"},
     "rte-reciprocal": {"model": "rte", "reciprocal": True},
     "rte-biases": {"model": "rte", "biases": True, "manifold": "S4xH4"},
     "rte-htransa": {"model": "rte", "margin_policy": "htransa", "margin_refresh_epochs": 2},
+    "htransa-reciprocal": {"model": "htransa", "reciprocal": True},
     "complex-n3": {"model": "complex", "regulariser": "n3", "reciprocal": True, "biases": True},
     "sme-reciprocal": {"model": "sme", "reciprocal": True},
 }
@@ -152,7 +153,7 @@ def test_an_entity_has_as_many_numbers_as_dim_says(name):
         ({"model": "rotate", "norm": "l1"}, "not for rotate"),
         ({"model": "complex", "margin_policy": "transa"}, "not for complex"),
         ({"model": "roth", "negatives": 1}, "even number of negatives"),
-        ({"model": "htransa", "reciprocal": True}, "cannot be combined"),
+        ({"model": "htransa", "margin_policy": "fixed"}, "is a margin policy"),
         ({"model": "transe", "biases": True, "backend": "fused"}, "no fused kernel"),
         ({"model": "json:JSONDecoder"}, "not a subclass"),
         ({"model": "no_such_module:Model"}, "cannot import"),
@@ -167,3 +168,23 @@ def test_settings_that_a_model_cannot_take_are_refused(given, cause):
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "unstructured"])
 def test_the_defaults_learn_umls(name, real_graphs, tmp_path):
     assert dist_rte.fit(real_graphs / "umls", tmp_path, model=name).evaluate()["mrr"] >= 0.5
+
+
+def test_a_subclass_with_its_own_dissimilarity_ranks_by_it():
+    class Squared(MODELS["transe"]):
+        def dissimilarity(self, x, y):
+            return (x - y).square().sum(-1)
+
+    model, _ = random_shard(resolve({"model": "transe"}), 2, 1)
+    x, y = torch.randn(2, 300, 32, generator=seeded())
+    torch.testing.assert_close(
+        Squared(model.manifold, model.settings).cross_dissimilarity(x, y), torch.cdist(x, y) ** 2
+    )
+
+
+def test_flags_turn_a_models_own_defaults_off(command, data):
+    options = "--model=roth", "--epochs=1", "--negatives=1", "--no-biases", "--no-reciprocal"
+    assert command("train", "--data", data, "--out", "run", *options).status == 0
+    settings = dist_rte.load("run").settings
+    assert (settings.biases, settings.reciprocal) == (False, False)
+    command("train", "--data", data, "--out", "run", "--model=se").assert_refused("model is se, not roth")

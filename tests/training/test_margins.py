@@ -13,7 +13,7 @@ from dist_rte.kernels.sampling import Plan
 from dist_rte.store.group import SoloGroup
 from dist_rte.training import margins as margins_module
 from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
-from dist_rte.training.neighbourhoods import survey
+from dist_rte.training.neighbourhoods import hierarchical_relations, sampled_edges
 from dist_rte.training.planner import Planner, grid_of
 from dist_rte.training.resolution import resolve
 from dist_rte.training.rounds import train_rounds
@@ -119,12 +119,12 @@ def test_margins_are_those_of_the_formulas(graph, model, policy, monkeypatch):
 
 
 def test_hierarchy_needs_an_unbalanced_mapping_and_few_reversed_twins(graph):
-    assert set(np.array(graph.relation_names)[survey(graph, SoloGroup())[1]]) == HIERARCHICAL
+    assert set(np.array(graph.relation_names)[hierarchical_relations(graph, SoloGroup())]) == HIERARCHICAL
 
 
 def test_fourteen_of_wn18s_relations_are_hierarchical(real_graphs, tmp_path):
     wn18 = prepared(real_graphs / "wn18", tmp_path)
-    others = set(np.array(wn18.relation_names)[~survey(wn18, SoloGroup())[1]])
+    others = set(np.array(wn18.relation_names)[~hierarchical_relations(wn18, SoloGroup())])
     assert others == {"_also_see", "_similar_to", "_verb_group", "_derivationally_related_form"}
 
 
@@ -132,7 +132,7 @@ def test_hubs_are_sampled_alike_on_any_number_of_workers(tmp_path, monkeypatch):
     monkeypatch.setattr(margins_module, "_EDGES_AT_ONCE", 40)
     graph, settings = graph_of(tmp_path, children=70), resolve(MODELS["H3"] | POLICIES["log-cos"])
     assert (
-        max(np.bincount(edges.entities).max(initial=0) for edges in survey(graph, SoloGroup())[0])
+        max(np.bincount(edges.entities).max(initial=0) for edges in sampled_edges(graph, SoloGroup()))
         == MOST_NEIGHBOURS
     )
 
@@ -176,3 +176,20 @@ def test_both_backends_give_each_pair_its_own_margin(sharing):
     assert fused == pytest.approx(autograd, rel=1e-4)
     assert fused > 1.2 * trials[0]._step(plan, optimizer._replace(rate=0.0), True)
     torch.testing.assert_close(trials[0].tables, trials[1].tables, rtol=1e-3, atol=1e-5)
+
+
+def test_an_inverse_has_the_margin_of_the_tail_that_it_starts_from(graph):
+    given = MODELS["H3"] | POLICIES["log-cos"] | {"margin_floor": 0}
+    model, shard = shard_for(graph, resolve(given))
+    expected = measured(graph, resolve(given), model, shard)
+    settings = resolve(given | {"reciprocal": True, "negatives": 2})
+    model, both_ways = random_shard(settings, graph.entities, graph.relations)
+    both_ways.tables["embedding"][:] = shard.rows(shard.blocks[0])
+    both_ways.tables["length"][:] = shard.tables["length"].repeat_interleave(2, 0)
+    margins = AdaptiveMargins(model, both_ways, graph, settings)
+    margins.refresh_if_due(Position())
+    forward = graph.read_train([[0, graph.triples]]) * np.int32([1, 2, 1])
+    triples = np.concatenate([forward[:, ::-1] + np.int32([0, 1, 0]), forward])
+    chunks = np.array([[n, n + 1, 0] for n in range(len(triples))])
+    found = margins.of(Plan(triples, chunks, np.zeros(len(triples), np.int32), 1, False))
+    assert found[1].tolist() == expected.ravel().tolist()

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import NoneType
 from typing import Any, get_args
 
+import h5py
 import torchbiggraph.schema
 import torchbiggraph.train
 from torchbiggraph.config import parse_config
-from torchbiggraph.converters.import_from_tsv import convert_input_data
 
 
 def optional_content(annotation: Any) -> Any:
@@ -22,6 +22,28 @@ def optional_content(annotation: Any) -> Any:
         case (content, other) if other is NoneType:
             return content
     raise TypeError(f"{annotation} is not optional")
+
+
+def write_edges() -> None:
+    """In its stored form. Its own import writes a row at a time, and takes minutes on a large graph."""
+    entities: dict[str, int] = {}
+    relations: dict[str, int] = {}
+    columns: dict[str, list[int]] = {"lhs": [], "rel": [], "rhs": []}
+    with Path("train.tsv").open(encoding="utf-8") as lines:
+        for line in lines:
+            names = line.rstrip("\n").split("\t")
+            for ids, column, name in zip(
+                (entities, relations, entities), columns.values(), names, strict=True
+            ):
+                column.append(ids.setdefault(name, len(ids)))
+    for folder in ("entities", "edges"):
+        Path(folder).mkdir()
+    Path("entities/entity_count_entity_0.txt").write_text(f"{len(entities)}\n")
+    Path("entities/dynamic_rel_count.txt").write_text(f"{len(relations)}\n")
+    with h5py.File("edges/edges_0_0.h5", "w") as file:
+        file.attrs["format_version"] = 1
+        for name, column in columns.items():
+            file.create_dataset(name, data=column)
 
 
 def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> float:
@@ -49,8 +71,7 @@ def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, 
             "eval_fraction": 0,
         }
     )
-    layout = (config.entities, config.relations, config.entity_path, config.edge_paths)
-    convert_input_data(*layout, [Path("train.tsv")], lhs_col=0, rel_col=1, rhs_col=2, dynamic_relations=True)
+    write_edges()
 
     epoch_seconds = []
     wait_for_workers = torchbiggraph.train.get_async_result
