@@ -59,7 +59,9 @@ def measure(home: Path, minio: MinioServer, entities: int, triples: int) -> dict
     with local_cluster(home, WORKERS, minio.environment) as cluster:
         started = time.monotonic()
         job = in_background(
-            lambda: cluster.submit(*TRAIN, *options, "--epochs=1", "--validate-every=0", "--json")
+            lambda: cluster.submit(
+                *TRAIN, *options, "--manifold=hyperbolic", "--epochs=1", "--validate-every=0", "--json"
+            )
         )
         peaks, prepare_seconds = watch_memory(cluster.process, job)
         log, seconds = job.result().stdout, time.monotonic() - started

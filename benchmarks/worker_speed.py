@@ -6,8 +6,11 @@
 Every worker has one thread. Use an idle machine.
 """
 
+import os
 import statistics
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,21 +36,32 @@ def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
     return metrics[1:]
 
 
-def print_speeds(runs: dict[int, list[dict[str, Any]]]) -> float:
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """A lone worker otherwise reads and plans on the idle core, which two workers on two cores cannot."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def print_speeds(runs: dict[str, list[dict[str, Any]]]) -> float:
     """Return the rate of two workers."""
 
-    def mean(workers: int, name: str) -> float:
+    def mean(workers: str, name: str) -> float:
         return statistics.mean(epoch[name] for epoch in runs[workers])
 
     rates = {workers: mean(workers, "triples") / mean(workers, "seconds") for workers in runs}
     rows = [
-        [str(workers), f"{rate / 1e6:.2f}", f"{rate / rates[1]:.2f}"]
+        [workers, f"{rate / 1e6:.2f}", f"{rate / rates['1']:.2f}"]
         + [f"{mean(workers, f'{phase}_seconds'):.2f}" for phase in PHASES]
         + [f"{mean(workers, 'bytes_moved') / 1e6:,.0f}"]
         for workers, rate in rates.items()
     ]
     print_table(["workers", "M positives/s", "× one worker", *PHASES, "MB moved"], rows)
-    return rates[2]
+    return rates["2"]
 
 
 def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 8, peer: bool = True) -> None:
@@ -56,7 +70,10 @@ def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 
         folder = Path(scratch)
         write_tsv_graph(folder / "tsv", entities, triples)
         graph = prepare_data(folder / "tsv", folder / "prepared", Settings())
-        runs = {workers: timed_epochs(folder / "prepared", workers, epochs) for workers in (1, 2)}
+        runs = {"1": timed_epochs(folder / "prepared", 1, epochs)}
+        with on_one_core():
+            runs["1, on one core"] = timed_epochs(folder / "prepared", 1, epochs)
+        runs["2"] = timed_epochs(folder / "prepared", 2, epochs)
         print(f"{graph.entities:,} entities, {graph.triples:,} triples\n")
         rate = print_speeds(runs)
         if peer:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from numba.core.caching import UserProvidedCacheLocator
 from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,14 +35,25 @@ def _cache_folder() -> str:
 _CACHE_FOLDER = _cache_folder()
 
 
+class CacheLocator(UserProvidedCacheLocator):
+    """Ignores where the package lies. Each Ray job unpacks it somewhere new, and would compile it again."""
+
+    def get_cache_path(self) -> str:
+        return _CACHE_FOLDER
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> Any:
+        return super(UserProvidedCacheLocator, cls).from_function(function, file)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
-    others = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = _CACHE_FOLDER
+    others = numba.config.CACHE_LOCATOR_CLASSES
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.CacheLocator,InTreeCacheLocator"
     try:
         return cast(Function, numba.njit(nogil=True, cache=True, **OPTIONS)(function))
     finally:
-        numba.config.CACHE_DIR = others
+        numba.config.CACHE_LOCATOR_CLASSES = others
 
 
 def routine(function: Function) -> Function:

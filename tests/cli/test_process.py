@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -49,6 +50,16 @@ def test_a_second_run_on_one_worker_compiles_nothing_and_never_imports_ray(data_
     assert "data saved" not in done.stdout
     assert "torch" in imported
     assert "ray" not in imported
+
+
+def test_a_copy_of_the_package_elsewhere_compiles_nothing(data_folder, tmp_path):
+    train_quickly(data_folder, tmp_path / "first")
+    shutil.copytree(ROOT / "dist_rte", tmp_path / "dist_rte", copy_function=shutil.copyfile)
+    command = [sys.executable, "-m", "dist_rte.train", "--data", data_folder, "--epochs", "1"]
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
+    assert "data loaded" in done.stdout
+    assert "data saved" not in done.stdout
 
 
 def test_a_log_gets_a_plain_line_for_each_epoch(command, data_folder):
