@@ -20,7 +20,7 @@ import cyclopts
 
 from benchmarks.common import print_table, write_tsv_graph
 from benchmarks.peers import time_dglke_import
-from dist_rte.data.prepare import prepare, prepare_family
+from dist_rte.data.prepare import DEFAULT_MEMORY_MB, prepare, prepare_family
 from dist_rte.executor import LocalExecutor
 from dist_rte.storage import Location
 
@@ -42,7 +42,7 @@ def time_prepare(folder: Path, memory_mb: int) -> Measurement:
 
 
 def main(
-    *, triples: int = 10_000_000, entities: int = 2_000_000, memory_mb: int = 2048, repeats: int = 3
+    *, triples: int = 10_000_000, entities: int = 2_000_000, memory_mb: int = DEFAULT_MEMORY_MB, repeats: int = 3
 ) -> None:
     """Print the medians of `repeats` alternating runs, each in a fresh process."""
     with (

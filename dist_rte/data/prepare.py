@@ -14,9 +14,10 @@ from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
 from dist_rte.errors import DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
+from dist_rte.settings import Settings
 from dist_rte.storage import Location
 
-DEFAULT_MEMORY_MB = 2048
+DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 
 
 def check_source(source: Location) -> None:
