@@ -35,7 +35,7 @@ POLICIES = (
     {"model": "htransa", "margin_policy": "htransa", "angle_penalty": "one-minus-cos", "angle_weight": 0.5},
 )
 # The fixed margin, or the floor under an adaptive one.
-MARGINS = {"wn18": (0, 2, 4, 6), "family": (0, 1, 2, 4)}
+MARGINS = {"wn18": (0, 0.8, 0.95), "family": (0, 0.2, 0.5, 0.95)}
 SHORT_BUDGET = {"dim": 32, "epochs": 10, "validate_every": 0}
 
 
