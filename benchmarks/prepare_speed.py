@@ -42,7 +42,11 @@ def time_prepare(folder: Path, memory_mb: int) -> Measurement:
 
 
 def main(
-    *, triples: int = 10_000_000, entities: int = 2_000_000, memory_mb: int = DEFAULT_MEMORY_MB, repeats: int = 3
+    *,
+    triples: int = 10_000_000,
+    entities: int = 2_000_000,
+    memory_mb: int = DEFAULT_MEMORY_MB,
+    repeats: int = 3,
 ) -> None:
     """Print the medians of `repeats` alternating runs, each in a fresh process."""
     with (
