@@ -6,7 +6,7 @@ import pytest
 
 from dist_rte.errors import InputError
 from dist_rte.kernels.sampling import Sampler
-from dist_rte.training import rounds, trainer, worker
+from dist_rte.training import rounds, stepper, trainer
 from dist_rte.training.events import Advanced
 from tests.checkpoint.runs import (
     contents,
@@ -64,7 +64,7 @@ def test_more_epochs_go_on_from_the_last(data, out, tmp_path):
 def test_an_extended_run_follows_the_rate_schedule_of_its_new_length(data, out, monkeypatch):
     trained(data, out, epochs=2, lr_decay="linear")
     fractions = []
-    monkeypatch.setattr(worker, "rate_factor", lambda decay, fraction: fractions.append(fraction) or 1.0)
+    monkeypatch.setattr(stepper, "rate_factor", lambda decay, fraction: fractions.append(fraction) or 1.0)
     trained(data, out, epochs=8, lr_decay="linear")
     assert 2 / 8 <= min(filter(None, fractions)) < 3 / 8
     assert 7 / 8 < max(fractions) < 1

@@ -77,8 +77,8 @@ def test_a_graph_prepared_in_many_tasks_keeps_each_distinct_triple_once(graph):
 
 def test_train_rows_lie_bucket_after_bucket(graph):
     heads, _, tails = graph.read_train([[0, graph.triples]]).T // graph.partition_size
-    assert graph.bucket_sizes.shape == (32, 32)
-    assert np.array_equal(heads * 32 + tails, np.repeat(np.arange(32 * 32), graph.bucket_sizes.ravel()))
+    assert graph.bucket_sizes.shape == (250, 250)
+    assert np.array_equal(heads * 250 + tails, np.repeat(np.arange(250**2), graph.bucket_sizes.ravel()))
 
 
 def test_relation_counts_are_of_distinct_triples_heads_and_tails_in_train(graph):
