@@ -64,7 +64,13 @@ def test_all_pairs_at_once_are_the_pairs_one_by_one(variant):
     ("loss", "sharing"), [("margin", "none"), ("softmax", "chunk"), ("logistic", "chunk")]
 )
 def test_each_loss_falls(variant, loss, sharing, data, tmp_path):
-    settings = variant | {"loss": loss, "sharing": sharing, "epochs": 20, "torch_batch": 64, "margin_floor": 1}
+    settings = variant | {
+        "loss": loss,
+        "sharing": sharing,
+        "epochs": 20,
+        "torch_batch": 64,
+        "margin_floor": 1,
+    }
     if resolve(variant).margin_policy != "fixed" and loss != "margin":
         with pytest.raises(InputError, match="needs the margin loss"):
             trained(data, tmp_path, **settings)

@@ -71,7 +71,9 @@ def simulate(workers, most):
 def test_workers_end_with_the_simulated_table_and_lose_no_update(borders, most):
     def work(group):
         _, shard = random_shard(SETTINGS, ENTITIES, RELATIONS, group, borders, guests=2 * ENTITIES)
-        rounds = (PlannedRound(plan_for(turn, group.rank, most), 0, 0, Position()) for turn in range(ROUNDS))
+        rounds = (
+            PlannedRound(plan_for(turn, group.rank, most), 0, 0, 0, Position()) for turn in range(ROUNDS)
+        )
         list(train_rounds(rounds, shard, lambda plan, _: pretend_to_train(shard.tables, plan, group.rank)))
         return [shard.rows(block) for block in shard.blocks]
 

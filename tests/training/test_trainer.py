@@ -136,8 +136,8 @@ def test_divergence_keeps_the_last_good_state(data_folder, tmp_path, monkeypatch
     """The last step of the fourth epoch breaks the table, after its loss is taken."""
     kernel, rounds = fused_step.train_chunks, itertools.count(1)
 
-    def breaking(launcher, metric, entities, relations, plan, *rest):
-        loss = kernel(launcher, metric, entities, relations, plan, *rest)
+    def breaking(launcher, metric, space, entities, relations, plan, *rest):
+        loss = kernel(launcher, metric, space, entities, relations, plan, *rest)
         if len(plan.triples) and next(rounds) == 8:
             entities.rows[:] = torch.nan
         return loss
