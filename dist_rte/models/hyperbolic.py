@@ -69,9 +69,11 @@ class RotH(PoincareModel):
         dim = self.manifold.dim
         if dim % 2:
             raise InputError(f"roth needs a dim that is a multiple of 2, not {dim}")
-        widths = {"first_translation": dim, "angles": dim // 2, "second_translation": dim, "curvature": 1}
+        widths = {"first_translation": dim, "angles": dim // 2, "second_translation": dim}
         relations = [Block(name, "relation", flat(width), torch.float64) for name, width in widths.items()]
-        return [Block("embedding", "entity", flat(dim), torch.float64), *relations]
+        # At the common rate, it falls to zero before the entities have spread out enough to gain from it.
+        curvature = Block("curvature", "relation", flat(1), torch.float64, rate=1e-4)
+        return [Block("embedding", "entity", flat(dim), torch.float64), *relations, curvature]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         c = torch.nn.functional.softplus(relation["curvature"])

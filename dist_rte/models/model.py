@@ -30,6 +30,7 @@ class Block:
     scope: Scope
     manifold: Product
     dtype: torch.dtype = torch.float32
+    rate: float = 1.0  # a factor on the learning rate, which only the torch step applies
     is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
 
 

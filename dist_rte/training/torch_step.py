@@ -87,7 +87,10 @@ class TorchStep:
         )
         for block, gradient in zip(learning, gradients, strict=True):
             tables[block.name][ids[block.scope]] = updated(
-                optimizer, block.manifold, rows[block.name], gradient
+                optimizer._replace(rate=optimizer.rate * block.rate),
+                block.manifold,
+                rows[block.name],
+                gradient,
             )
         return loss.detach()
 
