@@ -34,7 +34,7 @@ def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str,
     peaks: dict[str, float] = defaultdict(float)
     preparing = []
     while not job.done():
-        tasks = 0
+        tasks, sightings = 0, len(preparing)
         for process in cluster.children(recursive=True):
             with suppress(psutil.Error, OSError, TypeError):
                 title, status = " ".join(process.cmdline()), Path(f"/proc/{process.pid}/status").read_text()
@@ -46,7 +46,7 @@ def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str,
                 elif title.startswith(("ray::_run_task", "ray::IDLE")):
                     tasks += process.memory_info().rss
                     preparing += [time.monotonic()] * ("_run_task" in title)
-        if "worker" not in peaks:
+        if len(preparing) > sightings:
             peaks["prepare"] = max(peaks["prepare"], tasks)
         time.sleep(0.3)
     return peaks, preparing[-1] - preparing[0]

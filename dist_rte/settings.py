@@ -163,7 +163,7 @@ class JobSettings(ResourceSettings):
     """The most entity rows in a worker's working set."""
     round_triples: int = Field(default=2**21, ge=1, le=2**28)
     """The most triples that a worker trains between two exchanges."""
-    prepare_memory_mb: int = Field(default=1536, ge=64)
+    prepare_memory_mb: int = Field(default=1024, ge=64)
     """Memory on each machine for preparing the data."""
     checkpoint_every_seconds: float | None = Field(default=None, gt=0)
     """Time between checkpoints. By default 5 minutes, or more if they would take over 4% of the time."""

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -24,7 +25,11 @@ from dist_rte.training.events import Link
 
 @ray.remote(num_cpus=1)
 def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
-    return reporting_errors(partial(function, *arguments))
+    try:
+        return reporting_errors(partial(function, *arguments))
+    finally:
+        # The process lives on, and what it keeps would count against the next stage's memory.
+        pa.default_memory_pool().release_unused()
 
 
 class RayExecutor:
