@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from dist_rte.cli import data, runs
+from dist_rte.cli import choosing, data, queries, reporting, runs
 from dist_rte.errors import DistRteError, InputError, StoppedError
 
 app = App(
@@ -18,17 +18,9 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for command in (
-    runs.train,
-    runs.evaluate,
-    runs.score,
-    runs.predict,
-    runs.export,
-    runs.status,
-    data.prepare,
-    data.generate,
-):
-    app.command(command)
+for module in (runs, queries, reporting, choosing, data):
+    for command in module.COMMANDS:
+        app.command(command)
 
 
 class _StandardError(logging.Handler):

@@ -66,3 +66,6 @@ def generate(
     else:
         raise InputError("--triples and --relations are for power-law: a family graph has all that are true")
     print_report({"triples": written}, json)
+
+
+COMMANDS = (prepare, generate)

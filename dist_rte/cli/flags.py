@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from cyclopts import Parameter
 
-from dist_rte.settings import ModelSettings, Section
+from dist_rte.settings import ModelSettings
+from dist_rte.settings.section import Section
 
 Command = TypeVar("Command", bound=Callable[..., None])
 

@@ -1,10 +1,9 @@
-"""The commands that make and use runs."""
+"""The commands that make runs and look at them."""
 
-import sys
 from typing import Any
 
 from dist_rte.cli.flags import Json, with_flags
-from dist_rte.cli.output import print_checkpoints, print_report, print_rows
+from dist_rte.cli.output import print_checkpoints, print_report
 from dist_rte.settings import EvaluationSettings, Settings
 
 
@@ -53,64 +52,6 @@ def evaluate(run: str, /, *, data: str | None = None, json: Json = False, **flag
     print_report(load(run).evaluate(data, **flags), json)
 
 
-def score(run: str, triples: str, /) -> None:
-    """Print each triple with its score, as TSV. Higher is more likely.
-
-    Args:
-        run: The run's folder.
-        triples: A TSV or Parquet file of triples.
-    """
-    from dist_rte.api.model import load
-    from dist_rte.data.reading import read_triples
-    from dist_rte.storage import Location
-
-    model = load(run)
-    print_rows(
-        table.append_column("score", [model.score(*table.columns)])
-        for table in read_triples(Location.of(triples))
-    )
-
-
-def predict(
-    run: str,
-    /,
-    *,
-    relation: str,
-    head: str | None = None,
-    tail: str | None = None,
-    top: int = 10,
-    known: bool = False,
-) -> None:
-    """Print the likeliest tails for a head, or heads for a tail, as TSV.
-
-    Args:
-        run: The run's folder.
-        relation: The relation's name.
-        head: The head, whose tails are wanted.
-        tail: The tail, whose heads are wanted.
-        top: How many to print.
-        known: Include triples that are in the data.
-    """
-    from dist_rte.api.model import load
-
-    print_rows([load(run).predict(relation=relation, head=head, tail=tail, top=top, known=known)])
-
-
-def export(run: str, /, *, out: str) -> None:
-    """Write the embeddings to entities.parquet and relations.parquet.
-
-    Args:
-        run: The run's folder.
-        out: The folder to write to.
-    """
-    from dist_rte.api.model import load
-    from dist_rte.api.outputs import output_location
-    from dist_rte.inference.export import export as write
-
-    for file in write(load(run), output_location(out)):
-        print(f"Wrote {file}", file=sys.stderr)
-
-
 def status(run: str, /, *, json: Json = False) -> None:
     """Show a run's progress and checkpoints, and verify them.
 
@@ -127,3 +68,6 @@ def status(run: str, /, *, json: Json = False) -> None:
     else:
         print_report({name: value for name, value in report.items() if name != "checkpoints"}, json)
         print_checkpoints(report["checkpoints"])
+
+
+COMMANDS = (train, evaluate, status)

@@ -1,40 +1,17 @@
 """Every setting of a run, declared once: its flag, TOML key, help and validation all come from here.
 
-This module loads before `--help` can answer, so it imports nothing heavy.
+This package loads before `--help` can answer, so it imports nothing heavy.
 """
 
-import difflib
-from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 
-from dist_rte.errors import InputError
+from dist_rte.settings.data import GrowthSettings, ReadingSettings
+from dist_rte.settings.section import Section
 
 DEFAULT_DIM = 32
 MAX_DIM = 4096
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
-
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Keys may be spelt as flags are, with hyphens."""
-        try:
-            return cls.model_validate({key.replace("-", "_"): value for key, value in values.items()})
-        except ValidationError as error:
-            raise InputError("; ".join(cls._explain(problem) for problem in error.errors())) from None
-
-    @classmethod
-    def _explain(cls, problem: Mapping[str, Any]) -> str:
-        name = str(problem["loc"][0])
-        if problem["type"] != "extra_forbidden":
-            return f"bad value {problem['input']!r} for {name}: {problem['msg'].lower()}"
-        close = difflib.get_close_matches(name, cls.model_fields, 1)
-        return f"unknown setting {name!r}" + (f" (did you mean {close[0]!r}?)" if close else "")
 
 
 class ModelSettings(Section):
@@ -171,10 +148,14 @@ class JobSettings(ResourceSettings):
     """Also take a checkpoint after every so many epochs."""
     keep_checkpoints: int = Field(default=3, ge=2)
     """How many of the latest checkpoints to keep, besides the best."""
+    tensorboard: bool = False
+    """Also log each epoch for TensorBoard, in the run's tensorboard folder."""
 
 
 class Settings(
     JobSettings,
+    GrowthSettings,
+    ReadingSettings,
     ValidationSettings,
     StoppingSettings,
     OptimizerSettings,
@@ -185,7 +166,7 @@ class Settings(
     """None means that the value follows from the others, the data or the machine."""
 
 
-class EvaluationSettings(ResourceSettings):
+class EvaluationSettings(ReadingSettings, ResourceSettings):
     split: Literal["valid", "test"] = "test"
     """The triples to evaluate on."""
     details: bool = False

@@ -1,0 +1,3 @@
+"""The commands that help to choose settings."""
+
+COMMANDS = ()

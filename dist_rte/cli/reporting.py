@@ -1,0 +1,3 @@
+"""The command that shows runs in a browser."""
+
+COMMANDS = ()

@@ -1,0 +1,1 @@
+"""Looking at a graph, and searching for the settings that suit it."""
