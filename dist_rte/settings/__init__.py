@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from dist_rte.settings.data import GrowthSettings, ReadingSettings
+from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.growth import GrowthSettings
 from dist_rte.settings.section import Section
 
 DEFAULT_DIM = 32

@@ -1,11 +1,7 @@
-"""The settings that say how triples are read, and which run their training starts from."""
+"""The settings that say how triples are read."""
 
 from dist_rte.settings.section import Section
 
 
 class ReadingSettings(Section):
-    pass
-
-
-class GrowthSettings(Section):
     pass
