@@ -14,7 +14,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
-from dist_rte.formulas.steps import OPTIMIZERS, SGD
+from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.models import Model, build_model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.group import Group
@@ -39,7 +39,7 @@ class TrainingJob:
 
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
         run, settings = self.claim.run, self.settings
-        _use_device(settings)
+        use_device(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
         keeper = Keeper(self.claim, self.manifest, shard, settings.keep_checkpoints)
@@ -48,7 +48,7 @@ class TrainingJob:
         if keeper.latest:
             link.emit(Restored(keeper.latest.name))
         else:
-            shard.initialise(model, settings.seed, graph.relation_counts.heads >= graph.relation_counts.tails)
+            initialise(shard, model, graph, settings)
         progress = continued(stored or Progress(), settings)
 
         if not progress.finished:
@@ -76,8 +76,7 @@ class TrainingJob:
         deals = [checkpoint.progress.position.deal for checkpoint in self.claim.run.readable_checkpoints()]
         round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
         guests = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
-        sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, guests)
-        return Shard(stored_blocks(model), OPTIMIZERS[self.settings.optimizer], sizes, group)
+        return allocate(model, graph, self.settings, group, guests)
 
     def _test(
         self, graph: PreparedGraph, shard: Shard, keeper: Keeper, evaluator: Evaluator, link: Link
@@ -106,15 +105,10 @@ class EvaluationJob:
     foreign: ForeignSplits | None
 
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
-        _use_device(self.settings)
+        use_device(self.settings)
         graph, model = self.run.graph(), build_model(self.settings)
         # SGD has no state, so none is loaded.
-        shard = Shard(
-            stored_blocks(model),
-            SGD,
-            Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions),
-            group,
-        )
+        shard = allocate(model, graph, self.settings.model_copy(update={"optimizer": "sgd"}), group)
         load(self.run, self.checkpoint, shard)
         split, known = self.foreign.decode() if self.foreign else (graph.held_out(self.options.split), [])
         report = Evaluator(model, shard, graph, self.settings, known).report(split, self.options)
@@ -123,12 +117,21 @@ class EvaluationJob:
         return report
 
 
+def allocate(model: Model, graph: PreparedGraph, settings: Settings, group: Group, guests: int = 0) -> Shard:
+    sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, guests)
+    return Shard(stored_blocks(model), OPTIMIZERS[settings.optimizer], sizes, group)
+
+
+def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
+    shard.initialise(model, settings.seed, graph.relation_counts.heads >= graph.relation_counts.tails)
+
+
 def require_device(settings: Settings) -> None:
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device is cuda, but torch finds no CUDA device")
 
 
-def _use_device(settings: Settings) -> None:
+def use_device(settings: Settings) -> None:
     require_device(settings)
     # Beside the kernels, torch has only small jobs, and its idle threads would spin on their cores.
     torch.set_num_threads(1 if settings.backend == "fused" else settings.threads or 1)

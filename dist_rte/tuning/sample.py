@@ -1,0 +1,173 @@
+"""A small graph that looks like a huge one from the inside.
+
+Triples drawn at random would share almost no entities. So regions are grown around a few, until the triples
+among their entities are several times too many. Then the entities that have kept the least of their
+neighbourhoods are peeled off. Each step of growth is one pass over train, with five bytes for each entity.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dist_rte.data.prepare import prepare
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.evaluation.evaluator import has_labels
+from dist_rte.executor import LocalExecutor
+from dist_rte.kernels.hashing import triple_hashes
+from dist_rte.storage import Location
+from dist_rte.training.neighbourhoods import places_in_runs
+
+_TRIPLES_AT_ONCE = 1 << 20
+_OVERGROWTH = 4
+_TRIPLES_PER_SEED = 128
+_NEIGHBOURS_PER_STEP = 4
+_PEELED_AT_ONCE = 0.05
+_EXAMPLES_PER_RELATION = 4
+_VALID_SHARE, _MOST_VALID = 0.05, 5000
+
+
+@contextmanager
+def sampled(graph: PreparedGraph, triples: int, seed: int) -> Iterator[PreparedGraph]:
+    """`prepare_sample`, in a temporary folder."""
+    with tempfile.TemporaryDirectory(prefix="dist-rte-") as folder:
+        yield prepare_sample(graph, Location.of(folder), triples, seed)
+
+
+def prepare_sample(graph: PreparedGraph, out: Location, triples: int, seed: int) -> PreparedGraph:
+    """About so many of the train triples, under their own names, and with no test split.
+
+    Some are held out for validation. If the graph's own validation split has labels, so does the sample's.
+    """
+    chosen, random = sample_triples(graph, triples, seed), np.random.default_rng(seed)
+    is_held = _held_out(chosen, random)
+    false = _corrupted(chosen, is_held, random) if has_labels(graph.held_out("valid")) else chosen[:0]
+    named = _named(graph, np.concatenate([chosen[~is_held], chosen[is_held], false]))
+    train, valid = named[: np.sum(~is_held)], named[np.sum(~is_held) :]
+    if len(false):
+        valid = valid.append_column("label", [np.repeat([1, 0], [is_held.sum(), len(false)])])
+    with tempfile.TemporaryDirectory(prefix="dist-rte-") as folder:
+        pq.write_table(train, Path(folder, "train.parquet"))
+        pq.write_table(valid, Path(folder, "valid.parquet"))
+        return prepare(Location.of(folder), out, LocalExecutor())
+
+
+def sample_triples(graph: PreparedGraph, triples: int, seed: int) -> np.ndarray:
+    """[about `triples`, head relation tail], in the graph's ids. Every relation of train is among them."""
+    if graph.triples <= triples:
+        return np.concatenate(list(_pieces(graph)))
+    random = np.random.default_rng(seed)
+    degrees, examples = _survey(graph, triples, random)
+    is_member = np.full(graph.entities, graph.triples <= _OVERGROWTH * triples)
+    is_member[examples[:, ::2]] = True
+    for step in count():
+        # Ever more seeds, since the regions may be closed, or as thin as a path.
+        seed_chance = 2**step * triples / _TRIPLES_PER_SEED / graph.triples
+        within, is_member = _grow(graph, is_member, degrees, seed_chance, 2 * _OVERGROWTH * triples, random)
+        if len(within) >= min(_OVERGROWTH * triples, graph.triples):
+            break
+    others = within[~np.isin(triple_hashes(within), triple_hashes(examples))]
+    # Nearly no hub could keep all its triples, so a few times the usual number count as all.
+    wanted = np.minimum(degrees, 4 * graph.triples // np.count_nonzero(degrees), out=degrees)
+    room = max(0, triples - len(examples))
+    return np.concatenate([examples, _peeled(others, wanted, graph.relation_counts.triples, room, random)])
+
+
+def _pieces(graph: PreparedGraph) -> Iterator[np.ndarray]:
+    for start in range(0, graph.triples, _TRIPLES_AT_ONCE):
+        yield graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, graph.triples)]]))
+
+
+def _survey(graph: PreparedGraph, triples: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Each entity's degree, and a few triples of each relation."""
+    each = np.clip(triples // (20 * graph.relations), 1, _EXAMPLES_PER_RELATION)
+    chances = 32 / np.maximum(1, graph.relation_counts.triples)  # all miss once in 10¹³ times
+    degrees, drawn = np.zeros(graph.entities, np.int32), []
+    for piece in _pieces(graph):
+        for column in (0, 2):
+            np.add.at(degrees, piece[:, column], np.int32(1))
+        drawn.append(piece[random.random(len(piece)) < chances[piece[:, 1]]])
+    found = np.concatenate(drawn)
+    found = found[np.lexsort([random.random(len(found)), found[:, 1]])]
+    return degrees, found[places_in_runs(found[:, 1]) < each]
+
+
+def _grow(
+    graph: PreparedGraph,
+    is_member: np.ndarray,
+    degrees: np.ndarray,
+    seed_chance: float,
+    most: int,
+    random: np.random.Generator,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The triples among the members, thinned to at most `most`, and the members after one more step."""
+    grown, within, share = is_member.copy(), [np.empty((0, 3), np.int32)], 1.0
+    for piece in _pieces(graph):
+        seeds = random.integers(len(piece), size=random.poisson(seed_chance * len(piece)))
+        grown[piece[seeds, ::2]] = True
+        has_head, has_tail = is_member[piece[:, 0]], is_member[piece[:, 2]]
+        leaving = np.flatnonzero(has_head != has_tail)
+        inside = np.where(has_head[leaving], piece[leaving, 0], piece[leaving, 2])
+        is_followed = random.random(len(leaving)) * degrees[inside] < _NEIGHBOURS_PER_STEP
+        grown[piece[leaving[is_followed], ::2]] = True
+        found = piece[has_head & has_tail]
+        within.append(found[random.random(len(found)) < share])
+        while sum(map(len, within)) > most:
+            within, share = [each[random.random(len(each)) < 0.75] for each in within], 0.75 * share
+    return np.concatenate(within), grown
+
+
+def _peeled(
+    triples: np.ndarray,
+    wanted: np.ndarray,
+    relation_sizes: np.ndarray,
+    most: int,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """`wanted` is the degree at which each entity counts as whole.
+
+    A triple is worth more as its relation grows scarce, or one dense region would outlast all others.
+    """
+    entities, ends = np.unique(triples[:, ::2], return_inverse=True)
+    wanted, rows = wanted[entities], np.arange(len(triples))
+    while len(rows) > most:
+        degrees = np.bincount(ends.ravel(), minlength=len(entities))
+        relations = triples[rows, 1]
+        worth = relation_sizes[relations] / np.bincount(relations)[relations]
+        kept = np.bincount(ends.ravel(), worth.repeat(2), len(entities))
+        left = random.permutation(np.flatnonzero(degrees))
+        left = left[np.argsort(kept[left] / wanted[left], kind="stable")]
+        surplus = np.searchsorted(np.cumsum(degrees[left]), len(rows) - most)
+        stays = np.ones(len(entities), bool)
+        stays[left[: max(1, min(surplus, int(_PEELED_AT_ONCE * len(left))))]] = False
+        is_kept = stays[ends[:, 0]] & stays[ends[:, 1]]
+        if is_kept.sum() < 0.9 * most:  # a hub, which holds the sample together
+            return triples[np.sort(random.choice(rows, most, replace=False))]
+        rows, ends = rows[is_kept], ends[is_kept]
+    return triples[rows]
+
+
+def _held_out(triples: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Which triples to validate on. Their entities and relations all stay in train."""
+    is_drawn = random.random(len(triples)) < min(_VALID_SHARE, _MOST_VALID / len(triples))
+    rest = triples[~is_drawn]
+    return is_drawn & np.isin(triples[:, ::2], rest[:, ::2]).all(1) & np.isin(triples[:, 1], rest[:, 1])
+
+
+def _corrupted(triples: np.ndarray, is_held: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """The held triples, each with another tail of its relation, unless that makes a true one."""
+    by_relation, false = triples[np.argsort(triples[:, 1], kind="stable")], triples[is_held]
+    bounds = (np.searchsorted(by_relation[:, 1], false[:, 1], side) for side in ("left", "right"))
+    false[:, 2] = by_relation[random.integers(*bounds), 2]
+    return false[~np.isin(triple_hashes(false), triple_hashes(triples))]
+
+
+def _named(graph: PreparedGraph, triples: np.ndarray) -> pa.Table:
+    ends = graph.entity_names(triples[:, ::2].T.ravel())
+    relations = pa.array(graph.relation_names, pa.string()).take(triples[:, 1])
+    return pa.table({"head": ends[: len(triples)], "relation": relations, "tail": ends[len(triples) :]})
