@@ -14,12 +14,12 @@ from dist_rte.api.supervision import Supervisor
 from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.cluster.site import Site, open_site
+from dist_rte.data.given import Data, source_of
 from dist_rte.data.prepare import check_source, prepare, prepare_family
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import Settings
-from dist_rte.storage import Location
 from dist_rte.training.events import Event
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def train(
-    data: PathLike | None,
+    data: Data | None,
     out: PathLike | None,
     given: Mapping[str, Any],
     watch: Callable[[Event], None] | None = None,
@@ -45,11 +45,11 @@ def train(
 
 class _Driver:
     def __init__(
-        self, data: PathLike | None, out: PathLike, given: dict[str, Any], supervisor: Supervisor
+        self, data: Data | None, out: PathLike, given: dict[str, Any], supervisor: Supervisor
     ) -> None:
         self._out, self._given, self.supervisor = out, given, supervisor
         self._patience = Settings.parse(given).stall_seconds
-        self._source = None if data is None else Location.of(data, self._patience)
+        self._source = None if data is None else source_of(data, self._patience)
         self._arrival: Claim | None = None
         self._claim: Claim | None = None
         self._job: TrainingJob | None = None

@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from dist_rte.data.forms import parquet, tsv
 from dist_rte.data.forms.rows import NAME_COLUMNS, Piece
+from dist_rte.data.given import Data, source_of
 from dist_rte.data.sources import SourceFile, find_files, split_name
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 
@@ -20,9 +22,9 @@ class _Form:
 _FORMS = {"tsv": _Form(tsv.read, expansion=1), "parquet": _Form(parquet.read, expansion=3)}
 
 
-def read_triples(source: Location) -> Iterator[pa.Table]:
+def read_triples(data: Data, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """Yield the text columns head, relation and tail of all rows, whatever their label, in input order."""
-    for files in find_files(source).values():
+    for files in find_files(source_of(data)).values():
         for file in files:
             for table in read_piece(_piece(file, 0, file.size)):
                 yield table.select(NAME_COLUMNS)

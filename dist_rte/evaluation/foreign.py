@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from dist_rte.data.given import Data, source_of
 from dist_rte.data.prepare import prepare
 from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.data.reading import divide, read_piece
@@ -16,6 +17,7 @@ from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import entity_ids, find_relations, relation_ids, triple_ids
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.hashing import triple_hashes
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 from partitioning.grid import cut
 
@@ -37,9 +39,14 @@ class ForeignSplits(NamedTuple):
 
 
 def read_foreign(
-    source: Location, split: Literal["valid", "test"], graph: PreparedGraph, seed: int
+    data: Data,
+    split: Literal["valid", "test"],
+    graph: PreparedGraph,
+    seed: int,
+    reading: ReadingSettings | None = None,
 ) -> ForeignSplits | None:
-    """None if `source` is the run's own data. Of other data without splits, every triple is evaluated."""
+    """None if `data` is the run's own data. Of other data without splits, every triple is evaluated."""
+    source = source_of(data)
     with tempfile.TemporaryDirectory() as scratch:
         is_prepared = PreparedGraph.exists_at(source)
         other = (

@@ -1,7 +1,70 @@
 """The settings that say how triples are read."""
 
+from typing import Literal
+
+from pydantic import field_validator
+
 from dist_rte.settings.section import Section
+
+NO_COLUMN = "-"
 
 
 class ReadingSettings(Section):
-    pass
+    form: Literal["tsv", "csv", "parquet", "jsonl", "ntriples", "turtle", "openke"] | None = None
+    """The form of the files. By default their endings tell."""
+    columns: str | None = None
+    """The columns of head, relation, tail and perhaps label, by name or by number from 1: drug,effect,disease
+    or 1,3,2. Two are head and tail, and - stands for no relation or no label. By default the usual names."""
+    header: Literal["yes", "no"] | None = None
+    """Whether text begins with a header. By default it does if a row at the top has the columns' names."""
+    separator: Literal["tab", "comma", "semicolon", "pipe", "space"] | None = None
+    """What lies between the fields of text. By default a tab in TSV, and in CSV the one that fits."""
+    encoding: str | None = None
+    """The encoding of text, such as cp1252 or utf-16. By default UTF-8."""
+    trim_spaces: bool = False
+    """Remove the spaces around each name."""
+    keep_literals: bool = False
+    """Make RDF literals entities, instead of leaving their triples out."""
+    skip_bad_rows: bool = False
+    """Leave out and count the rows that cannot be read, instead of stopping at the first."""
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _join_columns(cls, columns: object) -> object:
+        return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: str | None) -> str | None:
+        if columns is not None:
+            named = _by_role(columns)
+            used = [column for column in named.values() if column != NO_COLUMN]
+            if NO_COLUMN in (named["head"], named["tail"]) or {"", "0"} & {*used} or len({*used}) < len(used):
+                raise ValueError("head and tail each need a column of their own, by name or by number from 1")
+        return columns
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError("there is no such encoding of text") from None
+        return encoding
+
+    def named_columns(self) -> dict[str, str]:
+        """What `columns` says of each role."""
+        return _by_role(self.columns) if self.columns else {}
+
+    def reading_choices(self) -> dict[str, object]:
+        """The settings of this section that differ from their defaults."""
+        return self.model_dump(include=set(ReadingSettings.model_fields), exclude_defaults=True)
+
+
+def _by_role(columns: str) -> dict[str, str]:
+    entries = [entry.strip() for entry in columns.split(",")]
+    if not 2 <= len(entries) <= 4:
+        raise ValueError("give two to four columns, with commas between them")
+    if len(entries) == 2:
+        entries.insert(1, NO_COLUMN)
+    return dict(zip(("head", "relation", "tail", "label"), entries, strict=False))
