@@ -1,3 +1,65 @@
 """The commands that help to choose settings."""
 
-COMMANDS = ()
+from collections.abc import Mapping
+from typing import Any
+
+from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.output import print_report, readable
+from dist_rte.settings.tuning import InspectionSettings, TuningSettings
+
+
+@with_flags(InspectionSettings)
+def inspect(*, data: str, out: str | None = None, json: Json = False, **flags: Any) -> None:
+    """Show a graph's counts, degrees and curvature, and each relation's mapping, symmetry and hierarchy.
+
+    Args:
+        data: Any data that train takes.
+        out: A folder in which to keep the prepared graph. By default it is temporary.
+    """
+    from dist_rte.api import inspection
+
+    report = inspection.inspect(data, out, **flags)
+    relations = {} if json else report.pop("by_relation")
+    print_report(report, json)
+    if relations:
+        _print_relations(relations)
+
+
+@with_flags(TuningSettings)
+def tune(
+    *,
+    data: str,
+    out: str | None = None,
+    recipe: str | None = None,
+    config: str | None = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """Search for the settings that validate best, and write them to best.toml for train --config.
+
+    A setting that is given stays fixed. Each worker runs one trial at a time: by default there is a worker
+    with one thread for each core, of this machine or of a Ray job's cluster.
+
+    Args:
+        data: Any data that train takes.
+        out: The study's folder, from which it resumes. By default a new one under runs/.
+        recipe: Settings that ship with dist-rte. Flags override them.
+        config: A TOML file of settings. Flags override it.
+    """
+    TuningSettings.parse(flags)  # a bad value need not wait for torch
+
+    from dist_rte.api import tuning
+
+    print_report(tuning.tune(data, out, recipe=recipe, config=config, **flags), json)
+
+
+def _print_relations(relations: Mapping[str, Mapping[str, Any]]) -> None:
+    """The name comes last, since it may have any length."""
+    widths = {column: max(11, len(column)) for column in next(iter(relations.values()))}
+    print("\n" + "  ".join([*(column.rjust(width) for column, width in widths.items()), "relation"]))
+    for name, row in relations.items():
+        cells = (readable(row[column]).rjust(width) for column, width in widths.items())
+        print("  ".join([*cells, name if name.isprintable() else repr(name)]))
+
+
+COMMANDS = (inspect, tune)

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,7 +16,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from dist_rte.cluster.calls import outcome, reporting_errors
 from dist_rte.cluster.connection import connected
 from dist_rte.cluster.crew import run_on_actors
-from dist_rte.cluster.placement import capacity, working_nodes
+from dist_rte.cluster.placement import capacity, in_words, needs_of, working_nodes
 from dist_rte.cluster.site import Check, Job
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, Result, Task
@@ -32,14 +33,19 @@ def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
         pa.default_memory_pool().release_unused()
 
 
+@dataclass(frozen=True)
 class RayExecutor:
+    cpus: float = 1  # of each task
+    gpus: float = 0
+
     @property
     def slots(self) -> int:
         return max((int(node["Resources"]["CPU"]) for node in working_nodes()), default=1)
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Only a few tasks are ahead at a time, so that results do not pile up."""
-        calls = (_run_task.remote(function, task) for task in tasks)
+        run_task = _run_task.options(num_cpus=self.cpus, num_gpus=self.gpus)
+        calls = (run_task.remote(function, task) for task in tasks)
         pending = deque(islice(calls, 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))))
         try:
             while pending:
@@ -59,6 +65,12 @@ class JoinedCluster:
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
         return {"workers": max(settings.min_workers or 1, min(most_useful, capacity(settings))), "threads": 1}
+
+    def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
+        needs = needs_of(settings)
+        if not (fit := capacity(settings)):
+            raise InputError(f"the cluster is too small: a trial needs {in_words(needs)} on one node")
+        return RayExecutor(needs["CPU"], needs.get("GPU", 0)), fit
 
     def on_each_machine(self, check: Check) -> None:
         deadline = time.monotonic() + self._patience_seconds

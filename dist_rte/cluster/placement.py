@@ -20,6 +20,10 @@ def needs_of(settings: ResourceSettings) -> dict[str, float]:
     return {"CPU": settings.threads or 1} | ({"GPU": 1} if settings.device == "cuda" else {})
 
 
+def in_words(needs: dict[str, float]) -> str:
+    return " and ".join(f"{amount:g} {name}" for name, amount in needs.items())
+
+
 def working_nodes() -> list[dict[str, Any]]:
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
@@ -66,7 +70,7 @@ def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
 
 def _shortage(settings: ResourceSettings) -> str:
     needs, total, free = needs_of(settings), ray.cluster_resources(), ray.available_resources()
-    each = " and ".join(f"{amount:g} {name}" for name, amount in needs.items())
+    each = in_words(needs)
     has = " and ".join(f"{total.get(name, 0):g} {name} ({free.get(name, 0):g} free)" for name in needs)
     return (
         f"{settings.workers} workers need {each} each, and it has {has}, which can hold {capacity(settings)}"

@@ -27,6 +27,9 @@ class Site(Protocol):
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
         """Default values for `workers` and `threads`."""
 
+    def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
+        """An executor whose tasks each get what one worker needs, and how many of them fit at once."""
+
     def on_each_machine(self, check: Check) -> None:
         """Run the check on every machine that may get work."""
 
@@ -40,6 +43,10 @@ class ThisProcess:
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
         return {"workers": 1, "threads": max(1, usable_cores() // (settings.workers or 1))}
+
+    def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
+        fit = 1 if settings.device == "cuda" else usable_cores() // (settings.threads or 1)
+        return self.executor, max(1, fit)
 
     def on_each_machine(self, check: Check) -> None:
         check()

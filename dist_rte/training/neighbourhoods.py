@@ -1,11 +1,11 @@
-"""What adaptive margins need of the graph: each entity's neighbours, and the hierarchical relations."""
+"""The structure of the graph: each entity's neighbours, and the hierarchical relations."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, RelationCounts
 from dist_rte.evaluation.metrics import MANY
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.kernels.margins import MOST_NEIGHBOURS
@@ -24,31 +24,42 @@ class Edges(NamedTuple):
 
 def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
     """Those of this worker's entities, a partition at a time. A hub keeps a sample."""
-    for by_side in _triples_by_side(graph, group):
+    for by_side in triples_by_side(graph, _own_partitions(graph, group)):
         yield from (_sample(side, triples) for side, triples in enumerate(by_side))
 
 
 def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
-    """Whether most of a relation's triples have no reversed twin, and its mapping is unbalanced."""
     twins = np.zeros(graph.relations, np.int64)
-    for outgoing, incoming in _triples_by_side(graph, group):
-        twins += np.bincount(
-            outgoing[np.isin(triple_hashes(outgoing), triple_hashes(incoming)), 1], minlength=len(twins)
-        )
+    for by_side in triples_by_side(graph, _own_partitions(graph, group)):
+        twins += count_twins(*by_side, graph.relations)
     counts = graph.relation_counts
+    return is_hierarchical(counts, group.sum(twins) / np.maximum(1, counts.triples))
+
+
+def is_hierarchical(counts: RelationCounts, symmetry: np.ndarray) -> np.ndarray:
+    """Whether most of a relation's triples have no reversed twin, and its mapping is unbalanced."""
     per_head, per_tail = (counts.triples / np.maximum(1, side) for side in (counts.heads, counts.tails))
     many_tails, many_heads = per_head >= MANY, per_tail >= MANY
     is_unbalanced = (many_tails != many_heads) | (many_tails & (abs(per_head - per_tail) >= 1))
-    return (2 * group.sum(twins) < counts.triples) & is_unbalanced
+    return (symmetry < 0.5) & is_unbalanced
 
 
-def _triples_by_side(graph: PreparedGraph, group: Group) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each of our partitions, the triples with their head in it, and those with their tail, reversed."""
+def count_twins(outgoing: np.ndarray, incoming: np.ndarray, relations: int) -> np.ndarray:
+    """For each relation, how many of a partition's outgoing triples also hold in reverse."""
+    has_twin = np.isin(triple_hashes(outgoing), triple_hashes(incoming))
+    return np.bincount(outgoing[has_twin, 1], minlength=relations)
+
+
+def triples_by_side(graph: PreparedGraph, partitions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each partition, the triples with their head in it, and those with their tail, reversed."""
     grid, everything = grid_of(graph), np.arange(graph.partitions)
-    first, last = grid.owned_partitions(group.size)[group.rank : group.rank + 2]
-    for own in everything[first:last, None]:
-        incoming = graph.read_train(grid.spans(everything, own))
-        yield graph.read_train(grid.spans(own, everything)), incoming[:, ::-1]
+    for partition in partitions[:, None]:
+        incoming = graph.read_train(grid.spans(everything, partition))
+        yield graph.read_train(grid.spans(partition, everything)), incoming[:, ::-1]
+
+
+def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:
+    return np.arange(*grid_of(graph).owned_partitions(group.size)[group.rank : group.rank + 2])
 
 
 def _sample(side: int, triples: np.ndarray) -> Edges:

@@ -1,0 +1,30 @@
+"""The options of the commands that help to choose settings."""
+
+from pydantic import Field
+
+from dist_rte.settings import Settings
+from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.section import Section
+
+_LEAST_SAMPLE = 1000
+
+
+class InspectionSettings(ReadingSettings):
+    sample_triples: int = Field(default=2_000_000, ge=_LEAST_SAMPLE)
+    """In a graph with more triples than this, degrees, symmetry and curvature come from samples."""
+    seed: int = Settings.model_fields["seed"]  # type: ignore[assignment]
+    """Seeds the samples, and the split of data that has none."""
+    prepare_memory_mb: int = Settings.model_fields["prepare_memory_mb"]  # type: ignore[assignment]
+
+
+class SearchSettings(Section):
+    budget_seconds: float = Field(default=600, gt=0)
+    """How long to search, over all jobs on this study. Preparing the data is not counted."""
+    trials: int | None = Field(default=None, ge=1)
+    """End sooner, once the study has this many trials."""
+    sample_triples: int = Field(default=1_000_000, ge=_LEAST_SAMPLE)
+    """In a graph with more triples than this, trials train on a sample of this size."""
+
+
+class TuningSettings(Settings, SearchSettings):
+    """A setting that is given stays fixed."""

@@ -1,0 +1,85 @@
+"""What a graph's train triples look like."""
+
+from typing import Any
+
+import numpy as np
+
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.evaluation.metrics import mapping_classes
+from dist_rte.training.neighbourhoods import count_twins, is_hierarchical, triples_by_side
+from dist_rte.tuning.curvature import estimate_curvature
+from dist_rte.tuning.sample import sample_triples
+
+# Each relation's curvature takes milliseconds, however few triples it has.
+_MOST_CURVED_RELATIONS, _APEXES_PER_RELATION = 1000, 16
+
+
+def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any]:
+    """With more than `most_triples`, degrees, symmetry, hierarchy and curvature come from samples."""
+    # Ids follow the hashes of names, so whole partitions are a fair sample of the entities.
+    count = min(graph.partitions, -(-graph.partitions * most_triples // graph.triples))
+    partitions = np.sort(np.random.default_rng(seed).choice(graph.partitions, count, replace=False))
+    degrees, symmetry = _survey(graph, partitions)
+    triples = sample_triples(graph, most_triples, seed)
+    curvature = estimate_curvature(triples, seed)
+    median, ninetieth, ninety_ninth, most = np.percentile(degrees, [50, 90, 99, 100], method="lower").tolist()
+    return {
+        "entities": graph.entities,
+        "relations": graph.relations,
+        "triples": graph.triples,
+        **{f"{split}_triples": graph.manifest.rows(split) for split in ("valid", "test")},
+        "degrees": {
+            "mean": 2 * graph.triples / graph.entities,
+            "median": median,
+            "percentile_90": ninetieth,
+            "percentile_99": ninety_ninth,
+            "most": most,
+            "isolated_share": float(np.mean(degrees == 0)),
+            "leaf_share": float(np.mean(degrees == 1)),
+        },
+        "curvature": curvature and curvature._asdict(),
+        "sampled": {"entities": len(degrees), "triples": len(triples)}
+        if graph.triples > most_triples
+        else None,
+        "by_relation": _by_relation(graph, symmetry, _curvatures(triples, graph.relations, seed)),
+    }
+
+
+def _survey(graph: PreparedGraph, partitions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The degrees in these partitions, and each relation's share of reversed twins: NaN if it is not seen."""
+    degrees, (twins, seen) = [], np.zeros((2, graph.relations), np.int64)
+    firsts = partitions * graph.partition_size
+    for first, (outgoing, incoming) in zip(firsts, triples_by_side(graph, partitions), strict=True):
+        ends = np.concatenate([outgoing[:, 0], incoming[:, 0]]) - first
+        degrees.append(np.bincount(ends, minlength=min(graph.partition_size, graph.entities - first)))
+        twins += count_twins(outgoing, incoming, graph.relations)
+        seen += np.bincount(outgoing[:, 1], minlength=graph.relations)
+    return np.concatenate(degrees), twins / np.where(seen, seen, np.nan)
+
+
+def _curvatures(triples: np.ndarray, relations: int, seed: int) -> np.ndarray:
+    """Of the graph that each relation makes by itself, where there is one to be had."""
+    sizes, found = np.bincount(triples[:, 1], minlength=relations), np.full(relations, None)
+    by_relation = np.split(triples[np.argsort(triples[:, 1], kind="stable")], np.cumsum(sizes))
+    for relation in np.argsort(-sizes, kind="stable")[:_MOST_CURVED_RELATIONS]:
+        curvature = estimate_curvature(by_relation[relation], seed, _APEXES_PER_RELATION)
+        found[relation] = curvature and curvature.mean
+    return found
+
+
+def _by_relation(graph: PreparedGraph, symmetry: np.ndarray, curvatures: np.ndarray) -> dict[str, Any]:
+    """The most common first."""
+    counts, is_unseen = graph.relation_counts, np.isnan(symmetry)
+    columns = {
+        "triples": counts.triples,
+        "mapping": np.where(counts.triples, mapping_classes(graph), np.array(None)),
+        "tails_per_head": counts.triples / np.maximum(1, counts.heads),
+        "heads_per_tail": counts.triples / np.maximum(1, counts.tails),
+        "symmetry": np.where(is_unseen, np.array(None), symmetry),
+        "hierarchical": np.where(is_unseen, np.array(None), is_hierarchical(counts, symmetry)),
+        "curvature": curvatures,
+    }
+    return {
+        graph.relation_names[relation]: {name: values.item(relation) for name, values in columns.items()}
+        for relation in np.argsort(-counts.triples, kind="stable")
+    }

@@ -1,0 +1,80 @@
+"""Which settings a search varies, and how far from their defaults."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from dist_rte.errors import InputError
+from dist_rte.settings import Settings
+
+
+class Range(NamedTuple):
+    """Searched on a logarithmic scale."""
+
+    low: float
+    high: float
+
+
+class Axis(NamedTuple):
+    """Either a factor by which a number may differ from its default, or choices."""
+
+    factor: int | None = None
+    choices: tuple[Any, ...] = ()
+    matters: Callable[[Settings], bool] = lambda settings: True
+
+
+def _has_fixed_margin(settings: Settings) -> bool:
+    return settings.loss != "softmax" and settings.margin_policy == "fixed"
+
+
+# An integer is halved or doubled. A number whose default is zero stays so.
+AXES = {
+    "lr": Axis(5),
+    "temperature": Axis(3, matters=lambda settings: settings.loss != "margin"),
+    "margin": Axis(4, matters=_has_fixed_margin),
+    "margin_floor": Axis(4, matters=lambda settings: settings.margin_policy != "fixed"),
+    "negatives": Axis(4),
+    "regularisation": Axis(10),
+    "init_spread": Axis(5),
+    "sampler": Axis(choices=("uniform", "degree", "relation")),
+    "manifold": Axis(
+        choices=("euclidean", "spherical", "hyperbolic", "product-spherical", "product-hyperbolic")
+    ),
+    "biases": Axis(choices=(False, True)),
+    "reciprocal": Axis(choices=(False, True)),
+}
+
+Space = dict[str, Range | list[Any]]
+# From the values that a trial draws to all its settings.
+Resolver = Callable[[Mapping[str, Any]], Settings]
+
+
+def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
+    """Each axis includes its default, which comes first among choices."""
+    defaults = resolved({})
+
+    def is_usable(name: str, value: Any) -> bool:
+        """Leaving the fused kernels would make a trial ten times as slow."""
+        try:
+            return resolved({name: value}).backend == defaults.backend
+        except InputError:
+            return False
+
+    space: Space = {}
+    for name, axis in AXES.items():
+        if name in given or not axis.matters(defaults):
+            continue
+        default = getattr(defaults, name)
+        others = [value for value in _values(axis, default) if value != default and is_usable(name, value)]
+        values = [default, *others]
+        if others:
+            space[name] = Range(min(values), max(values)) if isinstance(default, float) else values
+    return space
+
+
+def _values(axis: Axis, default: Any) -> list[Any]:
+    if axis.factor is None:
+        return list(axis.choices)
+    if isinstance(default, float):
+        return [default / axis.factor, default * axis.factor]
+    most = axis.factor.bit_length() - 1
+    return sorted({int(default * 2.0**doublings) for doublings in range(-most, most + 1)})
