@@ -6,6 +6,7 @@ from typing import Any
 
 from dist_rte.api.outputs import PathLike
 from dist_rte.api.preparation import prepare_data
+from dist_rte.data.given import Data
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.settings import Settings
 from dist_rte.settings.tuning import InspectionSettings
@@ -13,7 +14,7 @@ from dist_rte.storage import Location
 from dist_rte.tuning import inspection
 
 
-def inspect(data: PathLike, out: PathLike | None = None, **options: Any) -> dict[str, Any]:
+def inspect(data: Data, out: PathLike | None = None, **options: Any) -> dict[str, Any]:
     """The report of `dist-rte inspect`, whose options this takes."""
     asked = InspectionSettings.parse(options)
     settings = Settings.parse(asked.model_dump(exclude_unset=True, exclude={"sample_triples"}))

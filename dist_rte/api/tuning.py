@@ -13,6 +13,7 @@ from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.preparation import prepare_data
 from dist_rte.api.supervision import Supervisor
 from dist_rte.cluster.site import Site, open_site
+from dist_rte.data.given import Data
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.recipes import layered
@@ -35,7 +36,7 @@ _LEARNING = {name for section in (*FIXED_SECTIONS, StoppingSettings) for name in
 
 
 def tune(
-    data: PathLike,
+    data: Data,
     out: PathLike | None = None,
     *,
     recipe: str | None = None,
@@ -57,7 +58,7 @@ def tune(
 
 class _Driver:
     def __init__(
-        self, data: PathLike, folder: Location, given: dict[str, Any], limits: SearchSettings, site: Site
+        self, data: Data, folder: Location, given: dict[str, Any], limits: SearchSettings, site: Site
     ) -> None:
         self._data, self._folder, self._given, self._limits, self._site = data, folder, given, limits, site
         self._config, self._settings = folder / "best.toml", resolve(given)
