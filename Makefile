@@ -7,7 +7,7 @@ SERVERS := minio-server kubernetes-server=1.34 kubernetes-client=1.34 etcd
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
-.PHONY: help setup demo test test-full lint
+.PHONY: help setup demo test test-full test-install lint docs
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
@@ -26,6 +26,12 @@ test: setup ## Run all tests but the slow ones
 test-full: setup ## Run all tests
 	$(BIN)/pytest $(PYTEST_OPTIONS)
 
+test-install: .venv/.dev-installed .venv/wheels ## Test a wheel and a git install in new environments
+	DIST_RTE_WHEELS='$(CURDIR)/.venv/wheels' $(BIN)/pytest tests/packaging $(PYTEST_OPTIONS)
+
+docs: .venv/.installed ## Make docs/settings.md from the code
+	$(BIN)/python -m docs.make_settings
+
 lint: .venv/.dev-installed ## Check style, types and the direction of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -41,6 +47,10 @@ $(BIN)/python:
 
 .venv/.dev-installed: .venv/.installed
 	$(INSTALL) '.[dev]'
+	@touch $@
+
+.venv/wheels: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip download --quiet --constraint constraints.txt --dest $@ . setuptools
 	@touch $@
 
 .tools/.installed:

@@ -7,9 +7,12 @@ from dist_rte.errors import InputError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """The first command that it advises also serves those who installed a wheel, and have no checkout."""
     try:
         return importlib.import_module(module)
     except ImportError:
+        library = module.partition(".")[0]
         raise InputError(
-            f"{purpose} needs {module}: run pip install '.[{extra}]' in the dist-rte folder"
+            f"{purpose} needs {library}: run pip install {library}, "
+            f"or pip install '.[{extra}]' in the dist-rte folder"
         ) from None

@@ -20,6 +20,7 @@ import tenacity
 from fsspec.implementations.local import LocalFileSystem
 
 from dist_rte.errors import DamagedError, DistRteError, InputError, PassingError, StorageError
+from dist_rte.extras import import_extra
 
 Result = TypeVar("Result")
 
@@ -33,6 +34,8 @@ _URL_SECRETS = re.compile(
 _ANSWERS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
 _REFUSALS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG}
 _NETWORK_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "gcsfs", "fsspec"}
+# By protocol, the library and the extra that installs it.
+_EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 
 
 def without_secrets(text: str) -> str:
@@ -74,6 +77,8 @@ class Location:
             # With cached listings, another writer's objects would be invisible.
             return fsspec.url_to_fs(self.url, use_listings_cache=False)
         except (ImportError, ValueError) as error:
+            if needs := _EXTRAS.get(self.url.partition("://")[0]):
+                import_extra(*needs, purpose=f"opening {self}")
             raise InputError(f"cannot open {self}: {error}") from None
 
     @property
