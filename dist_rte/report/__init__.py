@@ -1,1 +1,1 @@
-"""One HTML file that shows runs."""
+"""Runs to look at: a page for a browser, and a log for TensorBoard."""

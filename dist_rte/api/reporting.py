@@ -1,0 +1,126 @@
+"""Gather what a report shows of each run, and write the page."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from dist_rte.api.model import Embedding
+from dist_rte.api.outputs import PathLike, output_location
+from dist_rte.checkpoint.manifest import Progress
+from dist_rte.checkpoint.run import Run
+from dist_rte.errors import InputError
+from dist_rte.evaluation.known import true_triples
+from dist_rte.kernels.fused import fused_form
+from dist_rte.report.examples import example_predictions
+from dist_rte.report.history import describe, is_finished
+from dist_rte.report.page import is_report, render
+from dist_rte.report.picture import MOST_RELATIONS, picture
+from dist_rte.report.sample import best_connected
+from dist_rte.settings.report import ReportSettings
+from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
+
+MOST_RUNS = 8
+# Ranking and predicting read every entity's numbers for each query. These keep each to a few seconds.
+_NUMBERS_TO_RANK = {"fused": 1 << 35, "torch": 1 << 30}
+_NUMBERS_TO_PREDICT = 1 << 24
+_TRIPLES = 200, 100_000
+_EXAMPLES = 1, 8
+
+
+def write_report(
+    runs: PathLike | Sequence[PathLike], out: PathLike = "report.html", **options: Any
+) -> Location:
+    """Do as `dist-rte report` does, whose options this takes."""
+    asked = ReportSettings.parse(options)
+    opened = [Run(Location.of(run)) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    if not 1 <= len(opened) <= MOST_RUNS:
+        raise InputError(f"a report shows from 1 to {MOST_RUNS} runs, not {len(opened)}")
+    file = _output_file(out)
+    progresses = [_progress(run) for run in opened]
+    # One split for all, so that they compare. Whoever watches a job may still be choosing its settings.
+    split = asked.split or ("test" if all(map(is_finished, opened, progresses)) else "valid")
+    models = [Embedding(run) if progress else None for run, progress in zip(opened, progresses, strict=True)]
+    if asked.triples is None:  # and one sample
+        most = min(map(_affordable_triples, filter(None, models)), default=0)
+        asked = asked.model_copy(update={"triples": most})
+    sections = []
+    for run, progress in zip(opened, progresses, strict=True):
+        logger.info("Reading %s", run.location)
+        model = models.pop(0)  # so that what it has read is freed before the next
+        sections.append(describe(run, progress) | (_use(model, split, asked) if model else {}))
+    file.write(render(sections))
+    return file
+
+
+def _output_file(out: PathLike) -> Location:
+    file = Location.of(out)
+    if file.exists() and file.details()["type"] == "directory":
+        raise InputError(f"--out {file} is a folder: name a file, such as report.html")
+    if file.exists() and file.details()["size"] and not is_report(file):
+        raise InputError(f"{file} exists and is not an earlier report: choose another --out")
+    output_location(posixpath.dirname(out) or ".")
+    return file
+
+
+def _progress(run: Run) -> Progress | None:
+    run.manifest()  # refuses what is not a run
+    return run.latest_checkpoint().progress if run.checkpoint_names() else None
+
+
+def _numbers(model: Embedding) -> int:
+    return model.graph.entities * model.model.manifold.width
+
+
+def _affordable_triples(model: Embedding) -> int:
+    budget = _NUMBERS_TO_RANK["fused" if fused_form(model.model) else "torch"]
+    return int(np.clip(budget // _numbers(model), *_TRIPLES))
+
+
+def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSettings) -> dict[str, Any]:
+    """The parts that need the parameters."""
+    graph = model.graph
+    triples = true_triples(graph.held_out(split))
+    if not len(triples) and asked.split is None and split == "test":
+        return _use(model, "valid", asked)
+    evaluation = None
+    if len(triples) and asked.triples:
+        evaluation = _evaluation(model, split, len(triples), asked.triples, asked.workers)
+    queries = triples if len(triples) else graph.read_train(np.array([[0, min(graph.triples, 10_000)]]))
+    count = int(np.clip(_NUMBERS_TO_PREDICT // _numbers(model), *_EXAMPLES))
+    examples = example_predictions(model, queries, count)
+    names = [
+        name
+        for example in examples
+        for name in (example["head"], example["tail"], *(answer["name"] for answer in example["answers"]))
+    ]
+    sample = best_connected(graph, asked.entities, graph.entity_ids(pa.array(names, pa.string())))
+    return {
+        "split": split if len(triples) else "train",
+        "evaluation": evaluation,
+        "examples": examples,
+        "picture": picture(model, sample),
+    }
+
+
+def _evaluation(model: Embedding, split: str, triples: int, most: int, workers: int | None) -> dict[str, Any]:
+    figures = model.evaluate(split=split, details=True, test_triples=most, workers=workers)
+    relations = sorted(figures["by_relation"].items(), key=lambda item: -item[1]["triples"])
+    result = model.run.result()
+    stored = result.test if split == "test" and result and result.checkpoint == model.checkpoint else None
+    # The job's own final figures, unless they come from fewer triples.
+    overall = max(stored or figures, figures, key=lambda each: each.get("sampled_triples", triples))
+    return {
+        "triples": triples,
+        "ranked": min(most, triples),
+        "overall": {name: value for name, value in overall.items() if not isinstance(value, dict)},
+        "by_mapping": list(figures["by_mapping"].items()),
+        "by_relation": relations[:MOST_RELATIONS],
+        "relations_left_out": max(0, len(relations) - MOST_RELATIONS),
+    }

@@ -1,0 +1,68 @@
+"""What a run says of itself, without its parameters: settings, curves and times."""
+
+import json
+from contextlib import suppress
+from typing import Any
+
+from dist_rte.checkpoint.manifest import Progress
+from dist_rte.checkpoint.run import Run
+from dist_rte.storage import without_secrets
+from dist_rte.training.progress import triples_per_second
+from dist_rte.training.rounds import PHASES
+
+_MOST_POINTS = 1000
+
+
+def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
+    """`progress` is that of the latest checkpoint, if there is one yet."""
+    settings, history = run.settings(), _history(run, progress)
+    graph = run.graph() if run.manifest().data_fingerprint else None
+    phases = {phase: sum(metrics[f"{phase}_seconds"] for metrics in history) for phase in PHASES}
+    moved = sum(metrics["bytes_moved"] for metrics in history)
+    if not moved:
+        phases["pulling"] = 0  # one worker only passes through that phase
+    seconds = sum(metrics["seconds"] for metrics in history)
+    return {
+        "path": str(run.location),
+        "settings": {
+            name: without_secrets(value) if isinstance(value, str) else value
+            for name, value in settings.model_dump(mode="json").items()
+        },
+        "graph": graph
+        and {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples},
+        "finished": is_finished(run, progress),
+        "epochs": history[-1]["epoch"] if history else 0,
+        "model_epoch": progress and (progress.best or progress.position).epoch,
+        "triples_per_second": triples_per_second(history) if history else None,
+        "seconds": phases | {"other": max(0, seconds - sum(phases.values()))},
+        "bytes_moved": moved,
+        "curves": _curves(history),
+    }
+
+
+def is_finished(run: Run, progress: Progress | None) -> bool:
+    """A job may have been given more epochs since its last checkpoint."""
+    return bool(progress and progress.finished and progress.planned_epochs >= run.settings().epochs)
+
+
+def curve_values(metrics: dict[str, Any]) -> dict[str, float]:
+    """The figures of an epoch that are worth a curve."""
+    validation = {name: value for name, value in metrics.items() if name.startswith("valid_")}
+    return {"loss": metrics["loss"], **validation, "triples_per_second": triples_per_second([metrics])}
+
+
+def _history(run: Run, progress: Progress | None) -> list[dict[str, Any]]:
+    """metrics.jsonl is ahead of the checkpoints, but a power cut may have emptied it."""
+    published = []
+    with suppress(FileNotFoundError, ValueError):
+        published = [json.loads(line) for line in (run.location / "metrics.jsonl").read().splitlines()]
+    return max(progress.history if progress else [], published, key=len)
+
+
+def _curves(history: list[dict[str, Any]]) -> dict[str, list[tuple[int, float]]]:
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for metrics in history:
+        for name, value in curve_values(metrics).items():
+            curves.setdefault(name, []).append((metrics["epoch"], float(f"{value:.6g}")))
+    # Thinned from the end, so that the last epoch stays.
+    return {name: points[:: -len(points) // _MOST_POINTS][::-1] for name, points in curves.items()}
