@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import pytest
+
+from dist_rte.errors import InputError
+from tests.docs.examples import ROOT, run_examples
+
+PAGES = [
+    "docs/report.md",
+]
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run_text(text):
+    Path("page.md").write_text(text.replace("~", "```"))
+    return run_examples(Path("page.md"))
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_examples_work(page):
+    assert run_examples(ROOT / page) > 0
+
+
+def test_blocks_run_in_order_and_share_files_and_names():
+    blocks = [
+        "<!-- file: in/a.csv -->\n~csv\nfirst\n~",
+        "1. In a list:\n\n   ~sh\n   cat in/a.csv >b\n   ~",
+        "<!-- not run: it would fail -->\n~sh\nfalse\n~",
+        "~text\nonly shown\n~",
+        "~python\nseen = open('b').read()\n~",
+        "~python\nopen('c', 'w').write(seen * 2)\n~",
+    ]
+    assert run_text("\n\n".join(blocks)) == 4
+    assert Path("c").read_text() == "first\nfirst\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "cause"),
+    [
+        ("Text\n~sh\nfalse | cat\ntrue\n~", AssertionError, "page.md:2"),
+        ("~python\n1 / 0\n~", ZeroDivisionError, "division"),
+        ("~toml\nepoch = 3\n~", InputError, "unknown setting"),
+        ("~bash\nfalse\n~", AssertionError, "cannot run bash"),
+        ("<!-- not run -->\n~sh\nfalse\n~", AssertionError, "WHY"),
+    ],
+)
+def test_a_bad_example_fails(text, error, cause):
+    with pytest.raises(error, match=cause):
+        run_text(text)
