@@ -20,6 +20,7 @@ from dist_rte.kernels.optimizers import Optimizer, update
 from dist_rte.kernels.sampling import Plan
 from dist_rte.kernels.scratch import Scratch, Tiles, as_tiles, tile_at
 from dist_rte.kernels.slots import (
+    UNUSED,
     Layout,
     Slots,
     assign_slots,
@@ -42,6 +43,7 @@ def train_chunks(
     loss: Loss,
     optimizer: Optimizer,
     relations_learn: bool,
+    frozen: tuple[np.ndarray, np.ndarray],
     memory: Scratch,
     slots: Slots,
     next_chunk: np.ndarray,
@@ -85,8 +87,11 @@ def train_chunks(
                 launcher.launch_back(
                     factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start
                 )
+        for slot in range(layout.tiles * WIDTH * (len(frozen[0]) > 0)):
+            if frozen[0][slots.reads[slot], 0]:
+                slots.writes[slot] = UNUSED
         _update_entities(optimizer, entities, layout, slots, scratch)
-        if relations_learn:
+        if relations_learn and not (len(frozen[1]) and frozen[1][relation_id, 0]):
             _update_relation(optimizer, relations, relation_id, slots, scratch)
         chunk = take_ticket(address(next_chunk))
     return total

@@ -20,6 +20,8 @@ _NUMBERS_AT_ONCE = 1 << 18
 Scope: TypeAlias = Literal["entity", "relation", "global"]
 # Values by block name, each [..., width]. Leading axes broadcast.
 Rows: TypeAlias = Mapping[str, Tensor]
+# Untrained blocks of width one that a run may have, by scope. No step writes a row whose flag is not zero.
+FROZEN_FLAGS = {"entity": "frozen", "relation": "frozen_relation"}
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
 from dist_rte.kernels.scratch import Scratch
 from dist_rte.kernels.step import train_chunks
+from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 
@@ -22,6 +23,10 @@ class FusedStep:
         )
         self._tables = entities, tuple(relations)
         self._model = model
+        self._frozen = tuple(
+            shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), np.float32)
+            for name in FROZEN_FLAGS.values()
+        )
         self._loss = Loss(
             LOSSES[settings.loss], float(settings.margin), float(settings.temperature), settings.negatives
         )
@@ -36,7 +41,16 @@ class FusedStep:
         self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
     ) -> float:
         margins = np.empty((2, 0), np.float32) if margins is None else margins
-        task = *self._model, *self._tables, plan, margins, self._loss, optimizer, relations_learn
+        task = (
+            *self._model,
+            *self._tables,
+            plan,
+            margins,
+            self._loss,
+            optimizer,
+            relations_learn,
+            self._frozen,
+        )
         next_chunk = np.zeros(1, np.int64)
         own, *others = self._scratch
         helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]

@@ -11,6 +11,7 @@ from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
 from dist_rte.models import HEAD, TAIL, Model, Rows
+from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
 from dist_rte.training.losses import side_loss
@@ -46,6 +47,11 @@ class TorchStep:
         }
         tables = {name: shard.tables[name][rows].to(device) for name, rows in staged.items()}
         triples, negatives = triples.to(device), negatives.to(device)
+        frozen = {
+            scope: shard.tables[name][touched if scope == "entity" else slice(None)].to(device) != 0
+            for scope, name in FROZEN_FLAGS.items()
+            if name in shard.tables
+        }
         by_triple = None if margins is None else torch.from_numpy(margins).to(device)
 
         total = torch.zeros((), dtype=torch.float64, device=device)
@@ -54,13 +60,18 @@ class TorchStep:
             batch = _batch(plan, range(first, min(first + step, len(plan.chunks))), triples, negatives)
             if by_triple is not None:
                 batch = batch._replace(margins=by_triple[:, batch.places, None])
-            total += self._train(batch, tables, optimizer, relations_learn)
+            total += self._train(batch, tables, frozen, optimizer, relations_learn)
         for name, rows in staged.items():
             shard.tables[name][rows] = tables[name].cpu()
         return total.item()
 
     def _train(
-        self, batch: Batch, tables: Mapping[str, Tensor], optimizer: Optimizer, relations_learn: bool
+        self,
+        batch: Batch,
+        tables: Mapping[str, Tensor],
+        frozen: Mapping[str, Tensor],
+        optimizer: Optimizer,
+        relations_learn: bool,
     ) -> Tensor:
         """Each row takes one step, on the sum of its gradients."""
         parts = [*batch.positives, *batch.negatives]
@@ -82,16 +93,17 @@ class TorchStep:
             batch._replace(relations=relation_places, positives=parts[:2], negatives=parts[2:]), values
         )
         learning = blocks if relations_learn else self._shard.entity_blocks
+        if frozen:  # a global row shapes the scores of frozen rows too
+            learning = [block for block in learning if block.scope != "global"]
         gradients = torch.autograd.grad(
             loss, [values[block.name] for block in learning], materialize_grads=True
         )
         for block, gradient in zip(learning, gradients, strict=True):
-            tables[block.name][ids[block.scope]] = updated(
-                optimizer._replace(rate=optimizer.rate * block.rate),
-                block.manifold,
-                rows[block.name],
-                gradient,
-            )
+            before, pace = rows[block.name], optimizer._replace(rate=optimizer.rate * block.rate)
+            after = updated(pace, block.manifold, before, gradient)
+            if block.scope in frozen:
+                after = torch.where(frozen[block.scope][ids[block.scope]], before, after)
+            tables[block.name][ids[block.scope]] = after
         return loss.detach()
 
     def _loss(self, batch: Batch, values: Mapping[str, Tensor]) -> Tensor:
@@ -122,9 +134,10 @@ class TorchStep:
             else:
                 negatives = model.dissimilarity(anchors[:, :, None], others)
             hidden = _is_in_chunk(batch, side) | ~batch.is_negative[side]
+            negatives = negatives + HIDDEN * hidden
             counts = batch.is_positive & batch.is_negative[side].any(-1)
             margins = None if batch.margins is None else batch.margins[side]
-            losses = side_loss(self._settings, positive, negatives + HIDDEN * hidden, margins)
+            losses = side_loss(self._settings, positive, negatives, margins)
             total = total + (losses * counts).sum()
         return total
 
