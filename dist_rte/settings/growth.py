@@ -1,7 +1,20 @@
 """The settings that say which run training starts from."""
 
+import os
+
+from pydantic import Field, field_validator
+
 from dist_rte.settings.section import Section
 
 
 class GrowthSettings(Section):
-    pass
+    init_from: str | None = Field(default=None, min_length=1)
+    """An old run, whose entities and relations keep their values by name. New entities start near their
+    neighbours. The model is the old run's, and so by default are the loss and the optimizer."""
+    freeze_old: bool = False
+    """Train only the entities and relations that the run of init-from does not have."""
+
+    @field_validator("init_from", mode="before")
+    @classmethod
+    def _as_text(cls, run: object) -> object:
+        return os.fspath(run) if isinstance(run, os.PathLike) else run

@@ -90,8 +90,11 @@ class Exchange:
     def pull(self, working_set: WorkingSet) -> None:
         self._lend(working_set.late, self._shard.entity_blocks)
         # An owner may have rewritten these since the claim, so none of them goes early.
+        untrained = [
+            block for block in self._shard.blocks if block.scope == "entity" and not block.is_trained
+        ]
         for loan in (working_set.early, working_set.late):
-            self._lend(loan, [block for block in self._shard.blocks if not block.is_trained])
+            self._lend(loan, untrained)
         for block in self._shard.trained_blocks:
             rows = self._shard.rows(block)
             working_set.before[block.name] = (

@@ -21,6 +21,9 @@ def merge(block: Block, optimizer: int, before: Tensor, changed: Tensor, row_of:
     apart = _sum_by_row(manifold.norm_squared(changes), row_of, len(before))
     shortening = (apart / manifold.norm_squared(total).clamp_min(1e-30)).clamp_max(1)
     points = manifold.expmap(start, total * shortening[:, None]).to(before.dtype)
+    # Exp rounds even a step of nothing, and a frozen row must keep every bit.
+    is_moved = _sum_by_row((changed[:, :width] != before[row_of, :width]).sum(1), row_of, len(before)) > 0
+    points = torch.where(is_moved[:, None], points, before[:, :width])
 
     state = before[:, width:]
     increments = _sum_by_row(changed[:, width:] - state[row_of], row_of, len(before))

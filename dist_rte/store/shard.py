@@ -65,20 +65,23 @@ class Shard:
 
     def look_up(self, entities: np.ndarray) -> dict[str, Tensor]:
         """The values of entities, whoever owns them. All workers must ask together, each for its own list."""
+        blocks = self.entity_blocks
+        found = self.gather(entities, [self.values(block) for block in blocks])
+        return {block.name: values for block, values in zip(blocks, found, strict=True)}
+
+    def gather(self, entities: np.ndarray, tables: list[Tensor]) -> list[Tensor]:
+        """The same from any tables that have a row for each owned entity."""
         if self.group.size == 1:
-            return {
-                block.name: self.values(block).index_select(0, torch.tensor(entities))
-                for block in self.entity_blocks
-            }
+            return [table.index_select(0, torch.tensor(entities)) for table in tables]
         ids, places = np.unique(entities, return_inverse=True)
         counts = np.diff(np.searchsorted(ids, self.sizes.owned_rows)).tolist()
         asked, asked_counts = self.group.exchange(ids.astype(np.int64), counts)
-        found = {}
-        for block in self.entity_blocks:
-            sent = self.values(block).numpy()[asked - self.owned.start]
+        found = []
+        for table in tables:
+            sent = table.numpy()[asked - self.owned.start]
             received = np.empty((len(ids), sent.shape[1]), sent.dtype)
             self.group.exchange_into(received, counts, sent, asked_counts)
-            found[block.name] = torch.from_numpy(received[places])
+            found.append(torch.from_numpy(received[places]))
         return found
 
     def initialise(self, model: Model, seed: int, more_heads: np.ndarray) -> None:

@@ -11,7 +11,7 @@ from dist_rte.checkpoint.keeper import Keeper, load
 from dist_rte.checkpoint.manifest import Progress, Result, RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.errors import InputError
+from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
 from dist_rte.formulas.steps import OPTIMIZERS
@@ -20,7 +20,9 @@ from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
+from dist_rte.training.growth import grow
 from dist_rte.training.margins import stored_blocks
+from dist_rte.training.origin import Origin
 from dist_rte.training.planner import Planner, grid_of
 from dist_rte.training.progress import continued, triples_per_second
 from dist_rte.training.stepper import Stepper
@@ -32,6 +34,7 @@ from partitioning.grid import IDLE
 class TrainingJob:
     claim: Claim
     manifest: RunManifest
+    origin: Origin | None = None
 
     @cached_property
     def settings(self) -> Settings:
@@ -50,6 +53,11 @@ class TrainingJob:
         else:
             initialise(shard, model, graph, settings)
         progress = continued(stored or Progress(), settings)
+        if settings.init_from and not keeper.latest:
+            if self.origin is None:
+                raise DamagedError(f"{run.location} has no whole checkpoint: give --init-from to begin again")
+            grow(shard, model, graph, self.origin, link.say)
+            keeper.save(progress)  # from here on, the old run is not needed
 
         if not progress.finished:
             planner, step = Planner(graph, settings, group), Stepper(model, shard, graph, settings)

@@ -47,7 +47,7 @@ def prepare_sample(graph: PreparedGraph, out: Location, triples: int, seed: int)
     chosen, random = sample_triples(graph, triples, seed), np.random.default_rng(seed)
     is_held = _held_out(chosen, random)
     false = _corrupted(chosen, is_held, random) if has_labels(graph.held_out("valid")) else chosen[:0]
-    named = _named(graph, np.concatenate([chosen[~is_held], chosen[is_held], false]))
+    named = by_name(graph, np.concatenate([chosen[~is_held], chosen[is_held], false]))
     train, valid = named[: np.sum(~is_held)], named[np.sum(~is_held) :]
     if len(false):
         valid = valid.append_column("label", [np.repeat([1, 0], [is_held.sum(), len(false)])])
@@ -167,7 +167,7 @@ def _corrupted(triples: np.ndarray, is_held: np.ndarray, random: np.random.Gener
     return false[~np.isin(triple_hashes(false), triple_hashes(triples))]
 
 
-def _named(graph: PreparedGraph, triples: np.ndarray) -> pa.Table:
+def by_name(graph: PreparedGraph, triples: np.ndarray) -> pa.Table:
     ends = graph.entity_names(triples[:, ::2].T.ravel())
     relations = pa.array(graph.relation_names, pa.string()).take(triples[:, 1])
     return pa.table({"head": ends[: len(triples)], "relation": relations, "tail": ends[len(triples) :]})

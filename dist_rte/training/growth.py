@@ -1,0 +1,138 @@
+"""Start from an old run: known rows keep their values by name, and new entities join their neighbours.
+
+Each worker looks up the names of its own entities, a few at a time, and reads only the files that hold them.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from dist_rte.checkpoint.shards import read_file
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.errors import InputError
+from dist_rte.evaluation.names import find_relations
+from dist_rte.formulas.steps import OPTIMIZERS
+from dist_rte.models import Block, Model
+from dist_rte.store.shard import Shard
+from dist_rte.training.margins import FROZEN_FLAGS
+from dist_rte.training.neighbourhoods import sampled_edges
+from dist_rte.training.origin import Origin
+
+_NAMES_AT_ONCE = 1 << 17
+_EDGES_AT_ONCE = 1 << 16
+# Entities further than this from any known one start at random.
+_MOST_HOPS = 3
+# The rest of the way keeps apart entities that have the same neighbours.
+_SHARE_OF_WAY = 0.95
+
+
+def grow(
+    shard: Shard, model: Model, graph: PreparedGraph, origin: Origin, say: Callable[[str], None]
+) -> None:
+    """All workers call this together, with shards that have been initialised."""
+    old = origin.run.graph()
+    relations = find_relations(old, pa.array(graph.relation_names, pa.string()))
+    # For each of our rows, the old run's row of the same name: negative if there is none.
+    sources = {
+        "entity": _old_entities(shard.owned, graph, old),
+        "relation": (relations[:, None] * model.directions + np.arange(model.directions)).ravel(),
+        "global": np.zeros(1, np.int64),
+    }
+    is_known = sources["entity"] >= 0
+    known, known_relations = sum(shard.group.share(int(is_known.sum()))), int(np.sum(relations >= 0))
+    if not known and not known_relations:
+        raise InputError(f"the data shares no entity and no relation with {origin.run.location}")
+    for block in shard.trained_blocks:
+        _copy(shard, block, sources[block.scope], origin)
+    for scope, name in FROZEN_FLAGS.items():
+        if name in shard.tables:
+            shard.tables[name].numpy()[: len(sources[scope]), 0] = sources[scope] >= 0
+    placed = _place_new(shard, graph, is_known) if known < graph.entities else 0
+    say(
+        f"Growing from {origin.run.location}: "
+        f"{known:,} entities and {known_relations:,} relations are known; "
+        f"{graph.entities - known:,} entities and {graph.relations - known_relations:,} relations are new, "
+        f"and {placed:,} of those entities start near their neighbours"
+    )
+    if (lost := (old.entities - known, old.relations - known_relations)) != (0, 0):
+        say(f"Leaving out {lost[0]:,} entities and {lost[1]:,} relations of the old run that the data lacks")
+
+
+def _old_entities(ids: range, graph: PreparedGraph, old: PreparedGraph) -> np.ndarray:
+    found = np.empty(len(ids), np.int32)
+    for start in range(0, len(ids), _NAMES_AT_ONCE):
+        part = ids[start : start + _NAMES_AT_ONCE]
+        found[start : start + len(part)] = old.entity_ids(
+            graph.entity_names(np.arange(part.start, part.stop))
+        )
+    return found
+
+
+def _copy(shard: Shard, block: Block, sources: np.ndarray, origin: Origin) -> None:
+    """The optimizer's state comes too, if it is the same optimizer. It keeps the first steps small."""
+    checkpoint, width = origin.run.checkpoint(origin.checkpoint), block.manifold.width
+    has_state = OPTIMIZERS[checkpoint.job.parsed_settings().optimizer] == shard.optimizer
+    mismatch = f"{origin.run.location} and this release's model differ in the block {block.name}"
+    if not (files := [file for file in checkpoint.shards if file.block == block.name]):
+        raise InputError(mismatch)
+    table, order = shard.rows(block).numpy(), np.argsort(sources, kind="stable")
+    ascending = sources[order]
+    for file in files:
+        if len(rows := order[slice(*np.searchsorted(ascending, [file.start, file.stop]))]):
+            stored = read_file(origin.folder, file)
+            if stored["values"].shape[1] != width:
+                raise InputError(mismatch)
+            table[rows, :width] = stored["values"][sources[rows] - file.start]
+            if has_state:
+                table[rows, width:] = stored["state"][sources[rows] - file.start]
+
+
+def _place_new(shard: Shard, graph: PreparedGraph, is_known: np.ndarray) -> int:
+    """Hop by hop from the known entities, and return how many of all workers' entities were placed."""
+    is_placed, total = is_known.copy(), 0
+    for _ in range(_MOST_HOPS):
+        moved = _join_neighbours(shard, graph, is_placed)
+        is_placed[moved] = True
+        count, waiting = shard.group.sum(np.array([len(moved), np.sum(~is_placed)])).tolist()
+        total += count
+        if not count or not waiting:
+            break
+    return total
+
+
+def _join_neighbours(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) -> np.ndarray:
+    """Move each waiting row by the mean of the Logs of its placed neighbours. Return those that had any."""
+    block = shard.entity_blocks[0]
+    manifold, points, waiting = block.manifold, shard.values(block), np.flatnonzero(~is_placed)
+    sums, counts = torch.zeros(len(waiting), manifold.width, dtype=torch.float64), np.zeros(len(waiting))
+    for rows, neighbours in _edges_in_step(shard, graph, is_placed):
+        theirs, flags = shard.gather(
+            neighbours, [points, torch.from_numpy(is_placed.view(np.uint8))[:, None]]
+        )
+        is_usable = flags.numpy()[:, 0] > 0
+        logs = manifold.logmap(points[rows[is_usable]].double(), theirs[is_usable].double())
+        places = np.searchsorted(waiting, rows[is_usable])
+        sums.index_add_(0, torch.from_numpy(places), logs)
+        np.add.at(counts, places, 1.0)
+    moving = np.flatnonzero(counts)
+    for start in range(0, len(moving), _EDGES_AT_ONCE):
+        places = moving[start : start + _EDGES_AT_ONCE]
+        steps = _SHARE_OF_WAY * sums[places] / torch.from_numpy(counts[places, None])
+        points[waiting[places]] = manifold.expmap(points[waiting[places]].double(), steps).to(points.dtype)
+    return waiting[moving]
+
+
+def _edges_in_step(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) -> Iterator[np.ndarray]:
+    """[waiting row, neighbour] in batches. Fetching takes all workers, so those with no more still attend."""
+
+    def batches() -> Iterator[np.ndarray]:
+        for edges in sampled_edges(graph, shard.group):
+            rows = edges.entities.astype(np.int64) - shard.owned.start
+            pairs = np.stack([rows, edges.neighbours])[:, ~is_placed[rows]]
+            yield from (pairs[:, at : at + _EDGES_AT_ONCE] for at in range(0, pairs.shape[1], _EDGES_AT_ONCE))
+
+    own, nothing = batches(), np.empty((2, 0), np.int64)
+    while shard.group.sum(np.array([(batch := next(own, nothing)).size]))[0]:
+        yield batch

@@ -1,0 +1,90 @@
+"""The old run that a new one grows from, and the settings that it hands down."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dist_rte.checkpoint.manifest import RunManifest
+from dist_rte.checkpoint.run import Run
+from dist_rte.errors import InputError
+from dist_rte.settings import LossSettings, MarginSettings, ModelSettings, OptimizerSettings, Settings
+from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
+
+_HANDED_DOWN = {
+    name
+    for section in (ModelSettings, LossSettings, MarginSettings, OptimizerSettings)
+    for name in section.model_fields
+} - {"seed", "frozen_epochs", "margin_refresh_epochs"}
+# The other settings of the model decide what the old values mean.
+_MAY_DIFFER = ("regulariser", "regularisation", "margin_policy", "init_")
+# If the first is changed, the old value of the second would not suit it.
+_FOLLOWERS = {
+    "optimizer": "lr",
+    "negatives": "sharing",
+    "angle_penalty": "angle_weight",
+    "margin_policy": "loss",
+}
+
+
+@dataclass(frozen=True)
+class Origin:
+    run: Run
+    checkpoint: str
+
+    @property
+    def folder(self) -> Location:
+        return self.run.checkpoints / self.checkpoint
+
+
+def with_origin(
+    given: Mapping[str, Any], resumed: RunManifest | None
+) -> tuple[dict[str, Any], Origin | None]:
+    """The settings to resolve, and the old run's model, if there is one.
+
+    A run holds no paths, so `init_from` becomes the old run's lineage.
+    """
+    asked = Settings.parse(given)
+    old = Run(Location.of(asked.init_from, asked.stall_seconds)) if asked.init_from else None
+    if resumed:
+        return _as_before(given, resumed.parsed_settings(), old)
+    if old is None:
+        if asked.freeze_old:
+            raise InputError("freeze_old needs init_from, the run whose rows are to be frozen")
+        return dict(given), None
+    latest = old.latest_checkpoint()
+    if not latest.progress.finished:
+        logger.warning("%s has not finished: it is at epoch %d", old.location, latest.progress.position.epoch)
+    chosen = _handed_down(old.settings(), given) | {"init_from": latest.job.lineage}
+    return chosen, Origin(old, latest.model_checkpoint)
+
+
+def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    inherited = old.model_dump(include=_HANDED_DOWN)
+    given = {name: value for name, value in given.items() if (name, value) != ("manifold", "auto")}
+    changed = [name for name in inherited if given.get(name, inherited[name]) != inherited[name]]
+    if conflicts := [
+        f"{name} is {given[name]}, not {inherited[name]}"
+        for name in changed
+        if name in ModelSettings.model_fields and not name.startswith(_MAY_DIFFER)
+    ]:
+        raise InputError(f"the model must be that of the run it grows from: {'; '.join(conflicts)}")
+    unsuited = {_FOLLOWERS.get(name) for name in changed}
+    return {name: value for name, value in inherited.items() if name not in unsuited} | given
+
+
+def _as_before(
+    given: Mapping[str, Any], before: Settings, old: Run | None
+) -> tuple[dict[str, Any], Origin | None]:
+    """The old run may be gone by now. It is needed only if every checkpoint of the new one is damaged."""
+    if given.get("freeze_old", before.freeze_old) != before.freeze_old:
+        raise InputError(f"cannot resume the run with freeze_old {not before.freeze_old}. Use a new --out")
+    latest = next(old.readable_checkpoints(), None) if old else None
+    if old and (before.init_from is None or (latest and latest.job.lineage != before.init_from)):
+        raise InputError(f"--out holds a run that did not grow from {old.location}. Use a new --out")
+    if before.init_from is None:
+        return dict(given), None
+    chosen = _handed_down(before, given) | before.model_dump(include={"init_from", "freeze_old"})
+    return chosen, Origin(old, latest.model_checkpoint) if old and latest else None
