@@ -24,10 +24,10 @@ def prove_access(site: Site, out: Location, source: Location | None) -> None:
 
 
 def require_visible(token: Location, source: Location | None = None) -> None:
-    """`token` is a file that the driver has just written."""
+    """`token` is a file or folder that the driver sees."""
     if not token.exists():
         raise InputError(
-            f"machine {socket.gethostname()} does not see {token}, which the driver wrote: {_ADVICE}"
+            f"machine {socket.gethostname()} does not see {token}, which the driver sees: {_ADVICE}"
         )
     try:
         if source:

@@ -21,6 +21,7 @@ from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import Settings
 from dist_rte.training.events import Event
+from dist_rte.training.origin import Origin, with_origin
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
 from dist_rte.training.worker import TrainingJob, require_device
@@ -53,6 +54,7 @@ class _Driver:
         self._arrival: Claim | None = None
         self._claim: Claim | None = None
         self._job: TrainingJob | None = None
+        self._origin: Origin | None = None
 
     def attempt(self, site: Site) -> tuple[Run, dict[str, Any]]:
         try:
@@ -76,7 +78,10 @@ class _Driver:
         run = Run(output_location(self._out, self._patience))
         self._arrival = self._arrival or run.arrive()
         resumed = _resumed(run)
-        settings = resolve(self._given, resumed)
+        chosen, self._origin = with_origin(self._given, resumed)
+        settings = resolve(chosen, resumed)
+        if self._origin and not resumed:
+            site.on_each_machine(partial(require_visible, self._origin.folder))
         if not site.is_remote:
             require_device(settings)
         if self._source:
@@ -119,7 +124,7 @@ class _Driver:
             *(f"{count:,}" for count in (graph.entities, graph.relations, graph.triples)),
             *(settings.workers, settings.threads),
         )
-        return TrainingJob(claim, manifest)
+        return TrainingJob(claim, manifest, self._origin)
 
     def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
         prove_access(site, run.location, self._source)
