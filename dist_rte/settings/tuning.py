@@ -10,9 +10,9 @@ _LEAST_SAMPLE = 1000
 
 
 class InspectionSettings(ReadingSettings):
-    sample_triples: int = Field(default=2_000_000, ge=_LEAST_SAMPLE)
+    sample_triples: int = Field(default=1_000_000, ge=_LEAST_SAMPLE)
     """In a graph with more triples than this, degrees, symmetry and curvature come from samples."""
-    seed: int = Settings.model_fields["seed"]  # type: ignore[assignment]
+    seed: int = Settings.model_fields["seed"].default
     """Seeds the samples, and the split of data that has none."""
     prepare_memory_mb: int = Settings.model_fields["prepare_memory_mb"]  # type: ignore[assignment]
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from dist_rte.kernels.jit import kernel
 
+_APEXES = 48  # each costs one search through the triples
 _MIDPOINTS_PER_APEX = 10_000
 
 
@@ -31,12 +32,12 @@ class _Links(NamedTuple):
     neighbours: np.ndarray
 
 
-def estimate_curvature(triples: np.ndarray, seed: int, most_apexes: int = 48) -> Curvature | None:
-    """None if no entity has two neighbours. Each apex a costs one search through the triples."""
+def estimate_curvature(triples: np.ndarray, seed: int) -> Curvature | None:
+    """None if no entity has two neighbours."""
     links, random = _links_of(triples), np.random.default_rng(seed)
     degrees = np.diff(links.starts)
     has_triangle = np.bincount(links.neighbours[np.repeat(degrees > 1, degrees)]) > 0
-    apexes = random.permutation(np.flatnonzero(has_triangle))[:most_apexes]
+    apexes = random.permutation(np.flatnonzero(has_triangle))[:_APEXES]
     if not len(apexes):
         return None
     values = np.concatenate([_triangles_at(apex, links, random) for apex in apexes])

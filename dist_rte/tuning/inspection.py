@@ -11,7 +11,7 @@ from dist_rte.tuning.curvature import estimate_curvature
 from dist_rte.tuning.sample import sample_triples
 
 # Each relation's curvature takes milliseconds, however few triples it has.
-_MOST_CURVED_RELATIONS, _APEXES_PER_RELATION = 1000, 16
+_MOST_CURVED_RELATIONS = 500
 
 
 def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any]:
@@ -62,7 +62,7 @@ def _curvatures(triples: np.ndarray, relations: int, seed: int) -> np.ndarray:
     sizes, found = np.bincount(triples[:, 1], minlength=relations), np.full(relations, None)
     by_relation = np.split(triples[np.argsort(triples[:, 1], kind="stable")], np.cumsum(sizes))
     for relation in np.argsort(-sizes, kind="stable")[:_MOST_CURVED_RELATIONS]:
-        curvature = estimate_curvature(by_relation[relation], seed, _APEXES_PER_RELATION)
+        curvature = estimate_curvature(by_relation[relation], seed)
         found[relation] = curvature and curvature.mean
     return found
 

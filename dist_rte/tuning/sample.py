@@ -27,7 +27,7 @@ _TRIPLES_AT_ONCE = 1 << 20
 _OVERGROWTH = 4
 _TRIPLES_PER_SEED = 128
 _NEIGHBOURS_PER_STEP = 4
-_PEELED_AT_ONCE = 0.05
+_PEELED_AT_ONCE = 0.1
 _EXAMPLES_PER_RELATION = 4
 _VALID_SHARE, _MOST_VALID = 0.05, 5000
 
@@ -134,21 +134,21 @@ def _peeled(
     A triple is worth more as its relation grows scarce, or one dense region would outlast all others.
     """
     entities, ends = np.unique(triples[:, ::2], return_inverse=True)
-    wanted, rows = wanted[entities], np.arange(len(triples))
+    wanted, rows, relations = wanted[entities], np.arange(len(triples)), triples[:, 1]
+    heads, tails = ends.T
     while len(rows) > most:
-        degrees = np.bincount(ends.ravel(), minlength=len(entities))
-        relations = triples[rows, 1]
-        worth = relation_sizes[relations] / np.bincount(relations)[relations]
-        kept = np.bincount(ends.ravel(), worth.repeat(2), len(entities))
+        degrees = np.bincount(heads, minlength=len(entities)) + np.bincount(tails, minlength=len(entities))
+        worth = (relation_sizes / np.bincount(relations, minlength=len(relation_sizes)).clip(1))[relations]
+        kept = np.bincount(heads, worth, len(entities)) + np.bincount(tails, worth, len(entities))
         left = random.permutation(np.flatnonzero(degrees))
         left = left[np.argsort(kept[left] / wanted[left], kind="stable")]
         surplus = np.searchsorted(np.cumsum(degrees[left]), len(rows) - most)
         stays = np.ones(len(entities), bool)
         stays[left[: max(1, min(surplus, int(_PEELED_AT_ONCE * len(left))))]] = False
-        is_kept = stays[ends[:, 0]] & stays[ends[:, 1]]
+        is_kept = stays[heads] & stays[tails]
         if is_kept.sum() < 0.9 * most:  # a hub, which holds the sample together
             return triples[np.sort(random.choice(rows, most, replace=False))]
-        rows, ends = rows[is_kept], ends[is_kept]
+        rows, heads, relations, tails = (column[is_kept] for column in (rows, heads, relations, tails))
     return triples[rows]
 
 
