@@ -12,6 +12,8 @@ from dist_rte.kernels.margins import MOST_NEIGHBOURS
 from dist_rte.store.group import Group
 from dist_rte.training.planner import grid_of
 
+_TRIPLES_AT_ONCE = 1 << 20
+
 
 class Edges(NamedTuple):
     """The triples at one side of one partition's entities, sorted by entity and then relation."""
@@ -56,6 +58,12 @@ def triples_by_side(graph: PreparedGraph, partitions: np.ndarray) -> Iterator[tu
     for partition in partitions[:, None]:
         incoming = graph.read_train(grid.spans(everything, partition))
         yield graph.read_train(grid.spans(partition, everything)), incoming[:, ::-1]
+
+
+def train_pieces(graph: PreparedGraph, rank: int = 0, workers: int = 1) -> Iterator[np.ndarray]:
+    """One worker's share of a pass over train."""
+    for start in range(0, graph.triples, _TRIPLES_AT_ONCE)[rank::workers]:
+        yield graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, graph.triples)]]))
 
 
 def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 Triples drawn at random would share almost no entities. So regions are grown around a few, until the triples
 among their entities are several times too many. Then the entities that have kept the least of their
-neighbourhoods are peeled off. Each step of growth is one pass over train, with five bytes for each entity.
+neighbourhoods are peeled off. Each step of growth is one pass over train, with six bytes for each entity.
 """
 
 import tempfile
@@ -21,9 +21,8 @@ from dist_rte.evaluation.evaluator import has_labels
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.storage import Location
-from dist_rte.training.neighbourhoods import places_in_runs
+from dist_rte.training.neighbourhoods import places_in_runs, train_pieces
 
-_TRIPLES_AT_ONCE = 1 << 20
 _OVERGROWTH = 4
 _TRIPLES_PER_SEED = 128
 _NEIGHBOURS_PER_STEP = 4
@@ -60,7 +59,7 @@ def prepare_sample(graph: PreparedGraph, out: Location, triples: int, seed: int)
 def sample_triples(graph: PreparedGraph, triples: int, seed: int) -> np.ndarray:
     """[about `triples`, head relation tail], in the graph's ids. Every relation of train is among them."""
     if graph.triples <= triples:
-        return np.concatenate(list(_pieces(graph)))
+        return np.concatenate(list(train_pieces(graph)))
     random = np.random.default_rng(seed)
     degrees, examples = _survey(graph, triples, random)
     is_member = np.full(graph.entities, graph.triples <= _OVERGROWTH * triples)
@@ -78,17 +77,12 @@ def sample_triples(graph: PreparedGraph, triples: int, seed: int) -> np.ndarray:
     return np.concatenate([examples, _peeled(others, wanted, graph.relation_counts.triples, room, random)])
 
 
-def _pieces(graph: PreparedGraph) -> Iterator[np.ndarray]:
-    for start in range(0, graph.triples, _TRIPLES_AT_ONCE):
-        yield graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, graph.triples)]]))
-
-
 def _survey(graph: PreparedGraph, triples: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Each entity's degree, and a few triples of each relation."""
     each = np.clip(triples // (20 * graph.relations), 1, _EXAMPLES_PER_RELATION)
     chances = 32 / np.maximum(1, graph.relation_counts.triples)  # all miss once in 10¹³ times
     degrees, drawn = np.zeros(graph.entities, np.int32), []
-    for piece in _pieces(graph):
+    for piece in train_pieces(graph):
         for column in (0, 2):
             np.add.at(degrees, piece[:, column], np.int32(1))
         drawn.append(piece[random.random(len(piece)) < chances[piece[:, 1]]])
@@ -107,7 +101,7 @@ def _grow(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The triples among the members, thinned to at most `most`, and the members after one more step."""
     grown, within, share = is_member.copy(), [np.empty((0, 3), np.int32)], 1.0
-    for piece in _pieces(graph):
+    for piece in train_pieces(graph):
         seeds = random.integers(len(piece), size=random.poisson(seed_chance * len(piece)))
         grown[piece[seeds, ::2]] = True
         has_head, has_tail = is_member[piece[:, 0]], is_member[piece[:, 2]]

@@ -100,7 +100,8 @@ class Search:
 
 
 def _run(task: _Task) -> Trial | None:
-    started, merits = time.monotonic(), {}
+    started = time.monotonic()
+    merits: dict[int, float] = {}
     rungs = {-(-task.settings.epochs * rung // 100): rung for rung in _RUNGS}
 
     def ended(**how: Any) -> Trial:

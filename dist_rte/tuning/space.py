@@ -22,6 +22,10 @@ class Axis(NamedTuple):
     matters: Callable[[Settings], bool] = lambda settings: True
 
 
+def _classifies(settings: Settings) -> bool:
+    return settings.select_by == "accuracy"
+
+
 def _has_fixed_margin(settings: Settings) -> bool:
     return settings.loss != "softmax" and settings.margin_policy == "fixed"
 
@@ -35,7 +39,7 @@ AXES = {
     "negatives": Axis(4),
     "regularisation": Axis(10),
     "init_spread": Axis(5),
-    "sampler": Axis(choices=("uniform", "degree", "relation")),
+    "sampler": Axis(choices=("uniform", "degree", "relation"), matters=_classifies),
     "manifold": Axis(
         choices=("euclidean", "spherical", "hyperbolic", "product-spherical", "product-hyperbolic")
     ),

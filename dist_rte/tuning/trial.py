@@ -70,7 +70,8 @@ def run_trial(
                 if counts:
                     progress = after_validation(progress, *figure, "", settings.patience)
                 best = progress.best if progress.finished else None
-                yield Validation(Figure(epoch, *figure), best and Figure(best.epoch, figure[0], best.value))
+                result = Figure(best.epoch, figure[0], best.value) if best else None
+                yield Validation(Figure(epoch, *figure), result)
             if progress.finished or must_stop():
                 return
             step.get_ready(progress.position)
@@ -83,5 +84,5 @@ def require_validation(graph: PreparedGraph) -> None:
 
 def _without_test(graph: PreparedGraph) -> PreparedGraph:
     """Filtered ranks would otherwise depend on the test triples."""
-    tables = graph.manifest.tables | {"test": []}
+    tables = {**graph.manifest.tables, "test": []}
     return PreparedGraph(graph.location, graph.manifest.model_copy(update={"tables": tables}))

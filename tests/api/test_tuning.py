@@ -151,6 +151,7 @@ def test_a_study_refuses_other_terms(no_test, data_folder, command, change, caus
         ("--data tiny.tsv --out study", "validation"),
         ("--data tiny.tsv --out .", "something other than a study"),
         ("--data tiny.tsv --budget-seconds 0", "budget_seconds"),
+        ("--data tiny.tsv --init-from run", "init_from"),
         ("--data tiny.tsv --model rt", "unknown model"),
     ],
 )

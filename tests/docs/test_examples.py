@@ -6,7 +6,9 @@ from dist_rte.errors import InputError
 from tests.docs.examples import ROOT, run_examples
 
 PAGES = [
+    "docs/growing.md",
     "docs/report.md",
+    "docs/tuning.md",
 ]
 
 

@@ -19,8 +19,14 @@ def curve(reader, tag):
 def assert_logged(folder, history):
     reader = EventAccumulator(str(folder)).Reload()
     assert [event.step for event in reader.Scalars("loss")] == [epoch["epoch"] for epoch in history]
-    for tag, name in {"loss": "loss", "valid_mrr": "valid_mrr", "seconds/training": "training_seconds"}.items():
-        assert curve(reader, tag) == pytest.approx({each["epoch"]: each[name] for each in history if name in each})
+    for tag, name in {
+        "loss": "loss",
+        "valid_mrr": "valid_mrr",
+        "seconds/training": "training_seconds",
+    }.items():
+        assert curve(reader, tag) == pytest.approx(
+            {each["epoch"]: each[name] for each in history if name in each}
+        )
 
 
 def test_fit_logs_each_epoch_only_when_asked(data_folder, run_folder, tmp_path):
