@@ -17,9 +17,9 @@ from dist_rte.evaluation.names import find_relations
 from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.models import Block, Model
+from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard
-from dist_rte.training.margins import FROZEN_FLAGS
 from dist_rte.training.neighbourhoods import sampled_edges, train_pieces
 from dist_rte.training.origin import Origin
 
