@@ -1,41 +1,131 @@
 """`fit` and `load`, and the model that they return."""
 
+import os
+import posixpath
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
-from dist_rte.api.outputs import PathLike
+from dist_rte.api.access import prove_access
+from dist_rte.api.outputs import PathLike, output_location
 from dist_rte.api.supervision import Supervisor
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
-from dist_rte.cluster.site import open_site
+from dist_rte.cluster.site import Job, Site, open_site
+from dist_rte.data.given import Data, source_of
 from dist_rte.evaluation.foreign import read_foreign
+from dist_rte.inference.batch import (
+    BatchJob,
+    Classifying,
+    Neighbouring,
+    Predicting,
+    Questions,
+    Scoring,
+    check_output,
+)
+from dist_rte.inference.columns import Names
+from dist_rte.inference.coordinates import Coordinates
+from dist_rte.inference.export import Format, export
+from dist_rte.inference.prediction import Wanted
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.recipes import layered
-from dist_rte.settings import EvaluationSettings
+from dist_rte.settings import EvaluationSettings, ReadingSettings, ResourceSettings, Settings
 from dist_rte.storage import Location
 from dist_rte.training.resolution import resolve_for_evaluation, with_defaults
 from dist_rte.training.worker import EvaluationJob
 
 
 class Embedding(TrainedModel):
-    """A trained model that can also be evaluated, here or on a cluster."""
+    """A trained model that can also be exported, be evaluated, and answer files, here or on a cluster."""
 
-    def evaluate(self, data: PathLike | None = None, **options: Any) -> dict[str, Any]:
+    def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """The figures of `dist-rte evaluate`, whose options this takes."""
         asked = EvaluationSettings.parse(options)
-        settings = resolve_for_evaluation(self.settings, asked)
-        foreign = (
-            None if data is None else read_foreign(Location.of(data), asked.split, self.graph, settings.seed)
+        seed = self.settings.seed
+        foreign = None if data is None else read_foreign(data, asked.split, self.graph, seed, asked)
+        return self._on_workers(
+            asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, foreign)
         )
+
+    def export(
+        self,
+        out: PathLike,
+        format: Format = "parquet",
+        coordinates: Coordinates = "ambient",
+        *,
+        skip_unfit_names: bool = False,
+    ) -> list[str]:
+        """Write to a folder as `dist-rte export` does, and return the files' paths."""
+        return list(map(str, export(self, output_location(out), format, coordinates, skip_unfit_names)))
+
+    def score_file(
+        self,
+        triples: PathLike,
+        out: PathLike,
+        *,
+        side: Literal["head", "tail"] | None = None,
+        workers: int | None = None,
+        **reading: Any,
+    ) -> int:
+        """Write the triples with their scores to a Parquet file, and return the number of rows."""
+        return self.answer(Scoring(source_of(triples), ReadingSettings.parse(reading), side), out, workers)
+
+    def classify_file(
+        self, triples: PathLike, out: PathLike, *, workers: int | None = None, **reading: Any
+    ) -> int:
+        """Write what `classify` gives to a Parquet file, and return the number of rows."""
+        return self.answer(Classifying(source_of(triples), ReadingSettings.parse(reading)), out, workers)
+
+    def predict_file(
+        self,
+        queries: PathLike,
+        out: PathLike,
+        *,
+        top: int = 10,
+        known: bool = False,
+        type_constrained: bool = False,
+        candidates: Names | None = None,
+        workers: int | None = None,
+    ) -> int:
+        """`predict` from Parquet to Parquet. Each row has two of head, relation and tail."""
+        wanted = Wanted(top, known, type_constrained, candidates)
+        return self.answer(Predicting(Location.of(queries), wanted), out, workers)
+
+    def neighbors_file(
+        self,
+        names: PathLike,
+        out: PathLike,
+        *,
+        top: int = 10,
+        candidates: Names | None = None,
+        workers: int | None = None,
+    ) -> int:
+        """`neighbors` from a file of names to Parquet."""
+        return self.answer(Neighbouring(Location.of(names), Wanted(top, candidates=candidates)), out, workers)
+
+    def answer(self, questions: Questions, out: PathLike, workers: int | None = None) -> int:
+        """Several workers each hold a share of the entities."""
+        folder = output_location(posixpath.dirname(os.fspath(out)) or ".")
+        file = Location.of(out)
+        check_output(file, questions.source)
+
+        def plan(site: Site, settings: Settings) -> Job:
+            prove_access(site, folder, None)
+            return BatchJob(self.run, self.checkpoint, questions, file, settings.threads or 1)
+
+        return self._on_workers(ResourceSettings.parse({"workers": workers}), plan)["rows"]
+
+    def _on_workers(self, asked: ResourceSettings, plan: Callable[[Site, Settings], Job]) -> dict[str, Any]:
+        settings = resolve_for_evaluation(self.settings, asked)
         supervisor = Supervisor(settings.retries)
         with open_site(settings) as site:
             settings = with_defaults(settings, **site.size(settings, self.graph.partitions))
-            job = EvaluationJob(self.run, self.checkpoint, settings, asked, foreign)
+            job = plan(site, settings)
             return supervisor.persist(partial(site.run, job, self.run.manifest, settings, supervisor.link))
 
 
 def fit(
-    data: PathLike | None = None,
+    data: Data | None = None,
     out: PathLike | None = None,
     *,
     recipe: str | None = None,
@@ -48,4 +138,5 @@ def fit(
 
 
 def load(run: PathLike) -> Embedding:
+    """Open a run's best epoch. Its parameters and names are read as they are needed."""
     return Embedding(Run(Location.of(run)))

@@ -1,13 +1,17 @@
 """Rows in safetensors files, addressed by id, so that any number of workers can read them."""
 
 import hashlib
+import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import safetensors.numpy
+import torch
+from torch import Tensor
 
 from dist_rte.checkpoint.manifest import ShardFile
-from dist_rte.errors import DamagedError, InputError
+from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block
 from dist_rte.storage import Location
@@ -53,13 +57,38 @@ def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
 
 def read_file(folder: Location, file: ShardFile) -> dict[str, np.ndarray]:
     """Its `values` and its optimizer `state`."""
-    try:
-        content = (folder / file.name).read()
-    except FileNotFoundError:
-        raise DamagedError(f"{folder / file.name} is missing") from None
-    if len(content) != file.bytes or hashlib.sha256(content).hexdigest() != file.sha256:
-        raise DamagedError(f"{folder / file.name} is damaged: its checksum does not match")
+    with _expecting(folder / file.name) as location:
+        content = location.read()
+    _verify(memoryview(content), location, file)
     return safetensors.numpy.load(content)
+
+
+def map_values(folder: Location, file: ShardFile, block: Block) -> Tensor:
+    """The `values` of a local file, as a view of the pages that were verified. It holds no descriptor."""
+    with _expecting(folder / file.name) as location:
+        size = location.details()["size"]
+    try:
+        content = torch.from_file(location.path, shared=False, size=size, dtype=torch.uint8)
+    except RuntimeError as error:
+        raise StorageError(f"cannot read {location}: {error}") from None
+    _verify(content.numpy().data, location, file)
+    # The length of the header, the header, and then the tensors.
+    body = 8 + int.from_bytes(content[:8].numpy().tobytes(), "little")
+    start, stop = json.loads(content[8:body].numpy().tobytes())["values"]["data_offsets"]
+    return content[body + start : body + stop].view(block.dtype).view(-1, block.manifold.width)
+
+
+@contextmanager
+def _expecting(location: Location) -> Iterator[Location]:
+    try:
+        yield location
+    except FileNotFoundError:
+        raise DamagedError(f"{location} is missing") from None
+
+
+def _verify(content: memoryview, location: Location, file: ShardFile) -> None:
+    if len(content) != file.bytes or hashlib.sha256(content).hexdigest() != file.sha256:
+        raise DamagedError(f"{location} is damaged: its checksum does not match")
 
 
 def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:

@@ -1,14 +1,8 @@
 """Results, on standard output."""
 
 import json
-import sys
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any
-
-from dist_rte.errors import InputError
-
-if TYPE_CHECKING:
-    import pyarrow as pa
+from collections.abc import Mapping
+from typing import Any
 
 
 def readable(value: Any) -> str:
@@ -38,19 +32,3 @@ def print_checkpoints(checkpoints: list[dict[str, Any]]) -> None:
             else ""
         )
         print(f"  {each['name']:<20} {facts}{each['damage'] or 'verified'}")
-
-
-def print_rows(tables: "Iterable[pa.Table]") -> None:
-    """Scored triples as TSV. Names are not quoted, so they come out as they went in."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    header = "head\trelation\ttail\tscore\n"
-    for table in tables:
-        for names in table.columns[:3]:
-            if broken := names.filter(pc.match_substring_regex(names, r"[\t\n\r]")):
-                raise InputError(f"TSV cannot hold the name {broken[0].as_py()!r}: use the Python interface")
-        lines = pc.binary_join_element_wise(*(column.cast(pa.string()) for column in table.columns), "\t")
-        sys.stdout.buffer.write((header + "\n".join([*lines.to_pylist(), ""])).encode())
-        header = ""
-    sys.stdout.buffer.write(header.encode())

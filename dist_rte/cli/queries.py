@@ -1,66 +1,266 @@
 """The commands that put a trained model to work."""
 
+import gc
 import sys
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from dist_rte.cli.output import print_rows
+from cyclopts import Parameter
+
+from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.output import print_report
+from dist_rte.errors import InputError
+from dist_rte.settings import ReadingSettings
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from dist_rte.api.model import Embedding
+    from dist_rte.inference.batch import Questions
+
+Out = Annotated[
+    str | None, Parameter(help="A Parquet file to write the answers to, instead of printing them.")
+]
+Workers = Annotated[
+    int | None,
+    Parameter(
+        help="With --out, Ray actors that share the entities. "
+        "By default one, or in a Ray job what the cluster can hold."
+    ),
+]
+Top = Annotated[int, Parameter(help="Answers for each query.")]
+Candidates = Annotated[list[str] | None, Parameter(help="Keep to these answers.", consume_multiple=True)]
+CandidatesFile = Annotated[
+    str | None, Parameter(help="Keep to the answers in this file: .txt with a name a line, or Parquet.")
+]
 
 
-def score(run: str, triples: str, /) -> None:
-    """Print each triple with its score, as TSV. Higher is more likely.
+@with_flags(ReadingSettings)
+def score(
+    run: str,
+    triples: str,
+    /,
+    *,
+    side: Literal["head", "tail"] | None = None,
+    out: Out = None,
+    workers: Workers = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """Print each triple with its score. Higher is more likely.
 
     Args:
         run: The run's folder.
-        triples: A TSV or Parquet file of triples.
+        triples: Triples, in any form that train reads.
+        side: With reciprocal relations, score as predict does for that side, and not by both directions.
     """
-    from dist_rte.api.model import load
-    from dist_rte.data.reading import read_triples
-    from dist_rte.storage import Location
+    model = _load(run)
 
-    model = load(run)
-    print_rows(
-        table.append_column("score", [model.score(*table.columns)])
-        for table in read_triples(Location.of(triples))
-    )
+    from dist_rte.data.given import source_of
+    from dist_rte.inference.batch import Scoring
+
+    _answer(model, Scoring(source_of(triples), ReadingSettings.parse(flags), side), out, workers, json)
+
+
+@with_flags(ReadingSettings)
+def classify(
+    run: str, triples: str, /, *, out: Out = None, workers: Workers = None, json: Json = False, **flags: Any
+) -> None:
+    """Label each triple true or false, by whether its score reaches its relation's threshold.
+
+    Args:
+        run: The run's folder.
+        triples: Triples, in any form that train reads.
+    """
+    model = _load(run)
+
+    from dist_rte.data.given import source_of
+    from dist_rte.inference.batch import Classifying
+
+    _answer(model, Classifying(source_of(triples), ReadingSettings.parse(flags)), out, workers, json)
 
 
 def predict(
     run: str,
     /,
     *,
-    relation: str,
     head: str | None = None,
+    relation: str | None = None,
     tail: str | None = None,
-    top: int = 10,
+    top: Top = 10,
     known: bool = False,
+    type_constrained: bool = False,
+    candidates: Candidates = None,
+    candidates_file: CandidatesFile = None,
+    queries: str | None = None,
+    out: Out = None,
+    workers: Workers = None,
+    json: Json = False,
 ) -> None:
-    """Print the likeliest tails for a head, or heads for a tail, as TSV.
+    """Print the likeliest triples that have two of a head, a relation and a tail.
 
     Args:
         run: The run's folder.
+        head: The head's name.
         relation: The relation's name.
-        head: The head, whose tails are wanted.
-        tail: The tail, whose heads are wanted.
-        top: How many to print.
+        tail: The tail's name.
         known: Include triples that are in the data.
+        type_constrained: Keep to the entities that the data has on that side of that relation.
+        queries: Instead of names, a Parquet file, folder or glob whose rows each have two of the three.
     """
-    from dist_rte.api.model import load
+    _check_batch(queries, (head, relation, tail) != (None,) * 3, out, workers)
+    model = _load(run)
 
-    print_rows([load(run).predict(relation=relation, head=head, tail=tail, top=top, known=known)])
+    from dist_rte.inference.batch import Predicting
+    from dist_rte.inference.prediction import Wanted
+    from dist_rte.storage import Location
+
+    wanted = Wanted(top, known, type_constrained, _listed(candidates, candidates_file))
+    if queries is None:
+        _print(model.predict(head=head, relation=relation, tail=tail, **vars(wanted)), json)
+    else:
+        _answer(model, Predicting(Location.of(queries), wanted), out, workers, json)
 
 
-def export(run: str, /, *, out: str) -> None:
-    """Write the embeddings to entities.parquet and relations.parquet.
+def neighbors(
+    run: str,
+    /,
+    *names: str,
+    top: Top = 10,
+    candidates: Candidates = None,
+    candidates_file: CandidatesFile = None,
+    queries: str | None = None,
+    out: Out = None,
+    workers: Workers = None,
+    json: Json = False,
+) -> None:
+    """Print the entities nearest to one, by the manifold's own distance.
+
+    Args:
+        run: The run's folder.
+        names: One entity, or several. Put -- before a name that begins with a hyphen.
+        queries: Instead of names, a file of them: .txt with a name a line, or Parquet.
+    """
+    _check_batch(queries, bool(names), out, workers)
+    model = _load(run)
+
+    from dist_rte.inference.batch import Neighbouring
+    from dist_rte.inference.prediction import Wanted
+    from dist_rte.storage import Location
+
+    listed = _listed(candidates, candidates_file)
+    if queries is not None:
+        _answer(model, Neighbouring(Location.of(queries), Wanted(top, candidates=listed)), out, workers, json)
+    elif names:
+        _print(model.neighbors(names[0] if len(names) == 1 else names, top, candidates=listed), json)
+    else:
+        raise InputError("give the name of an entity, or --queries")
+
+
+def embeddings(
+    run: str,
+    /,
+    *names: str,
+    coordinates: Literal["ambient", "poincare", "tangent"] = "ambient",
+    json: Json = False,
+) -> None:
+    """Print the embeddings of some entities. Export writes all of them.
+
+    Args:
+        run: The run's folder.
+        names: The entities. Put -- before a name that begins with a hyphen.
+        coordinates: As for export.
+    """
+    if not names:
+        raise InputError("give the name of an entity")
+    model = _load(run)
+
+    import pyarrow as pa
+
+    from dist_rte.inference.export.arrays import as_arrow
+
+    vectors = as_arrow(model.embeddings(names, coordinates).numpy())
+    _print(pa.table({"name": names, "embedding": vectors}), json)
+
+
+def export(
+    run: str,
+    /,
+    *,
+    out: str,
+    format: Literal["parquet", "numpy", "word2vec", "projector"] = "parquet",
+    coordinates: Literal["ambient", "poincare", "tangent", "inner-product"] = "ambient",
+    skip_unfit_names: bool = False,
+    json: Json = False,
+) -> None:
+    """Write the embeddings for other programs: by default entities.parquet and relations.parquet.
 
     Args:
         run: The run's folder.
         out: The folder to write to.
+        format: word2vec is its text form, and projector is TensorBoard's.
+        coordinates: inner-product gives vectors whose greatest inner products are the nearest neighbours.
+        skip_unfit_names: Leave out the entities whose names the format cannot hold, instead of stopping.
     """
+    files = _load(run).export(out, format, coordinates, skip_unfit_names=skip_unfit_names)
+    print(*(f"Wrote {file}" for file in files), sep="\n", file=sys.stderr)
+    if json:
+        print_report({"files": files}, json)
+
+
+def _load(run: str) -> "Embedding":
+    """Commands call this before their other imports, which it makes a fifth quicker.
+
+    The collector would walk through all of torch's objects several times, and once more at exit.
+    """
+    gc.disable()
     from dist_rte.api.model import load
-    from dist_rte.api.outputs import output_location
-    from dist_rte.inference.export import export as write
 
-    for file in write(load(run), output_location(out)):
-        print(f"Wrote {file}", file=sys.stderr)
+    gc.freeze()
+    gc.enable()
+    return load(run)
 
 
-COMMANDS = (score, predict, export)
+def _listed(names: list[str] | None, file: str | None) -> "list[str] | pa.ChunkedArray | None":
+    import pyarrow as pa
+
+    from dist_rte.inference.columns import as_column
+    from dist_rte.inference.query_files import read_names
+    from dist_rte.storage import Location
+
+    if file is None:
+        return names
+    columns = [as_column(names or ()), *(table["name"] for table in read_names(Location.of(file)))]
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
+
+
+def _check_batch(queries: str | None, has_names: bool, out: str | None, workers: int | None) -> None:
+    if queries is not None and has_names:
+        raise InputError("give either names or --queries, and not both")
+    if queries is None and (out, workers) != (None, None):
+        raise InputError("--out and --workers are for --queries")
+
+
+def _answer(
+    model: "Embedding", questions: "Questions", out: str | None, workers: int | None, as_json: bool
+) -> None:
+    from dist_rte.cli.rows import print_rows
+    from dist_rte.storage import without_secrets
+
+    if out is not None:
+        rows = model.answer(questions, out, workers)
+        print(f"Wrote {rows:,} rows to {without_secrets(out)}", file=sys.stderr)
+        if as_json:
+            print_report({"rows_written": rows}, as_json)
+    elif workers in (None, 1):
+        print_rows(questions.answers(model), as_json)
+    else:
+        raise InputError("--workers needs --out, a Parquet file for the answers")
+
+
+def _print(table: "pa.Table", as_json: bool) -> None:
+    from dist_rte.cli.rows import print_rows
+
+    print_rows([table], as_json)
+
+
+COMMANDS = (score, classify, predict, neighbors, embeddings, export)

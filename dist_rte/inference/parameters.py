@@ -1,51 +1,101 @@
-"""A checkpoint's values, read a file at a time as they are needed."""
+"""A checkpoint's values: read a file at a time as they are needed, or held by several workers."""
 
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dist_rte.checkpoint.keeper import load
 from dist_rte.checkpoint.manifest import ShardFile
 from dist_rte.checkpoint.run import Run
-from dist_rte.checkpoint.shards import read_file
-from dist_rte.models import Block
+from dist_rte.checkpoint.shards import map_values, read_file
+from dist_rte.formulas.steps import SGD
+from dist_rte.models import Block, Model
+from dist_rte.store.group import Group, SoloGroup
+from dist_rte.store.shard import Shard, Sizes, overlap, shifted
+from dist_rte.training.margins import stored_blocks
 
-_FILES_IN_MEMORY = 32
+_REMOTE_FILES_IN_MEMORY = 32
+_MOST_ROWS_IN_A_PIECE = 1 << 17
 
 
 class Parameters:
+    """Each file is verified when it is first used. Local ones are mapped, and so take no memory of ours."""
+
+    group: Group = SoloGroup()
+
     def __init__(self, run: Run, checkpoint: str, blocks: list[Block]) -> None:
         self._blocks, self._folder = blocks, run.checkpoints / checkpoint
+        self._entity_blocks = [block for block in blocks if block.scope == "entity"]
         files = sorted(run.checkpoint(checkpoint).shards, key=lambda file: file.start)
         self._files = {block.name: [file for file in files if file.block == block.name] for block in blocks}
-        self._values = lru_cache(_FILES_IN_MEMORY)(self._read)
+        self._values = lru_cache(None if self._folder.is_local else _REMOTE_FILES_IN_MEMORY)(self._read)
 
     def entities(self, ids: np.ndarray) -> dict[str, Tensor]:
-        return {block.name: self._rows(block, ids) for block in self._blocks if block.scope == "entity"}
+        return {block.name: self.rows(block, ids) for block in self._entity_blocks}
 
     def relations(self, ids: np.ndarray) -> dict[str, Tensor]:
         """With a copy of the global rows for each."""
         return {
-            block.name: self._rows(block, ids * (block.scope == "relation"))
+            block.name: self.rows(block, ids * (block.scope == "relation"))
             for block in self._blocks
             if block.scope != "entity"
         }
 
-    def entity_ranges(self) -> Iterator[np.ndarray]:
-        """All entities, in pieces that follow the files."""
-        return (np.arange(file.start, file.stop) for file in self._files[self._blocks[0].name])
-
-    def _rows(self, block: Block, ids: np.ndarray) -> Tensor:
-        files = self._files[block.name]
+    def rows(self, block: Block, ids: np.ndarray) -> Tensor:
+        files, ids = self._files[block.name], np.asarray(ids, np.int64)
         file_of = np.searchsorted([file.stop for file in files], ids, side="right")
-        rows = torch.empty(len(ids), block.manifold.width, dtype=block.dtype)
-        for index in np.unique(file_of):
-            rows.numpy()[file_of == index] = self._values(files[index])[
-                ids[file_of == index] - files[index].start
-            ]
+        rows, order = torch.empty(len(ids), block.manifold.width, dtype=block.dtype), np.argsort(file_of)
+        for places in filter(len, np.split(order, np.flatnonzero(np.diff(file_of[order])) + 1)):
+            file = files[file_of[places[0]]]
+            rows.numpy()[places] = self._values(block, file).numpy()[ids[places] - file.start]
         return rows
 
-    def _read(self, file: ShardFile) -> np.ndarray:
-        return read_file(self._folder, file)["values"]
+    def pieces(self) -> list[range]:
+        """The entities that this worker searches, in pieces that follow the files."""
+        return [ids for file in self._files[self._blocks[0].name] for ids in _cut(file.start, file.stop)]
+
+    def piece(self, ids: range) -> dict[str, Tensor]:
+        """The rows of one of the pieces, to be read only."""
+        return {block.name: self._span(block, ids) for block in self._entity_blocks}
+
+    def entity_ranges(self) -> Iterator[np.ndarray]:
+        return (np.arange(ids.start, ids.stop) for ids in self.pieces())
+
+    def _span(self, block: Block, ids: range) -> Tensor:
+        parts = [
+            self._values(block, file)[shifted(part, stored)]
+            for file in self._files[block.name]
+            if (part := overlap(stored := range(file.start, file.stop), ids))
+        ]
+        return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+    def _read(self, block: Block, file: ShardFile) -> Tensor:
+        if self._folder.is_local:
+            return map_values(self._folder, file, block)
+        return torch.from_numpy(read_file(self._folder, file)["values"])
+
+
+class SpreadParameters(Parameters):
+    """Each worker holds a range of the entities. All of them must call `entities` together."""
+
+    def __init__(self, run: Run, checkpoint: str, model: Model, sizes: Sizes, group: Group) -> None:
+        super().__init__(run, checkpoint, model.blocks())
+        self.group, self._shard = group, Shard(stored_blocks(model), SGD, sizes, group)
+        load(run, checkpoint, self._shard)
+
+    def entities(self, ids: np.ndarray) -> dict[str, Tensor]:
+        return self._shard.look_up(ids)
+
+    def pieces(self) -> list[range]:
+        return _cut(self._shard.owned.start, self._shard.owned.stop)
+
+    def _span(self, block: Block, ids: range) -> Tensor:
+        return self._shard.values(block)[shifted(ids, self._shard.owned)]
+
+
+def _cut(start: int, stop: int) -> list[range]:
+    return [range(*ends) for ends in pairwise([*range(start, stop, _MOST_ROWS_IN_A_PIECE), stop])]

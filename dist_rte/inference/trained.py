@@ -1,122 +1,201 @@
 """A trained model."""
 
 import logging
-from collections.abc import Sequence
-from typing import TypeAlias
+from functools import cache, cached_property, partial
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 from torch import Tensor
 
 from dist_rte.checkpoint.run import Run
+from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.given import Data
+from dist_rte.data.reading import read_triples
 from dist_rte.errors import InputError
-from dist_rte.evaluation.classification import exact_scores, in_batches
-from dist_rte.evaluation.known import true_triples
-from dist_rte.evaluation.names import entity_ids, relation_ids, triple_ids
-from dist_rte.inference.parameters import Parameters
+from dist_rte.evaluation.classification import exact_scores
+from dist_rte.evaluation.names import entity_ids, triple_ids
+from dist_rte.executor import Executor, LocalExecutor
+from dist_rte.inference.answers import IdSets
+from dist_rte.inference.columns import Names, as_column, is_batch, side_by_side
+from dist_rte.inference.coordinates import Coordinates, EntitySpace
+from dist_rte.inference.measures import Distance
+from dist_rte.inference.parameters import Parameters, SpreadParameters
+from dist_rte.inference.prediction import Predictor, Wanted
+from dist_rte.inference.search import Search, rows_at
+from dist_rte.inference.thresholds import thresholds_of
 from dist_rte.models import HEAD, TAIL, build_model
+from dist_rte.settings import ReadingSettings
+from dist_rte.store.group import Group
+from dist_rte.store.shard import Sizes
 from dist_rte.training.planner import grid_of
 
 logger = logging.getLogger(__name__)
 
-Names: TypeAlias = str | Sequence[str] | pa.Array | pa.ChunkedArray
+# Entity rows are fetched in large lots, since each lot may read every file, and scored in cache.
+_NUMBERS_TO_FETCH, _NUMBERS_TO_SCORE = 1 << 24, 1 << 19
+_SIDES = {None: None, "head": HEAD, "tail": TAIL}
 
 
 class TrainedModel:
     """The best epoch of a run, which answers by name. It needs the run's folder, and nothing else."""
 
-    def __init__(self, run: Run) -> None:
-        latest = run.latest_checkpoint()
-        if not latest.progress.finished:
-            logger.warning(
-                "%s has not finished: it is at epoch %d", run.location, latest.progress.position.epoch
-            )
-        self.run, self.checkpoint = run, latest.model_checkpoint
+    def __init__(
+        self,
+        run: Run,
+        checkpoint: str | None = None,
+        group: Group | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        """The workers of a `group` must make the same calls, and only the first gets predictions."""
+        self.run, self.checkpoint = run, checkpoint or _best_checkpoint(run)
         self.settings, self.graph = run.settings(), run.graph()
-        self.model = build_model(self.settings)
-        self.parameters = Parameters(run, self.checkpoint, self.model.blocks())
+        self.model, self._executor = build_model(self.settings), executor or LocalExecutor()
+        if group and group.size > 1:
+            owned_rows = grid_of(self.graph).owned_rows(group.size)
+            sizes = Sizes(owned_rows, self.graph.relations * self.model.directions)
+            self.parameters: Parameters = SpreadParameters(run, self.checkpoint, self.model, sizes, group)
+        else:
+            self.parameters = Parameters(run, self.checkpoint, self.model.blocks())
+        self.space = EntitySpace(self.model)
+        self.complete = Predictor(self.model, self.graph, self.parameters, self._executor)
+        # The workers fit them together, and in Python 3.11 all instances share a cached_property's lock.
+        self._thresholds = cache(partial(thresholds_of, run, self.checkpoint, self.graph, self._scores))
 
-    def score(self, head: Names, relation: Names, tail: Names) -> np.ndarray:
-        """A score for each triple: higher is more likely. A single name goes with all of the others."""
-        given = {"head": head, "relation": relation, "tail": tail}
-        lists = {role: _column(names) for role, names in given.items() if not isinstance(names, str)}
-        lengths = {len(names) for names in lists.values()} or {1}
-        if len(lengths) > 1:
-            raise InputError("head, relation and tail must be single names, or lists of one length")
-        triples = triple_ids(
-            self.graph, pa.table({role: _column(names, *lengths) for role, names in (given | lists).items()})
+    def __repr__(self) -> str:
+        return (
+            f"<{self.settings.model} on {self.model.manifold}: {self.graph.entities:,} entities, "
+            f"{self.graph.relations:,} relations, at {self.run.location}>"
         )
-        batches = in_batches(self.model, triples)
-        entities, relations = self.parameters.entities, self.parameters.relations
-        return np.concatenate(
-            [
-                exact_scores(self.model, entities(h), r, entities(t), relations)
-                for h, r, t in map(np.transpose, batches)
-            ]
-        )
+
+    @property
+    def entities(self) -> pa.Array:
+        """All names, in the order of `embeddings()`."""
+        return self.graph.entity_names(np.arange(self.graph.entities))
+
+    @property
+    def relations(self) -> pa.Array:
+        return pa.array(self.graph.relation_names, pa.string())
+
+    def score(
+        self,
+        head: Names | Data,
+        relation: Names | None = None,
+        tail: Names | None = None,
+        *,
+        side: Literal["head", "tail"] | None = None,
+        **reading: Any,
+    ) -> np.ndarray:
+        """A score for each triple: higher is more likely.
+
+        Give heads, relations and tails, where a single name goes with all of the others. Or give one thing
+        that `fit` takes as data, such as a table or a file, with any of the settings for reading it.
+        With reciprocal relations, `side` chooses the one direction by which `predict` ranks that side.
+        """
+        if side not in _SIDES:
+            raise InputError(f"side must be head or tail, not {side!r}")
+        return self._scores(triple_ids(self.graph, _triples(head, relation, tail, reading)), _SIDES[side])
+
+    def classify(
+        self, head: Names | Data, relation: Names | None = None, tail: Names | None = None, **reading: Any
+    ) -> pa.Table:
+        """Triples, given as for `score`, each with its `score`, its relation's `threshold` and a `label`."""
+        table = _triples(head, relation, tail, reading)
+        triples = triple_ids(self.graph, table)
+        scores, thresholds = self._scores(triples), self._thresholds()[triples[:, 1]]
+        judged = {"score": scores, "threshold": thresholds, "label": scores >= thresholds}
+        return pa.table({role: table[role] for role in NAME_COLUMNS} | judged)
 
     def predict(
         self,
         *,
-        relation: str,
-        head: str | None = None,
-        tail: str | None = None,
+        head: Names | None = None,
+        relation: Names | None = None,
+        tail: Names | None = None,
         top: int = 10,
         known: bool = False,
+        type_constrained: bool = False,
+        candidates: Names | None = None,
     ) -> pa.Table:
-        """The likeliest tails for a head, or heads for a tail, without the data's own unless `known`."""
-        if (head is None) == (tail is None):
-            raise InputError("give either a head or a tail")
-        if top < 1:
-            raise InputError(f"top must be at least 1, not {top}")
-        side, name = (TAIL, head) if tail is None else (HEAD, tail)
-        anchor_id = entity_ids(self.graph, _column(name))
-        relation_id = relation_ids(self.graph, _column(relation))
-        anchor = self.parameters.entities(anchor_id)
-        left_out = np.empty(0, int) if known else self._known_answers(anchor_id[0], relation_id[0], side)
+        """Give two of head, relation and tail, and get the likeliest triples with their scores, best first.
 
-        best, best_scores = np.empty(0, np.int64), np.empty(0)
-        for ids in self.parameters.entity_ranges():
-            ids = np.setdiff1d(ids, left_out, assume_unique=True)
-            candidates = self.parameters.entities(ids)
-            heads, tails = (anchor, candidates) if side == TAIL else (candidates, anchor)
-            scores = exact_scores(self.model, heads, relation_id, tails, self.parameters.relations, side)
-            scores = np.concatenate([best_scores, scores])
-            order = np.argsort(-scores, kind="stable")[:top]
-            best, best_scores = np.concatenate([best, ids])[order], scores[order]
-        answers, anchors = self.graph.entity_names(best), _column(name, len(best))
-        heads, tails = (anchors, answers) if side == TAIL else (answers, anchors)
-        return pa.table(
-            {"head": heads, "relation": _column(relation, len(best)), "tail": tails, "score": best_scores}
-        )
+        Lists are a batch of queries, whose answers also have the `query`'s place and a `rank`.
 
-    def embeddings(self, names: Names) -> Tensor:
-        """[names, ambient coordinates]"""
-        return self.parameters.entities(entity_ids(self.graph, _column(names)))["embedding"]
+        Args:
+            top: Answers for each query.
+            known: Include the triples of the run's data.
+            type_constrained: Keep to the entities that the data has on that side of that relation.
+            candidates: Keep to these answers.
+        """
+        given = {"head": head, "relation": relation, "tail": tail}
+        table = self.complete(side_by_side(given), Wanted(top, known, type_constrained, candidates))
+        return table if any(map(is_batch, given.values())) else table.drop_columns(["query", "rank"])
 
-    def _known_answers(self, anchor: int, relation: int, side: int) -> np.ndarray:
-        """In train, they all lie in one row or one column of buckets."""
-        graph = self.graph
-        own, everything = np.array([anchor // graph.partition_size]), np.arange(graph.partitions)
-        spans = grid_of(graph).spans(*((own, everything) if side == TAIL else (everything, own)))
-        triples = np.concatenate(
-            [
-                graph.read_train(spans),
-                true_triples(graph.held_out("valid")),
-                true_triples(graph.held_out("test")),
-            ]
-        )
-        return np.unique(
-            triples[(triples[:, 2 - 2 * side] == anchor) & (triples[:, 1] == relation), 2 * side]
-        )
+    def neighbors(self, name: Names, top: int = 10, *, candidates: Names | None = None) -> pa.Table:
+        """The `name` and `distance` of the nearest other entities, by the manifold's own distance.
+
+        For a list of names, each row also has whom it is a `neighbor_of`, the `query`'s place and a `rank`.
+        """
+        names, wanted = as_column(name), Wanted(top, candidates=candidates)
+        ids, listed = entity_ids(self.graph, names), wanted.candidate_ids(self.graph, entity_ids)
+        anchors, themselves = self.parameters.entities(ids), IdSets(ids, ids, ids)
+        search = Search(self._distance, np.zeros_like(ids), anchors, themselves, lambda _: listed, top)
+        best = search.over(self.parameters, self._executor).gathered(self.parameters.group, top)
+        found = {"name": self.graph.entity_names(best.ids), "distance": best.values}
+        batch = {"neighbor_of": names.take(best.queries), "query": best.queries, "rank": best.ranks}
+        return pa.table(found | batch if is_batch(name) else found)
+
+    def embeddings(
+        self, names: Names | None = None, coordinates: Literal["ambient", "poincare", "tangent"] = "ambient"
+    ) -> Tensor:
+        """[names, coordinates]. By default those of all `entities`."""
+        ids = np.arange(self.graph.entities) if names is None else entity_ids(self.graph, as_column(names))
+        return self.vectors(ids, coordinates)["embedding"]
+
+    def vectors(self, ids: np.ndarray, coordinates: Coordinates) -> dict[str, Tensor]:
+        """Every entity parameter, by id, with the embedding in these coordinates."""
+        rows = self.parameters.entities(ids)
+        return rows | self.space.convert(rows["embedding"], coordinates)
+
+    @cached_property
+    def _distance(self) -> Distance:
+        return Distance(self.space)
+
+    def _scores(self, triples: np.ndarray, side: int | None = None) -> np.ndarray:
+        """The workers divide each lot."""
+        group, scores = self.parameters.group, np.zeros(len(triples))
+        widths = [(block.manifold.width, block.scope == "entity") for block in self.model.blocks()]
+        lot = group.size * max(1, _NUMBERS_TO_FETCH // sum(2 * width for width, is_ours in widths if is_ours))
+        step = max(1, _NUMBERS_TO_SCORE // sum(width for width, _ in widths))
+        for first in range(0, len(triples), lot):
+            ours = np.arange(first + group.rank, min(first + lot, len(triples)), group.size)
+            ends = self.parameters.entities(triples[ours, ::2].ravel())
+            for start in range(0, len(ours), step):
+                some = np.arange(start, min(start + step, len(ours)))
+                heads, relations, tails = (
+                    rows_at(ends, 2 * some),
+                    triples[ours[some], 1],
+                    rows_at(ends, 2 * some + 1),
+                )
+                scores[ours[some]] = exact_scores(
+                    self.model, heads, relations, tails, self.parameters.relations, side
+                )
+        return group.sum(scores)
 
 
-def _column(names: Names, copies: int = 1) -> pa.ChunkedArray:
-    try:
-        if isinstance(names, pa.ChunkedArray):
-            return names.cast(pa.string())
-        # A very long list becomes several arrays.
-        column = pa.array([names] * copies if isinstance(names, str) else names, pa.string())
-        return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    except (pa.ArrowException, TypeError) as error:
-        raise InputError(f"names must be text: {error}") from None
+def _best_checkpoint(run: Run) -> str:
+    latest = run.latest_checkpoint()
+    if not latest.progress.finished:
+        logger.warning("%s has not finished: it is at epoch %d", run.location, latest.progress.position.epoch)
+    return latest.model_checkpoint
+
+
+def _triples(head: Any, relation: Names | None, tail: Names | None, reading: dict[str, Any]) -> pa.Table:
+    if relation is None and tail is None:
+        none = side_by_side(dict.fromkeys(NAME_COLUMNS, ()))
+        return pa.concat_tables([none, *read_triples(head, ReadingSettings.parse(reading))])
+    if head is None or relation is None or tail is None:
+        raise InputError("give a head, a relation and a tail, and names must be text")
+    if reading:
+        raise InputError(f"{', '.join(reading)} is not for triples that are given by their names")
+    return side_by_side({"head": head, "relation": relation, "tail": tail})

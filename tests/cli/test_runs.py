@@ -1,15 +1,12 @@
-import gzip
 import json
 
 import pytest
 from torch import cuda
 
-import dist_rte
-from tests.data.graphs import AWKWARD_NAMES, tsv, write_parquet, write_tsv
+from tests.data.graphs import write_tsv
 from tests.fixtures.graphs import METRICS, clustered_splits, write_splits
 
 QUICKLY = ("--epochs", 2, "--dim", 8, "--threads", 1)
-HEADER = ("head", "relation", "tail", "score")
 
 
 def test_train_and_evaluate_print_the_documented_json(command, labelled_folder):
@@ -111,7 +108,11 @@ def test_bad_input_to_train_is_refused_and_leaves_nothing(command, tmp_path, arg
 
 
 @pytest.mark.parametrize(
-    "arguments", ["evaluate", "score a.tsv", "predict --relation r --head h", "export --out out", "status"]
+    "arguments",
+    [
+        *("evaluate", "status", "score a.tsv", "classify a.tsv", "predict --relation r --head h"),
+        *("neighbors n", "embeddings n", "export --out out"),
+    ],
 )
 @pytest.mark.parametrize(("run", "cause"), [("nowhere", "does not exist"), (".", "is not a run")])
 def test_what_is_not_a_run_is_refused(command, tmp_path, arguments, run, cause):
@@ -125,46 +126,3 @@ def test_divergence_fails_without_metrics(command, data_folder):
     outcome = command("train", "--data", data_folder, *QUICKLY, *flags)
     assert (outcome.status, outcome.out) == (1, "")
     assert "diverged" in outcome.err
-
-
-@pytest.mark.parametrize("form", ["tsv", "labelled", "gzip", "parquet"])
-def test_score_keeps_the_order_repeats_and_spelling_of_its_input(command, run_folder, tmp_path, form):
-    rows = [(name, "shift 2", "007") for name in AWKWARD_NAMES[::-1]] * 2
-    (tmp_path / "asked.tsv.gz").write_bytes(gzip.compress(tsv(rows).encode()))
-    files = {
-        "tsv": write_tsv(tmp_path / "asked.tsv", rows),
-        "labelled": write_tsv(tmp_path / "labelled.tsv", [(*row, n % 2) for n, row in enumerate(rows)]),
-        "gzip": tmp_path / "asked.tsv.gz",
-        "parquet": write_parquet(tmp_path / "asked.parquet", rows),
-    }
-    header, *scored = command("score", run_folder, files[form]).rows
-    assert (header, [row[:3] for row in scored]) == (HEADER, rows)
-    model = dist_rte.load(run_folder)
-    assert [float(row[3]) for row in scored] == pytest.approx([model.score(*row).item() for row in rows])
-
-
-@pytest.mark.parametrize(
-    ("row", "cause"),
-    [
-        (("e20", "shift 0", "nobody"), "nobody"),
-        (("e20", "likes", "e21"), "likes"),
-        (("e20", "e21"), "asked.tsv"),
-    ],
-)
-def test_score_refuses_a_row_that_it_cannot_score(command, run_folder, tmp_path, row, cause):
-    file = write_tsv(tmp_path / "asked.tsv", [("e20", "shift 0", "e21"), row])
-    command("score", run_folder, file).assert_refused(cause)
-
-
-@pytest.mark.parametrize("name", AWKWARD_NAMES)
-def test_predict_takes_a_name_as_it_is_spelt(command, run_folder, name):
-    header, *rows = command("predict", run_folder, "--relation", "shift 2", "--tail", name, "--top", 3).rows
-    assert (header, [row[1:3] for row in rows]) == (HEADER, [("shift 2", name)] * 3)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [("", "either"), ("--head e20 --tail e21", "either"), ("--head e20 --top 0", "top"), ("--head x", "'x'")],
-)
-def test_predict_refuses_a_bad_query(command, run_folder, arguments, cause):
-    command("predict", run_folder, "--relation", "shift 0", *arguments.split()).assert_refused(cause)

@@ -1,37 +1,20 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 
-import dist_rte
 from dist_rte.errors import InputError
-from tests.fixtures.graphs import clustered_splits, train_quickly
-
-KNOWN = {row for rows in clustered_splits().values() for row in rows}
-NAMES = sorted({row[2] for row in KNOWN})
-
-
-@pytest.fixture(scope="module")
-def model(data_folder, tmp_path_factory):
-    """In several shards."""
-    run, _ = train_quickly(data_folder, tmp_path_factory.mktemp("run"), workers=3)
-    return dist_rte.load(str(run.location))
-
-
-@pytest.mark.parametrize("side", ["head", "tail"])
-@pytest.mark.parametrize("known", [False, True])
-@pytest.mark.parametrize("top", [1, 10, 500])
-def test_predictions_are_the_best_scored_triples(model, side, known, top):
-    triples = [("e20", "shift 1", name)[:: 1 if side == "head" else -1] for name in NAMES]
-    triples = [row for row in triples if known or row not in KNOWN]
-    scores = dict(zip(triples, model.score(*zip(*triples, strict=True)), strict=True))
-    table = model.predict(relation="shift 1", top=top, known=known, **{side: "e20"})
-    best = pytest.approx(sorted(scores.values(), reverse=True)[:top])
-    assert table["score"].to_pylist() == best
-    assert [scores.pop(tuple(row.values())[:3]) for row in table.to_pylist()] == best
+from tests.data.graphs import write_tsv
+from tests.inference.conftest import NAMES
 
 
 @pytest.mark.parametrize(
-    "container", [list, tuple, np.array, pa.array, lambda names: pa.chunked_array([names])]
+    "container",
+    [
+        *(list, tuple, iter, np.array, pa.array, pd.Series, pd.Index),
+        lambda names: pa.chunked_array([names]),
+        lambda names: pd.Series(names, dtype="category"),
+    ],
 )
 def test_a_single_name_goes_with_each_of_many(model, container):
     one_by_one = [model.score("e20", "shift 0", name).item() for name in NAMES[:4]]
@@ -57,9 +40,26 @@ def test_embeddings_come_in_the_order_asked(model):
         (("e20", "shift 0", [7]), "must be text"),
         (("e20", "shift 0", 7), "must be text"),
         (("e20", "shift 0", None), "must be text"),
+        (("e20", "shift 0", np.array([7.0])), "must be text"),
         (("e20", "shift 0", [None]), "no entity named None"),
     ],
 )
 def test_bad_names_are_refused(model, triple, cause):
     with pytest.raises(InputError, match=cause):
         model.score(*triple)
+
+
+def test_triples_may_come_as_data(model, tmp_path):
+    triples = [("007", "shift 0", "7"), ("nan", "shift 1", "NA")]
+    expected = model.score(*zip(*triples, strict=True)).tolist()
+    assert model.score(write_tsv(tmp_path / "asked.tsv", triples)).tolist() == expected
+
+
+def test_an_array_of_integers_is_the_names_that_they_spell(model):
+    assert model.embeddings(np.array([7])).tolist() == model.embeddings("7").tolist()
+
+
+def test_all_embeddings_follow_the_list_of_entities(model):
+    assert sorted(model.entities.to_pylist()) == NAMES
+    assert model.embeddings().tolist() == model.embeddings(model.entities).tolist()
+    assert "90 entities" in repr(model)

@@ -7,6 +7,7 @@ import pytest
 
 from tests.data.graphs import write_tsv
 from tests.fixtures.graphs import clustered_splits, numpy_scores, train_quickly
+from tests.inference.conftest import RTE
 
 TRIPLES = clustered_splits()["test"]
 
@@ -43,7 +44,7 @@ def assert_reproduces_scores(command, run, out, tmp_path):
     ids=str,
 )
 def test_the_two_files_reproduce_the_scores_after_the_data_is_gone(command, data_folder, tmp_path, given):
-    train_quickly(shutil.copytree(data_folder, tmp_path / "data"), tmp_path / "run", **given)
+    train_quickly(shutil.copytree(data_folder, tmp_path / "data"), tmp_path / "run", **RTE | given)
     shutil.rmtree(tmp_path / "data")
     assert_reproduces_scores(
         command, (tmp_path / "run").rename(tmp_path / "moved"), tmp_path / "out", tmp_path
@@ -51,13 +52,14 @@ def test_the_two_files_reproduce_the_scores_after_the_data_is_gone(command, data
 
 
 def test_a_run_on_s3_exports_to_s3(command, data_folder, s3_url, tmp_path):
-    train_quickly(data_folder, f"{s3_url}/run")
+    train_quickly(data_folder, f"{s3_url}/run", **RTE)
     for _ in range(2):
         assert_reproduces_scores(command, f"{s3_url}/run", f"{s3_url}/out", tmp_path)
+        assert command("export", f"{s3_url}/run", "--out", f"{s3_url}/out", "--format=numpy").status == 0
 
 
-def test_embeddings_are_ambient_coordinates_with_x0_first(command, run_folder):
-    command("export", run_folder, "--out", "out")
+def test_embeddings_are_ambient_coordinates_with_x0_first(command, model):
+    command("export", model.run.location, "--out", "out")
     entities, relations = read("out/entities.parquet"), read("out/relations.parquet")
     assert (entities.column_names, relations.column_names) == (
         ["name", "embedding"],

@@ -1,0 +1,40 @@
+"""Write a model's parameters by name, a shard at a time, in a format that other programs read."""
+
+from typing import Literal, TypeAlias
+
+from dist_rte.errors import InputError
+from dist_rte.inference.coordinates import Coordinates
+from dist_rte.inference.export import arrays, text
+from dist_rte.inference.export.contents import Contents
+from dist_rte.inference.export.files import listed_files, parquet_files
+from dist_rte.inference.trained import TrainedModel
+from dist_rte.storage import Location
+
+Format: TypeAlias = Literal["parquet", "numpy", "word2vec", "projector"]
+
+_WRITERS = {
+    "parquet": arrays.write_parquet,
+    "numpy": arrays.write_numpy,
+    "word2vec": text.write_word2vec,
+    "projector": text.write_projector,
+}
+
+
+def export(
+    trained: TrainedModel,
+    out: Location,
+    format: Format = "parquet",
+    coordinates: Coordinates = "ambient",
+    skip_unfit_names: bool = False,
+) -> list[Location]:
+    """The files appear together at the end, or not at all."""
+    if format not in _WRITERS:
+        raise InputError(f"unknown format {format!r}: use {', '.join(_WRITERS)}")
+    if format == "projector" and coordinates == "inner-product":
+        raise InputError("the projector has no use for inner-product coordinates: try tangent or poincare")
+    contents = Contents(trained, coordinates)
+    if format in text.UNFIT_NAMES:
+        contents.refuse_names(format, *text.UNFIT_NAMES[format], skip=skip_unfit_names)
+    with parquet_files(out) if format == "parquet" else listed_files(out, format, contents.facts) as files:
+        _WRITERS[format](contents, files)
+    return files.written

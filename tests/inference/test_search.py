@@ -1,0 +1,53 @@
+"""The search by itself, on points of a line and with a quick pass that errs as much as we like."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from dist_rte.errors import DivergedError
+from dist_rte.executor import LocalExecutor
+from dist_rte.inference.answers import IdSets
+from dist_rte.inference.search import Search
+
+POINTS = torch.tensor(np.random.default_rng(0).random((9000, 1)))
+PARAMETERS = SimpleNamespace(
+    pieces=lambda: [range(5000), range(5000, 9000)],
+    piece=lambda ids: {"embedding": POINTS[ids.start : ids.stop]},
+)
+
+
+class Gaps:
+    def __init__(self, noise):
+        self.noise, self.exact_pairs = noise, 0
+
+    def quick(self, role, anchors, table, candidates):
+        gaps = (anchors["embedding"] - table["embedding"][candidates].T).abs().numpy()
+        return (gaps + self.noise * np.random.default_rng(1).uniform(-1, 1, gaps.shape)).astype(np.float32)
+
+    def exact(self, role, anchors, candidates):
+        self.exact_pairs += candidates["embedding"].numel()
+        return (anchors["embedding"] - candidates["embedding"]).abs()[..., 0].numpy()
+
+
+def nearest(measure, queries, top):
+    ids = np.arange(queries)
+    search = Search(measure, ids % 3, {"embedding": POINTS[ids]}, IdSets(ids, ids, ids), lambda _: None, top)
+    return search.over(PARAMETERS, LocalExecutor(3)).ids.reshape(queries, top)
+
+
+@pytest.mark.parametrize(("noise", "queries", "top"), [(0, 20, 5), (0.01, 20, 5), (1, 20, 5), (0, 40, 3000)])
+def test_the_result_is_exact_however_rough_the_quick_pass(noise, queries, top):
+    expected = (POINTS[:queries] - POINTS.T).abs().argsort()[:, 1 : top + 1]
+    assert nearest(Gaps(noise), queries, top).tolist() == expected.tolist()
+
+
+def test_a_good_quick_pass_spares_nearly_all_exact_work():
+    nearest(measure := Gaps(1e-6), queries=20, top=5)
+    assert measure.exact_pairs < 20 * len(POINTS) / 100
+
+
+def test_a_value_that_is_not_a_number_is_an_error():
+    with pytest.raises(DivergedError):
+        nearest(Gaps(np.nan), queries=1, top=1)
