@@ -5,25 +5,30 @@ import uuid
 from functools import partial
 
 from dist_rte.cluster.site import Site
+from dist_rte.data.given import Source
 from dist_rte.data.prepare import check_source
 from dist_rte.errors import InputError
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 _ADVICE = "use storage that all machines share, such as an s3:// URL"
 
 
-def prove_access(site: Site, out: Location, source: Location | None) -> None:
+def prove_access(site: Site, out: Location, source: Source | None, reading: ReadingSettings) -> None:
     if not site.is_remote:
         return
     token = out / f".probe-{uuid.uuid4().hex}"
     token.write(b"probe", durable=False)
     try:
-        site.on_each_machine(partial(require_visible, token, source))
+        files = source if isinstance(source, Location) else None  # the driver copies other data to `out`
+        site.on_each_machine(partial(require_visible, token, files, reading))
     finally:
         token.remove()
 
 
-def require_visible(token: Location, source: Location | None = None) -> None:
+def require_visible(
+    token: Location, source: Location | None = None, reading: ReadingSettings | None = None
+) -> None:
     """`token` is a file or folder that the driver sees."""
     if not token.exists():
         raise InputError(
@@ -31,6 +36,6 @@ def require_visible(token: Location, source: Location | None = None) -> None:
         )
     try:
         if source:
-            check_source(source)
+            check_source(source, reading)
     except InputError as error:
         raise InputError(f"on machine {socket.gethostname()}, {error}: {_ADVICE}") from None

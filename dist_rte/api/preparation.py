@@ -11,9 +11,14 @@ from dist_rte.settings import Settings
 
 def prepare_data(data: Data, out: PathLike, settings: Settings) -> PreparedGraph:
     source, target = source_of(data), output_location(out)
-    check_source(source)
+    check_source(source, settings)
     with open_site(settings) as site:
-        prove_access(site, target, source)
+        prove_access(site, target, source, settings)
         return prepare(
-            source, target, site.executor, seed=settings.seed, memory_mb=settings.prepare_memory_mb
+            source,
+            target,
+            site.executor,
+            reading=settings,
+            seed=settings.seed,
+            memory_mb=settings.prepare_memory_mb,
         )

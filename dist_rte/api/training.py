@@ -78,6 +78,8 @@ class _Driver:
         run = Run(output_location(self._out, self._patience))
         self._arrival = self._arrival or run.arrive()
         resumed = _resumed(run)
+        if resumed:  # the data is read as before, unless the user says otherwise
+            self._given = resumed.parsed_settings().reading_choices() | self._given
         chosen, self._origin = with_origin(self._given, resumed)
         settings = resolve(chosen, resumed)
         if self._origin and not resumed:
@@ -85,7 +87,7 @@ class _Driver:
         if not site.is_remote:
             require_device(settings)
         if self._source:
-            check_source(self._source)
+            check_source(self._source, settings)
         logger.info("Run: %s", run.location)
         return self._resume(site, run, settings, resumed) if resumed else self._start(site, run, settings)
 
@@ -118,6 +120,8 @@ class _Driver:
     ) -> TrainingJob:
         settings = with_defaults(resolve_for_data(settings, graph), **site.size(settings, graph.partitions))
         manifest = self._describe(claim, lineage, settings, graph.fingerprint)
+        if graph.manifest.summary:
+            graph.manifest.summary.log()
         logger.info(
             "%s on %s, dimension %d: %s entities, %s relations, %s triples; workers %d, threads %d",
             *(settings.model, settings.manifold, settings.dim),
@@ -127,12 +131,19 @@ class _Driver:
         return TrainingJob(claim, manifest, self._origin)
 
     def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
-        prove_access(site, run.location, self._source)
+        prove_access(site, run.location, self._source, settings)
         options: dict[str, Any] = {"seed": settings.seed, "expected_fingerprint": fingerprint}
         executor = _WhileClaimed(site.executor, self._claim) if self._claim else site.executor
         if self._source is None:
             return prepare_family(run.data, executor, **options)
-        return prepare(self._source, run.data, executor, memory_mb=settings.prepare_memory_mb, **options)
+        return prepare(
+            self._source,
+            run.data,
+            executor,
+            reading=settings,
+            memory_mb=settings.prepare_memory_mb,
+            **options,
+        )
 
     def _describe(self, claim: Claim, lineage: str, settings: Settings, data: str | None) -> RunManifest:
         manifest = RunManifest(

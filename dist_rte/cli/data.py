@@ -1,15 +1,17 @@
 """The commands that make data."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from dist_rte.cli.flags import Json
+from dist_rte.cli.flags import Json, with_flags
 from dist_rte.cli.output import print_report
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
+from dist_rte.settings.data import ReadingSettings
 
 _DEFAULTS = Settings.model_fields
 
 
+@with_flags(ReadingSettings)
 def prepare(
     *,
     data: str,
@@ -17,19 +19,42 @@ def prepare(
     seed: int = _DEFAULTS["seed"].default,
     prepare_memory_mb: int = _DEFAULTS["prepare_memory_mb"].default,
     json: Json = False,
+    **flags: Any,
 ) -> None:
     """Turn triples into the form that training reads. Train does this itself when it needs to.
 
     Args:
-        data: A folder with train, valid and test files, or a file or glob to split.
+        data: A folder with train, valid and test files, a file or glob to split, or a benchmark's name.
         out: The folder to write to.
         seed: Seeds the split of data that has none.
         prepare_memory_mb: Memory to use on each machine.
     """
+    settings = Settings.parse({"seed": seed, "prepare_memory_mb": prepare_memory_mb, **flags})
+
     from dist_rte.api.preparation import prepare_data
 
-    graph = prepare_data(data, out, Settings.parse({"seed": seed, "prepare_memory_mb": prepare_memory_mb}))
-    print_report({"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}, json)
+    graph = prepare_data(data, out, settings)
+    report = {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}
+    if (summary := graph.manifest.summary) and json:
+        summary.log()
+    elif summary:
+        report |= summary.model_dump()
+    print_report(report, json)
+
+
+def fetch(name: str, /, *, json: Json = False) -> None:
+    """Download a benchmark to the cache, and print its folder. --data NAME does this when it needs to.
+
+    Args:
+        name: wn18rr, fb15k-237, umls, kinships, wn11, fb13, wn18 or fb15k.
+    """
+    from dist_rte.data.fetching import fetch as download
+
+    folder = str(download(name)["train"].parent)
+    if json:
+        print_report({"folder": folder}, json)
+    else:
+        print(folder)
 
 
 def generate(
@@ -68,4 +93,4 @@ def generate(
     print_report({"triples": written}, json)
 
 
-COMMANDS = (prepare, generate)
+COMMANDS = (prepare, fetch, generate)

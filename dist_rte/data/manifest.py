@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from dist_rte.data.summary import Summary
 from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.storage import Location
@@ -26,6 +27,7 @@ class Contents(BaseModel, frozen=True):
     relations: int
     partition_size: int
     tables: dict[str, list[StoredFile]]
+    summary: Summary | None = None
 
     def files(self) -> list[StoredFile]:
         return [file for files in self.tables.values() for file in files]

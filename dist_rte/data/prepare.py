@@ -5,32 +5,37 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from dist_rte.data.forms.rows import Tally
 from dist_rte.data.generate import write_family
+from dist_rte.data.given import Gathered, Source
 from dist_rte.data.manifest import GRAPH_FOLDER, Contents, Manifest, digest_of, read_manifest
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
+from dist_rte.data.stages.gather import gather
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
 from dist_rte.errors import DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
 from dist_rte.settings import Settings
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 
 
-def check_source(source: Location) -> None:
+def check_source(source: Source, reading: ReadingSettings | None = None) -> None:
     """Raise an InputError unless `source` is a prepared graph or stands for files that we can read."""
-    if not PreparedGraph.exists_at(source):
-        find_files(source)
+    if isinstance(source, Location) and not PreparedGraph.exists_at(source):
+        find_files(source, reading)
 
 
 def prepare(
-    source: Location,
+    source: Source,
     out: Location,
     executor: Executor,
     *,
+    reading: ReadingSettings | None = None,
     seed: int = 0,
     memory_mb: int = DEFAULT_MEMORY_MB,
     expected_fingerprint: str | None = None,
@@ -40,6 +45,16 @@ def prepare(
     A source without a valid or test split is split by `seed`. Each machine uses about `memory_mb` for
     the work. If the content does not have `expected_fingerprint`, `out` is left as it was.
     """
+    reading = reading or ReadingSettings()
+    if isinstance(source, Gathered):
+
+        def fill_gathered(folder: Location) -> Contents:
+            workspace, tally = Workspace(folder, executor, memory_mb), Tally()
+            copies = gather(source, reading, tally, workspace)
+            return build(source, copies, ReadingSettings(), tally, workspace, seed)
+
+        # Nothing tells whether data in memory has changed, short of preparing it.
+        return _commit(out, secrets.token_hex(32), fill_gathered, expected_fingerprint)
     if prepared := read_manifest(source):
         old = _claim(out)
         _check_fingerprint(prepared, expected_fingerprint, old)
@@ -47,16 +62,22 @@ def prepare(
             return PreparedGraph(out, old)
         copy = partial(_copy, source / prepared.folder, prepared)
         return _commit(out, prepared.fingerprint, copy, expected_fingerprint)
-    splits = find_files(source)
+    splits = find_files(source, reading)
     listing = {
-        split: [(str(file.location), file.size, file.version) for file in files]
+        split: [
+            (str(it.location), it.size, it.version)
+            for file in files
+            for it in (file, *file.name_lists.values())
+        ]
         for split, files in splits.items()
     }
 
     def fill(folder: Location) -> Contents:
-        return build(source, splits, Workspace(folder, executor, memory_mb), seed)
+        return build(source, splits, reading, Tally(), Workspace(folder, executor, memory_mb), seed)
 
-    signature = digest_of({"files": listing, "seed": seed if len(splits) == 1 else None})
+    signature = digest_of(
+        {"files": listing, "seed": seed if len(splits) == 1 else None, **reading.reading_choices()}
+    )
     return _commit(out, signature, fill, expected_fingerprint)
 
 
@@ -69,7 +90,7 @@ def prepare_family(
         workspace = Workspace(folder, executor, DEFAULT_MEMORY_MB)
         source = workspace.spills / "family"
         write_family(source, seed=seed)
-        return build(source, find_files(source), workspace, seed)
+        return build(source, find_files(source), ReadingSettings(), Tally(), workspace, seed)
 
     return _commit(out, digest_of({"generated": "family", "seed": seed}), fill, expected_fingerprint)
 
@@ -90,7 +111,7 @@ def _commit(
         manifest = Manifest(**dict(contents), folder=folder.name, input_signature=signature)
         if intact and intact.fingerprint == contents.fingerprint:
             # The same graph again: keep the files that a running job may be reading.
-            manifest = intact.model_copy(update={"input_signature": signature})
+            manifest = intact.model_copy(update={"input_signature": signature, "summary": contents.summary})
         if not _is_complete(out, manifest):
             raise FileNotFoundError
     except BaseException as error:

@@ -24,7 +24,9 @@ class RangedFile(io.RawIOBase):
         self._fetched = b""
 
     def fetch(self, start: int, stop: int) -> None:
-        self._fetched_from, self._fetched = start, self._location.read(start, stop)
+        self._fetched = self._location.read(start, stop)
+        # A plain web server ignores the range, and sends the whole file.
+        self._fetched_from = 0 if len(self._fetched) > stop - start else start
 
     def read(self, size: int = -1) -> bytes:
         start, stop = self._position, self._size if size < 0 else min(self._position + size, self._size)

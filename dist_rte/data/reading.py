@@ -1,49 +1,77 @@
-"""The one path by which every command reads triples from users' files."""
+"""The one path by which every command reads users' triples."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from dist_rte.data.forms import parquet, tsv
-from dist_rte.data.forms.rows import NAME_COLUMNS, Piece
-from dist_rte.data.given import Data, source_of
-from dist_rte.data.sources import SourceFile, find_files, split_name
+from dist_rte.data.forms import delimited, json_lines, memory, openke, parquet, rdf
+from dist_rte.data.forms.piece import Piece, SourceFile
+from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
+from dist_rte.data.given import Data, Gathered, Source, source_of
+from dist_rte.data.sources import find_files
+from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class _Form:
-    read: Callable[[Piece], Iterator[pa.Table]]
-    expansion: int  # roughly, the bytes of names that a byte of the file holds
+    read: Callable[[Piece, Tally], Iterator[pa.Table]]
+    has_a_row_a_line: bool = False
+    expansion: int = 1  # roughly, the bytes of names that a byte of the file holds
 
 
-_FORMS = {"tsv": _Form(tsv.read, expansion=1), "parquet": _Form(parquet.read, expansion=3)}
+_FORMS = {
+    "tsv": _Form(delimited.read, has_a_row_a_line=True),
+    "csv": _Form(delimited.read),
+    "parquet": _Form(parquet.read, expansion=3),
+    "jsonl": _Form(json_lines.read, has_a_row_a_line=True),
+    "ntriples": _Form(rdf.read_ntriples, has_a_row_a_line=True),
+    "turtle": _Form(rdf.read_turtle),
+    "openke": _Form(openke.read),
+}
 
 
 def read_triples(data: Data, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """Yield the text columns head, relation and tail of all rows, whatever their label, in input order."""
-    for files in find_files(source_of(data)).values():
-        for file in files:
-            for table in read_piece(_piece(file, 0, file.size)):
-                yield table.select(NAME_COLUMNS)
+    tally = Tally()
+    for tables in read_splits(source_of(data), reading or ReadingSettings(), tally).values():
+        for table in tables:
+            yield table.select(NAME_COLUMNS)
+    tally.warn()
+    if tally.literals:
+        logger.warning("Left out %s triples whose tail is a literal", f"{tally.literals:,}")
 
 
-def read_piece(piece: Piece) -> Iterator[pa.Table]:
+def read_splits(source: Source, reading: ReadingSettings, tally: Tally) -> dict[str, Iterator[pa.Table]]:
+    """Each split's tables, which are read as they are asked for."""
+    if isinstance(source, Gathered):
+        is_split = len(source.splits) > 1
+        return {
+            split: _read_part(part, f"the {split} data" if is_split else source.name, reading, tally)
+            for split, part in source.splits.items()
+        }
+    return {split: _read_files(files, reading, tally) for split, files in find_files(source, reading).items()}
+
+
+def read_piece(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     """Yield checked, non-empty tables of a few megabytes, with a `label` column if the file has one."""
-    return filter(len, _form_of(piece.location).read(piece))
+    return filter(len, _FORMS[piece.file.form].read(piece, tally))
 
 
-def divide(files: list[SourceFile], share_bytes: int) -> list[list[Piece]]:
+def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) -> list[list[Piece]]:
     """Cut large files and gather small ones, into shares of about `share_bytes` of names, in input order."""
     shares: list[list[Piece]] = []
     room = 0
     for file in files:
-        expansion = _form_of(file.location).expansion
-        step = max(1, file.size if split_name(file.location.name).compression else share_bytes // expansion)
+        expansion = _FORMS[file.form].expansion
+        step = max(1, share_bytes // expansion if _can_cut(file, reading) else file.size)
         for start in range(0, max(1, file.size), step):
-            piece = _piece(file, start, min(start + step, file.size))
+            piece = Piece(file, start, min(start + step, file.size), reading)
             weight = (piece.stop - piece.start) * expansion
             if weight > room or not shares:
                 shares.append([])
@@ -53,9 +81,20 @@ def divide(files: list[SourceFile], share_bytes: int) -> list[list[Piece]]:
     return shares
 
 
-def _piece(file: SourceFile, start: int, stop: int) -> Piece:
-    return Piece(file.location, file.size, start, stop, split_name(file.location.name).compression)
+def _can_cut(file: SourceFile, reading: ReadingSettings) -> bool:
+    is_plain = not (file.compression or reading.encoding)
+    return file.form == "parquet" or (_FORMS[file.form].has_a_row_a_line and is_plain)
 
 
-def _form_of(location: Location) -> _Form:
-    return _FORMS[str(split_name(location.name).form)]
+def _read_part(part: object, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+    if not isinstance(part, Location):
+        return filter(len, memory.read(part, origin, reading, tally))
+    splits = find_files(part, reading)
+    if len(splits) > 1:
+        raise InputError(f"{part} is given as {origin}, but has splits of its own")
+    return _read_files(splits["train"], reading, tally)
+
+
+def _read_files(files: list[SourceFile], reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+    for file in files:
+        yield from read_piece(Piece.whole(file, reading), tally)

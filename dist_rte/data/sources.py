@@ -1,24 +1,25 @@
-"""Which files a data path stands for, and the split that each belongs to."""
+"""Which files a data path stands for, the form of each, and the split that it belongs to."""
 
 import glob
 import logging
 import re
 import uuid
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
+from dist_rte.data.forms.piece import SourceFile
 from dist_rte.errors import InputError
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
 # A writer of parts keeps a file of this name among them until the last is written.
 UNFINISHED_MARKER = "_UNFINISHED"
-
-_FORMS = {"tsv": "tsv", "txt": "tsv", "parquet": "parquet", "pq": "parquet"}
-_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4"}
-_SUPPORTED = "triples are read from .parquet, .tsv and .txt files (text may be .gz, .bz2, .zst or .lz4)"
-_SPLITS = {
+SPLITS = {
     "train": "train",
     "training": "train",
     "valid": "valid",
@@ -28,15 +29,30 @@ _SPLITS = {
     "test": "test",
     "testing": "test",
 }
-_SPLIT_STEM = re.compile(rf"(?P<prefix>.*[-_.])?(?P<split>{'|'.join(_SPLITS)})(?P<part>[-_.]?\d[-_.\dof]*)?")
+
+_FORMS = {
+    "tsv": "tsv",
+    "txt": "tsv",
+    "csv": "csv",
+    "parquet": "parquet",
+    "pq": "parquet",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "nt": "ntriples",
+    "ttl": "turtle",
+}
+_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
+_SUPPORTED = (
+    f"triples are read from .{', .'.join(_FORMS)} files (text may be .{', .'.join(_COMPRESSIONS)}). "
+    "For another ending, give --form"
+)
+_SPLIT_STEM = re.compile(rf"(?P<prefix>.*[-_.])?(?P<split>{'|'.join(SPLITS)})(?P<part>[-_.]?\d[-_.\dof]*)?")
+_HIVE_SPLIT = re.compile(rf"(?P<prefix>)split=(?P<split>{'|'.join(SPLITS)})(?P<part>)")
+_OPENKE_STEM = re.compile(rf"(?P<prefix>)(?P<split>{'|'.join(SPLITS)})2id(?P<part>)")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
 
-
-@dataclass(frozen=True)
-class SourceFile:
-    location: Location
-    size: int
-    version: str  # changes when the content does
+_Entries = dict[str, dict[str, Any]]
 
 
 class FileName(NamedTuple):
@@ -51,88 +67,159 @@ def split_name(name: str) -> FileName:
     if compression:
         stem, _, ending = stem.rpartition(".")
     form = _FORMS.get(ending)
+    if form == "tsv" and _OPENKE_STEM.fullmatch(stem):
+        form = "openke"
     return FileName(stem or ending, None if form == "parquet" and compression else form, compression)
 
 
-def find_files(source: Location) -> dict[str, list[SourceFile]]:
+def find_files(source: Location, reading: ReadingSettings | None = None) -> dict[str, list[SourceFile]]:
     """The files of train, then of valid and test if there are any. A source without splits is all train."""
-    if not source.exists():
-        if glob.has_magic(str(source)):
-            return {"train": _matches(source)}
-        raise InputError(f"{source} does not exist")
-    details = source.details()
-    if details["type"] != "directory":
-        return {"train": [_file(source, details)]}
-    entries = _visible_entries(source)
-    splits = _find_splits(source, entries)
-    if not splits:
-        return {"train": _parts(source, entries)}
-    if "train" not in splits:
-        raise InputError(f"{source} has {' and '.join(splits)} data, but no train file")
-    return {
-        split: [file for name in names for file in _files_at(source / name, entries[name])]
-        for split, names in splits.items()
-    }
+    splits, numbers = _Finder(reading or ReadingSettings()).find(source), count()
+    return {split: [replace(file, number=next(numbers)) for file in files] for split, files in splits.items()}
 
 
-def _find_splits(folder: Location, entries: dict[str, Any]) -> dict[str, list[str]]:
-    """Names such as train.tsv, dev/, wordnet-test.txt, or numbered parts such as train-00.parquet."""
-    found = {name: match for name in entries if (match := _SPLIT_STEM.fullmatch(split_name(name).stem))}
-    splits = {}
-    for split in ("train", "valid", "test"):
-        names = [name for name, match in found.items() if _SPLITS[match["split"]] == split]
-        names = [name for name in names if _is_usable(name, entries[name])] or names
-        names = [name for name in names if not found[name]["prefix"]] or names
-        are_parts = all(found[name]["part"] for name in names)
-        if len(names) > 1 and not (are_parts and len({re.sub(r"\d+", "", name) for name in names}) == 1):
-            raise InputError(f"{folder}: {' and '.join(names)} could each be the {split} data: keep one")
-        if names:
-            splits[split] = names
-    return splits
+@dataclass(frozen=True)
+class _Finder:
+    reading: ReadingSettings
+
+    def find(self, source: Location) -> dict[str, list[SourceFile]]:
+        if not source.exists():
+            if glob.has_magic(str(source)):
+                return {"train": self._matches(source)}
+            raise InputError(f"{source} does not exist")
+        details = source.details()
+        if not _is_folder(details):
+            return {"train": [self._file(source, details)]}
+        entries = _visible_entries(source)
+        splits = self._find_splits(source, entries)
+        if not splits:
+            return {"train": self._parts(source, entries)}
+        if "train" not in splits:
+            raise InputError(f"{source} has {' and '.join(splits)} data, but no train file")
+        return {
+            split: [file for name in names for file in self._files_at(source / name, entries[name])]
+            for split, names in splits.items()
+        }
+
+    def _find_splits(self, folder: Location, entries: _Entries) -> dict[str, list[str]]:
+        """Names such as train.tsv, dev/, wordnet-test.txt, train-00.parquet, split=test/ or train2id.txt."""
+        patterns = (
+            [_OPENKE_STEM] if self.reading.form == "openke" else [_SPLIT_STEM, _HIVE_SPLIT, _OPENKE_STEM]
+        )
+        layouts = [
+            {name: match for name in entries if (match := pattern.fullmatch(split_name(name).stem))}
+            for pattern in patterns
+        ]
+        # A script named train.py must not hide a layout that has data.
+        usable = (
+            it for it in layouts if any(split_name(name).form or _is_folder(entries[name]) for name in it)
+        )
+        found = next(usable, layouts[0])
+        splits = {}
+        for split in ("train", "valid", "test"):
+            names = [name for name, match in found.items() if SPLITS[match["split"]] == split]
+            folders = [name for name in names if _is_folder(entries[name])]
+            files = self._likeliest(
+                [name for name in names if name not in folders], beside_folders=bool(folders)
+            )
+            names = sorted(folders + files) or names
+            names = [name for name in names if not found[name]["prefix"]] or names
+            are_parts = all(found[name]["part"] for name in names)
+            if len(names) > 1 and not (are_parts and len({re.sub(r"\d+", "", name) for name in names}) == 1):
+                raise InputError(f"{folder}: {' and '.join(names)} could each be the {split} data: keep one")
+            if names:
+                splits[split] = names
+        return splits
+
+    def _likeliest(self, names: list[str], beside_folders: bool = False) -> list[str]:
+        """Those of the form asked for; else TSV and Parquet, beside which other forms often hold metadata."""
+        asked = self.reading.form
+        ranks: list[set[str | None]] = [{asked}] if asked else []
+        ranks.append({"tsv", "parquet"})
+        if not beside_folders:
+            ranks += [{*_FORMS.values(), "openke"}, {None} if asked else set()]
+        tiers = ([name for name in names if split_name(name).form in forms] for forms in ranks)
+        return next(filter(None, tiers), [])
+
+    def _files_at(self, location: Location, details: dict[str, Any]) -> list[SourceFile]:
+        if _is_folder(details):
+            return self._parts(location, _visible_entries(location))
+        return [self._file(location, details)]
+
+    def _parts(self, folder: Location, entries: _Entries) -> list[SourceFile]:
+        if not (files := list(self._walk(folder, entries, {}))):
+            raise InputError(f"{folder} holds no files of triples: {_SUPPORTED}")
+        return files
+
+    def _walk(self, folder: Location, entries: _Entries, partition: dict[str, str]) -> Iterator[SourceFile]:
+        """A folder's own parts, or if it has none, those below its Hive folders such as relation=likes/."""
+        folders = [name for name in entries if _is_folder(entries[name])]
+        names = self._likeliest([name for name in entries if name not in folders])
+        below = [] if names else [name for name in folders if "=" in name]
+        if (names or below or partition) and (others := sorted(entries.keys() - {*names, *below})):
+            logger.warning("Not reading %d other entries of %s, such as %s", len(others), folder, others[0])
+        for name in names:
+            yield replace(self._file(folder / name, entries[name]), partition=partition)
+        for name in below:
+            yield from self._walk(
+                folder / name, _visible_entries(folder / name), partition | _partition([name])
+            )
+
+    def _matches(self, pattern: Location) -> list[SourceFile]:
+        found = pattern.matches()
+        for folder in {match.url.rpartition("/")[0] for match in found}:
+            _refuse_unfinished(replace(pattern, url=folder))
+        fixed = next((at for at, name in enumerate(pattern.path.split("/")) if glob.has_magic(name)), 0)
+        files = [
+            replace(
+                self._file(match, _followed(match, details)),
+                partition=_partition(match.path.split("/")[fixed:-1]),
+            )
+            for match, details in found.items()
+            if not _is_folder(details) and not _is_hidden(match.name)
+        ]
+        if not files:
+            raise InputError(f"no file matches {pattern}")
+        return files
+
+    def _file(self, location: Location, details: dict[str, Any]) -> SourceFile:
+        form = self.reading.form or split_name(location.name).form
+        if not form:
+            raise InputError(f"cannot tell the form of {location} from its name: {_SUPPORTED}")
+        if form == "tsv" and not self.reading.form and self.reading.separator in ("comma", "semicolon"):
+            form = "csv"
+        file = _described(location, details, form)
+        return replace(file, name_lists=_name_lists(location)) if form == "openke" else file
 
 
-def _files_at(location: Location, details: dict[str, Any]) -> list[SourceFile]:
-    if details["type"] == "directory":
-        return _parts(location, _visible_entries(location))
-    return [_file(location, details)]
-
-
-def _parts(folder: Location, entries: dict[str, Any]) -> list[SourceFile]:
-    names = [name for name in entries if entries[name]["type"] != "directory" and split_name(name).form]
-    if not names:
-        raise InputError(f"{folder} holds no files of triples: {_SUPPORTED}")
-    if others := sorted(entries.keys() - names):
-        logger.warning("Not reading %d other entries of %s, such as %s", len(others), folder, others[0])
-    return [_file(folder / name, entries[name]) for name in names]
-
-
-def _matches(pattern: Location) -> list[SourceFile]:
-    found = pattern.matches()
-    for folder in {match.url.rpartition("/")[0] for match in found}:
-        _refuse_unfinished(replace(pattern, url=folder))
-    files = [
-        _file(match, _followed(match, details))
-        for match, details in found.items()
-        if details["type"] != "directory" and not _is_hidden(match.name)
-    ]
-    if not files:
-        raise InputError(f"no file matches {pattern}")
-    return files
-
-
-def _file(location: Location, details: dict[str, Any]) -> SourceFile:
-    if not split_name(location.name).form:
-        raise InputError(f"cannot tell the form of {location} from its name: {_SUPPORTED}")
+def _described(location: Location, details: dict[str, Any], form: str) -> SourceFile:
     if details["type"] != "file":
         raise InputError(f"{location} is a broken link, or not a regular file")
     if details["size"] is None:
         raise InputError(f"the server does not tell the size of {location}: download the file first")
     # Where storage tells of no version, we can never know that a file is unchanged.
     version = next((details[field] for field in _VERSION_FIELDS if field in details), uuid.uuid4())
-    return SourceFile(location, int(details["size"]), str(version))
+    return SourceFile(
+        location, int(details["size"]), str(version), form, split_name(location.name).compression
+    )
 
 
-def _visible_entries(folder: Location) -> dict[str, Any]:
+def _name_lists(file: Location) -> dict[str, SourceFile]:
+    folder = replace(file, url=file.url.rpartition("/")[0])
+    return {
+        kind: _described(folder / name, details, "openke")
+        for name, details in _visible_entries(folder).items()
+        for kind in ("entity", "relation")
+        if split_name(name)[:2] == (f"{kind}2id", "tsv")
+    }
+
+
+def _partition(folders: list[str]) -> dict[str, str]:
+    pairs = (name.split("=", 1) for name in folders if "=" in name)
+    return {unquote(key): "" if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _visible_entries(folder: Location) -> _Entries:
     _refuse_unfinished(folder)
     entries = folder.entries()
     return {name: _followed(folder / name, entries[name]) for name in entries if not _is_hidden(name)}
@@ -148,8 +235,8 @@ def _refuse_unfinished(folder: Location) -> None:
         raise InputError(f"{folder} was not written to the end: delete it and generate it again")
 
 
-def _is_usable(name: str, details: dict[str, Any]) -> bool:
-    return details["type"] == "directory" or split_name(name).form is not None
+def _is_folder(details: dict[str, Any]) -> bool:
+    return details["type"] == "directory"
 
 
 def _is_hidden(name: str) -> bool:

@@ -1,17 +1,18 @@
 """Triples to evaluate on that come from other data than the run's own."""
 
 import tempfile
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from dist_rte.data.forms.rows import Tally
 from dist_rte.data.given import Data, source_of
 from dist_rte.data.prepare import prepare
 from dist_rte.data.prepared import HeldOut, PreparedGraph
-from dist_rte.data.reading import divide, read_piece
-from dist_rte.data.sources import find_files
+from dist_rte.data.reading import read_splits
 from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import entity_ids, find_relations, relation_ids, triple_ids
@@ -46,19 +47,18 @@ def read_foreign(
     reading: ReadingSettings | None = None,
 ) -> ForeignSplits | None:
     """None if `data` is the run's own data. Of other data without splits, every triple is evaluated."""
-    source = source_of(data)
+    source, reading = source_of(data), reading or ReadingSettings()
     with tempfile.TemporaryDirectory() as scratch:
-        is_prepared = PreparedGraph.exists_at(source)
-        other = (
-            PreparedGraph.open(source)
-            if is_prepared
-            else prepare(source, Location.of(scratch), LocalExecutor(), seed=seed)
-        )
+        if isinstance(source, Location) and PreparedGraph.exists_at(source):
+            other, splits = PreparedGraph.open(source), {}
+        else:
+            other = prepare(source, Location.of(scratch), LocalExecutor(), reading=reading, seed=seed)
+            splits = read_splits(source, reading, Tally())
         if other.fingerprint == graph.fingerprint:
             return None
-        if is_prepared or len(find_files(source)) > 1:
+        if len(splits) != 1:
             return _translate(other, split, graph)
-    whole = _read_whole(source, graph)
+    whole = _read_whole(splits["train"], graph)
     if 2 * (seen := _count_in_train(true_triples(whole), graph)) > len(true_triples(whole)):
         raise InputError(f"{source} has no test split, and the run was trained on {seen:,} of its triples")
     return ForeignSplits.encode(whole, true_triples(whole))
@@ -90,10 +90,7 @@ def _count_in_train(triples: np.ndarray, graph: PreparedGraph) -> int:
     return sum(int(np.isin(asked, triple_hashes(graph.read_train(span))).sum()) for span in spans)
 
 
-def _read_whole(source: Location, graph: PreparedGraph) -> HeldOut:
-    pieces = (piece for share in divide(find_files(source)["train"], 1 << 40) for piece in share)
-    rows = pa.concat_tables(
-        [table for piece in pieces for table in read_piece(piece)], promote_options="default"
-    )
+def _read_whole(tables: Iterator[pa.Table], graph: PreparedGraph) -> HeldOut:
+    rows = pa.concat_tables(tables, promote_options="default")
     labels = rows["label"].fill_null(True).to_numpy() if "label" in rows.column_names else None
     return HeldOut(triple_ids(graph, rows), labels)

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.data.graphs import random_graph, write_tsv
+
 COUNTS = ("entities", "relations", "triples")
 
 
@@ -29,3 +31,25 @@ def test_a_generated_graph_is_prepared_and_trained_with_the_same_counts(command,
 def test_bad_input_is_refused_and_leaves_nothing(command, tmp_path, arguments, cause):
     command(*arguments.split()).assert_refused(cause)
     assert not list(tmp_path.iterdir())
+
+
+def test_prepare_shows_the_summary_and_keeps_its_json_to_the_counts(command, tmp_path):
+    write_tsv(tmp_path / "graph.tsv", ["abc", "abc", "aba", "a"])
+    arguments = ("prepare", "--data", "graph.tsv", "--out", "out")
+    command(*arguments).assert_refused("line 4")
+    assert tuple(command(*arguments, "--skip-bad-rows", "--json").json) == COUNTS
+    shown = dict(line.split() for line in command(*arguments, "--skip-bad-rows").out.splitlines())
+    assert [shown[count] for count in ("repeated_rows", "self_loops", "skipped_rows")] == ["1", "1", "1"]
+
+
+def test_a_run_resumes_without_its_reading_flags_and_refuses_others(command, tmp_path):
+    write_tsv(
+        tmp_path / "graph.dat", [(head, tail, relation) for head, relation, tail in random_graph(300, 20)]
+    )
+    arguments = ("train", "--data", "graph.dat", "--out", "run", "--dim", 4, "--json", "--epochs")
+    first = command(*arguments, 1, "--form", "tsv", "--columns", "1,3,2")
+    assert first.json["relations"] == 7
+    assert "Import: repeated rows" in first.err
+    for epochs in (2, 3):
+        assert command(*arguments, epochs).json["resumed_from_epoch"] == epochs - 1
+    command(*arguments, 4, "--columns", "1,2,3").assert_refused("the data differs")

@@ -1,14 +1,20 @@
 """Plain-Python graphs, which the tests write to files and compare with what comes back."""
 
 import random
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from hypothesis import strategies as st
 
+from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.rows import Tally
+from dist_rte.data.given import source_of
 from dist_rte.data.prepare import prepare
-from dist_rte.data.reading import read_triples
+from dist_rte.data.reading import read_piece, read_triples
+from dist_rte.data.sources import find_files
 from dist_rte.executor import LocalExecutor
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 COLUMNS = ("head", "relation", "tail")
@@ -45,12 +51,26 @@ def rows_of(tables):
     return [tuple(row.values()) for table in tables for row in table.to_pylist()]
 
 
-def read_rows(path):
-    return rows_of(read_triples(Location.of(path)))
+def saved(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def read_rows(data, **reading):
+    return rows_of(read_triples(data, ReadingSettings.parse(reading)))
+
+
+def read_cut(path, cuts=(), tally=None, **reading):
+    """The rows, with any labels, of the pieces between the bytes in `cuts`."""
+    settings = ReadingSettings.parse(reading)
+    (file,) = find_files(Location.of(path), settings)["train"]
+    pieces = [Piece(file, *ends, settings) for ends in pairwise(sorted({0, *cuts, file.size}))]
+    return rows_of(table for piece in pieces for table in read_piece(piece, tally or Tally()))
 
 
 def prepared(source, out, slots=2, **options):
-    return prepare(Location.of(source), Location.of(out), LocalExecutor(slots), **options)
+    return prepare(source_of(source), Location.of(out), LocalExecutor(slots), **options)
 
 
 def by_name(graph, triples):

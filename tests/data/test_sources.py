@@ -25,6 +25,9 @@ def found(folder, names, source="."):
         {"train": "train/a.tsv train/b.parquet", "test": "test/a.tsv"},
         {"train": "wordnet-mlj12-train.txt", "valid": "wordnet-mlj12-valid.txt"},
         {"train": "train-00000-of-00002.parquet train-00001-of-00002.parquet", "valid": "validation.parquet"},
+        {"train": "train.csv", "valid": "dev.jsonl.gz", "test": "test.ttl"},
+        {"train": "split=train/a.parquet", "test": "split=test/day=1/a.parquet split=test/day=2/a.parquet"},
+        {"train": "train2id.txt", "valid": "valid2id.txt", "test": "test2id.txt"},
     ],
 )
 def test_splits_are_found_as_the_field_lays_them_out(tmp_path, splits):
@@ -36,6 +39,11 @@ def test_a_folder_of_parts_is_all_train_without_its_hidden_files(tmp_path, caplo
     names = "part-1.tsv part-0.tsv _SUCCESS .part-0.tsv part-2.csv"
     assert found(tmp_path, names) == {"train": "part-0.tsv part-1.tsv"}
     assert "part-2.csv" in caplog.text
+
+
+def test_tsv_and_parquet_win_over_copies_in_other_forms(tmp_path):
+    names = "train.tsv train.csv train2id.txt test.parquet test.jsonl"
+    assert found(tmp_path, names) == {"train": "train.tsv", "test": "test.parquet"}
 
 
 def test_a_glob_takes_what_it_matches(tmp_path):

@@ -5,6 +5,8 @@ import pytest
 
 import dist_rte
 from dist_rte.errors import InputError
+from dist_rte.evaluation.foreign import read_foreign
+from dist_rte.settings.data import ReadingSettings
 from tests.data.graphs import prepared, write_tsv
 from tests.evaluation.oracle import figures
 from tests.fixtures.graphs import METRICS, clustered_splits, train_quickly, write_splits
@@ -87,3 +89,11 @@ def test_labels_are_classified_even_if_the_runs_validation_had_none(data_folder,
 def test_a_file_of_training_triples_does_not_pass_for_a_test_split(model, data_folder):
     with pytest.raises(InputError, match="was trained on 1,260 of its triples"):
         model.evaluate(data_folder / "train.tsv")
+
+
+def test_triples_in_memory_are_read_as_the_settings_say(model, tmp_path):
+    seed, file = model.settings.seed, write_tsv(tmp_path / "new.tsv", UNSEEN)
+    backwards, reading = [row[::-1] for row in UNSEEN], ReadingSettings(columns="3,2,1")
+    expected = read_foreign(file, "test", model.graph, seed)
+    assert read_foreign(backwards, "test", model.graph, seed, reading) == expected
+    assert read_foreign(SPLITS, "test", model.graph, seed) is None

@@ -1,1 +1,1 @@
-"""One file form a module. Each has a `read(piece)` that yields tables in the shape that `rows` defines."""
+"""The forms that triples come in. Each has a `read` that yields tables in the shape that `rows` defines."""

@@ -1,69 +1,70 @@
-"""Parquet whose columns have the usual names. Integers stand for the names that they spell."""
+"""Parquet, a few row groups to a piece."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dist_rte.data.forms.rows import Piece, RowError, as_text, checked_rows, find_columns
+from dist_rte.data.forms.columns import choose_columns
+from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.rows import Sieve, Tally, row_at
+from dist_rte.data.forms.typed import BATCH_BYTES, BATCH_ROWS, SAMPLE_ROWS, as_bytes, check_type
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
 
-_BATCH_ROWS = 2**15
 _BUFFER_BYTES = 2**20
-_NAME_TYPES = ("string", "binary", "int", "null")
+_MOST_BYTES_PER_DICTIONARY_ROW = 4
 
 
-def read(piece: Piece) -> Iterator[pa.Table]:
+def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     try:
-        file = pq.ParquetFile(
-            RangedFile(piece.location, piece.size),
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-        yield from _read_groups(file, piece)
+        yield from _read_groups(piece, tally)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"cannot read {piece.location} as Parquet: {error}") from None
 
 
-def _read_groups(file: pq.ParquetFile, piece: Piece) -> Iterator[pa.Table]:
-    columns = _choose_columns(file.schema_arrow, piece)
-    total_rows, next_row = file.metadata.num_rows, 0
-    for group in range(file.num_row_groups):
-        row, next_row = next_row, next_row + file.metadata.row_group(group).num_rows
+def _read_groups(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    source = RangedFile(piece.location, piece.file.size)
+    opened = partial(
+        pq.ParquetFile, source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+    )
+    file = opened()
+    schema, footer = file.schema_arrow, file.metadata
+
+    def sample(at: int) -> list[object]:
+        batch = next(file.iter_batches(SAMPLE_ROWS, columns=[schema.names[at]], use_threads=False), None)
+        return batch[0].to_pylist() if batch else []
+
+    columns = choose_columns(piece.location, schema.names, sample, piece.reading, piece.file.partition)
+    names = {role: schema.names[at] for role, at in columns.positions.items()}
+    for role, at in columns.positions.items():
+        check_type(piece.location, role, names[role], schema.field(at).type)
+    next_row = 0
+    for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
+        row, next_row = next_row, next_row + group.num_rows
         # Row groups are dealt to the pieces as if all rows took the same number of bytes.
-        if row == next_row or not piece.start <= row * piece.size // total_rows < piece.stop:
+        if row == next_row or not piece.start <= row * piece.file.size // footer.num_rows < piece.stop:
             continue
-        for batch in file.iter_batches(_BATCH_ROWS, [group], list(columns.values()), use_threads=False):
-            try:
-                yield checked_rows({role: as_text(_plain(batch[name])) for role, name in columns.items()})
-            except RowError as error:
-                raise InputError(f"{piece.location}, row {row + error.index + 1}: {error}") from None
-            row += len(batch)
+        batch_rows, as_dictionaries = _plan(group, list(names.values()))
+        file = opened(metadata=footer, read_dictionary=as_dictionaries)
+        for batch in file.iter_batches(batch_rows, [number], list(names.values()), use_threads=False):
+            for part in as_bytes(batch):
+                sieve = Sieve(len(part), piece.location, partial(row_at, row), piece.reading, tally)
+                yield columns.checked(
+                    {role: sieve.as_text(part[name]) for role, name in names.items()}, sieve
+                )
+                row += len(part)
 
 
-def _choose_columns(schema: pa.Schema, piece: Piece) -> dict[str, str]:
-    try:
-        positions = find_columns(schema.names)
-    except RowError as error:
-        raise InputError(f"{piece.location}: {error}") from None
-    if positions is None:
-        found = ", ".join(schema.names)
-        raise InputError(f"{piece.location} needs columns named head, relation and tail, but has: {found}")
-    for role, position in positions.items():
-        field = schema.field(position)
-        if role != "label" and not _can_hold_names(field.type):
-            raise InputError(f"{piece.location}: {field.name} holds {field.type}, not text or integers")
-    return {role: schema.names[position] for role, position in positions.items()}
-
-
-def _can_hold_names(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return not pa.types.is_nested(kind) and any(word in str(kind) for word in _NAME_TYPES)
-
-
-def _plain(values: pa.Array) -> pa.Array:
-    """Parquet's reader does not check that text is UTF-8, so hand text on as bytes."""
-    values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
-    return values.cast(pa.string(), safe=False).view(pa.binary())
+def _plan(group: pq.RowGroupMetaData, names: list[str]) -> tuple[int, list[str]]:
+    """Bound a batch's memory: the rows to read at once, and the columns whose size on disk tells nothing."""
+    chunks = [chunk for chunk in map(group.column, range(group.num_columns)) if chunk.path_in_schema in names]
+    row_bytes = sum(chunk.total_uncompressed_size for chunk in chunks) // group.num_rows + 1
+    return max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes)), [
+        chunk.path_in_schema
+        for chunk in chunks
+        if chunk.has_dictionary_page
+        and chunk.total_uncompressed_size
+        < _MOST_BYTES_PER_DICTIONARY_ROW * group.num_rows + 4 * _BUFFER_BYTES
+    ]

@@ -1,37 +1,45 @@
 """The stages in order, from users' files to the tables of a prepared graph."""
 
 import hashlib
-import logging
 
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.forms.piece import SourceFile
+from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
 from dist_rte.data.layout import Layout
 from dist_rte.data.manifest import Contents, digest_of
 from dist_rte.data.prepared import as_triples
-from dist_rte.data.sources import SourceFile
 from dist_rte.data.stages.deduplicate import deduplicate
 from dist_rte.data.stages.holdout import draw_held_out
 from dist_rte.data.stages.numbering import number_entities
 from dist_rte.data.stages.relation_counts import count_ends
-from dist_rte.data.stages.scan import scan
+from dist_rte.data.stages.scan import Scanned, scan
 from dist_rte.data.stages.store_train import store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
+from dist_rte.data.summary import Summary
 from dist_rte.data.tables import StoredFile, read_table, write_table
 from dist_rte.errors import InputError
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
-logger = logging.getLogger(__name__)
 
-
-def build(source: Location, splits: dict[str, list[SourceFile]], workspace: Workspace, seed: int) -> Contents:
-    scanned = scan(splits, workspace)
+def build(
+    source: object,
+    splits: dict[str, list[SourceFile]],
+    reading: ReadingSettings,
+    tally: Tally,
+    workspace: Workspace,
+    seed: int,
+) -> Contents:
+    """`tally` has what was left out before, if the files are a copy of the `source`."""
+    scanned = scan(splits, reading, workspace)
+    tally.add(scanned.tally)
+    tally.warn()
     rows = sum(chunk.rows for chunk in scanned.chunks if chunk.split == "train")
     if not rows:
-        cause = "every row is labelled false" if scanned.false_rows else "the graph is empty"
-        raise InputError(f"{source} has no triples to train on: {cause}")
+        raise InputError(f"{source} has no triples to train on: {_why_empty(scanned, tally)}")
     relation_names = sorted(scanned.relations)
     numbered = number_entities(scanned, workspace)
     layout = Layout.for_graph(sum(file.rows for file in numbered.files), len(relation_names), rows)
@@ -45,8 +53,10 @@ def build(source: Location, splits: dict[str, list[SourceFile]], workspace: Work
             split: _store(workspace, split, dict(zip(NAME_COLUMNS, triples.T, strict=True)))
             for split, triples in drawn.splits.items()
         }
-    train = store_train(ranges, held_out_rows, workspace)
-    heads, tails = count_ends(train.pair_spills, train.pair_sizes, layout, workspace)
+    train = store_train(
+        ranges, held_out_rows, [*translated.held_out["valid"], *translated.held_out["test"]], workspace
+    )
+    (heads, tails), entities_in_train = count_ends(train.pair_spills, train.pair_sizes, layout, workspace)
     workspace.spills.remove()
 
     relations = {"name": relation_names, "triples": train.relation_sizes, "heads": heads, "tails": tails}
@@ -64,14 +74,33 @@ def build(source: Location, splits: dict[str, list[SourceFile]], workspace: Work
         "train": train.digest,
         **{split: _held_out_digests(workspace.folder, files) for split, files in held_out.items()},
     }
-    _log_dropped(rows - int(train.bucket_sizes.sum()) - sum(map(len, held_out_rows)), scanned.false_rows)
+    summary = Summary(
+        repeated_rows=rows - int(train.bucket_sizes.sum()) - sum(map(len, held_out_rows)),
+        self_loops=train.self_loops,
+        held_out_in_train=train.leaks,
+        entities_not_in_train=layout.entities - entities_in_train,
+        false_rows=scanned.false_rows,
+        literals=tally.literals,
+        skipped_rows=tally.bad_rows,
+        title_lines=tally.title_lines,
+    )
     return Contents(
         fingerprint=digest_of(content),
         entities=layout.entities,
         relations=layout.relations,
         partition_size=layout.partition_size,
         tables=tables,
+        summary=summary,
     )
+
+
+def _why_empty(scanned: Scanned, tally: Tally) -> str:
+    causes = {
+        "every row is labelled false": scanned.false_rows,
+        "every tail is a literal, and --keep-literals makes entities of them": tally.literals,
+        f"every row is bad, as in {tally.first_bad_row}": tally.bad_rows,
+    }
+    return next((cause for cause, rows in causes.items() if rows), "the graph is empty")
 
 
 def _store(workspace: Workspace, name: str, columns: dict[str, object]) -> list[StoredFile]:
@@ -87,10 +116,3 @@ def _held_out_digests(folder: Location, files: list[StoredFile]) -> list[str]:
         if "label" in table.column_names:
             labels.update(table["label"].to_numpy())
     return [triples.hexdigest(), labels.hexdigest()]
-
-
-def _log_dropped(repeats: int, false_rows: int) -> None:
-    if repeats:
-        logger.info("Left out %s repeated train rows", f"{repeats:,}")
-    if false_rows:
-        logger.info("Left out %s train rows that are labelled false", f"{false_rows:,}")

@@ -1,4 +1,4 @@
-"""Stage 7: count each relation's distinct heads and tails.
+"""Stage 7: count each relation's distinct heads and tails, and the entities that train has.
 
 A pair of an entity and the side of a relation on which it occurs is the number
 `entity * 2 * relations + side * relations + relation`, where the head is side 0.
@@ -28,14 +28,23 @@ def spill_pairs(location: Location, columns: np.ndarray, layout: Layout) -> np.n
     return np.diff(borders)
 
 
-def count_ends(spills: list[Location], sizes: np.ndarray, layout: Layout, workspace: Workspace) -> np.ndarray:
-    """int64 [2, relations]: distinct heads, then distinct tails."""
+def count_ends(
+    spills: list[Location], sizes: np.ndarray, layout: Layout, workspace: Workspace
+) -> tuple[np.ndarray, int]:
+    """int64 [2, relations]: distinct heads, then distinct tails. And the distinct entities."""
     sides = 2 * layout.relations
     tasks = [(spills, slots, sides) for slots in workspace.divide(sizes * _BYTES_PER_PAIR)]
-    return sum(workspace.map(_count_range, tasks), np.zeros(sides, np.int64)).reshape(2, -1)
+    ends, entities = np.zeros(sides, np.int64), 0
+    for range_ends, range_entities in workspace.map(_count_range, tasks):
+        ends += range_ends
+        entities += range_entities
+    return ends.reshape(2, -1), entities
 
 
-def _count_range(task: tuple[list[Location], range, int]) -> np.ndarray:
+def _count_range(task: tuple[list[Location], range, int]) -> tuple[np.ndarray, int]:
     spills, slots, sides = task
     pairs = np.concatenate([column.values for (column,) in read_spills(spills, slots, np.int64)])
-    return np.bincount(sorted_distinct(pairs) % sides, minlength=sides)
+    entities, ends = np.divmod(sorted_distinct(pairs), sides)
+    return np.bincount(ends, minlength=sides), int(np.count_nonzero(entities[1:] != entities[:-1])) + bool(
+        len(pairs)
+    )

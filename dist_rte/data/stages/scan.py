@@ -1,20 +1,21 @@
 """Stage 1: read the input in chunks. Spill their distinct names by hash, and their rows as indexes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.data.forms.rows import Piece
+from dist_rte.data.forms.piece import Piece, SourceFile
+from dist_rte.data.forms.rows import Tally
 from dist_rte.data.layout import MAX_RELATIONS
 from dist_rte.data.names import offsets_and_text
 from dist_rte.data.reading import divide, read_piece
-from dist_rte.data.sources import SourceFile
 from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.errors import InputError
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 HASH_SLOT_BITS = 12
@@ -57,6 +58,7 @@ class Scanned:
     relations: set[str]
     slot_sizes: np.ndarray  # [2, HASH_SLOTS]: the names and the bytes of text that were spilled
     false_rows: int = 0
+    tally: Tally = field(default_factory=Tally)
 
     @classmethod
     def nothing(cls) -> "Scanned":
@@ -67,6 +69,7 @@ class Scanned:
         self.relations |= other.relations
         self.slot_sizes += other.slot_sizes
         self.false_rows += other.false_rows
+        self.tally.add(other.tally)
         _check_relations(len(self.relations))
 
 
@@ -78,13 +81,13 @@ class _Task:
     memory_bytes: int
 
 
-def scan(splits: dict[str, list[SourceFile]], workspace: Workspace) -> Scanned:
+def scan(splits: dict[str, list[SourceFile]], reading: ReadingSettings, workspace: Workspace) -> Scanned:
     total_bytes = sum(file.size for files in splits.values() for file in files) * _TYPICAL_BYTES_PER_FILE_BYTE
     share_bytes = workspace.even_share(total_bytes) // _TYPICAL_BYTES_PER_FILE_BYTE + 1
     tasks = [
         _Task(split, pieces, workspace.spills / f"{split}-{number}", workspace.task_bytes)
         for split, files in splits.items()
-        for number, pieces in enumerate(divide(files, share_bytes))
+        for number, pieces in enumerate(divide(files, share_bytes, reading))
     ]
     scanned = Scanned.nothing()
     for result in workspace.map(_scan_pieces, tasks):
@@ -98,7 +101,7 @@ def hash_slots(hashes: np.ndarray) -> np.ndarray:
 
 def _scan_pieces(task: _Task) -> Scanned:
     scanned = Scanned.nothing()
-    for number, table in enumerate(_chunks_of(task)):
+    for number, table in enumerate(_chunks_of(task, scanned.tally)):
         if task.split == "train" and "label" in table.column_names:
             true_rows = table.filter(table["label"].fill_null(True)).drop_columns("label")
             scanned.false_rows += len(table) - len(true_rows)
@@ -109,10 +112,10 @@ def _scan_pieces(task: _Task) -> Scanned:
     return scanned
 
 
-def _chunks_of(task: _Task) -> Iterator[pa.Table]:
+def _chunks_of(task: _Task, tally: Tally) -> Iterator[pa.Table]:
     tables, cost = [], 0
     for piece in task.pieces:
-        for table in read_piece(piece):
+        for table in read_piece(piece, tally):
             tables.append(table)
             cost += len(table) * _BYTES_PER_ROW + table.nbytes * _BYTES_PER_TEXT_BYTE
             if cost >= task.memory_bytes:
@@ -140,4 +143,6 @@ def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
 
 def _check_relations(count: int) -> None:
     if count > MAX_RELATIONS:
-        raise InputError(f"the data has over {MAX_RELATIONS:,} relations: is the relation the second column?")
+        raise InputError(
+            f"the data has over {MAX_RELATIONS:,} relations: if they are another column, give --columns"
+        )

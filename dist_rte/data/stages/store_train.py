@@ -11,7 +11,7 @@ from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.stages.deduplicate import BucketRange
 from dist_rte.data.stages.relation_counts import spill_pairs
 from dist_rte.data.stages.workspace import Workspace
-from dist_rte.data.tables import StoredFile, write_table
+from dist_rte.data.tables import StoredFile, read_table, write_table
 from dist_rte.storage import Location
 
 _LEAST_ROWS_PER_GROUP = 2**12
@@ -26,12 +26,16 @@ class StoredTrain:
     pair_spills: list[Location]
     pair_sizes: np.ndarray
     digest: str
+    self_loops: int
+    leaks: int  # true rows of the given valid and test that train has too
 
 
 @dataclass(frozen=True)
 class _Task:
     source: BucketRange
     held_out_rows: np.ndarray
+    given: list[StoredFile]
+    folder: Location
     file: Location
     pair_spill: Location
 
@@ -43,27 +47,37 @@ class _Result:
     relation_sizes: np.ndarray
     pair_sizes: np.ndarray
     bucket_digests: bytes
+    self_loops: int
+    leaks: int
 
 
 def store_train(
-    ranges: list[BucketRange], held_out_rows: list[np.ndarray], workspace: Workspace
+    ranges: list[BucketRange], held_out_rows: list[np.ndarray], given: list[StoredFile], workspace: Workspace
 ) -> StoredTrain:
+    """`held_out_rows` leave train. `given` are the files of valid and test, if the source has its own."""
+    folder = workspace.folder
     tasks = [
-        _Task(source, rows, workspace.folder / f"train-{at:05}.parquet", workspace.spills / f"pairs-{at}")
+        _Task(
+            source, rows, given, folder, folder / f"train-{at:05}.parquet", workspace.spills / f"pairs-{at}"
+        )
         for at, (source, rows) in enumerate(zip(ranges, held_out_rows, strict=True))
     ]
     layout = ranges[0].layout
     files, digest = [], hashlib.sha256()
     bucket_sizes, relation_sizes = np.zeros(layout.buckets, np.int64), np.zeros(layout.relations, np.int64)
-    pair_sizes = np.zeros((), np.int64)
+    pair_sizes, self_loops, leaks = np.zeros((), np.int64), 0, 0
     for source, result in zip(ranges, workspace.map(_store_range, tasks), strict=True):
         files.append(result.file)
         digest.update(result.bucket_digests)
         bucket_sizes[source.buckets] = result.bucket_sizes
         relation_sizes += result.relation_sizes
         pair_sizes = pair_sizes + result.pair_sizes
+        self_loops += result.self_loops
+        leaks += result.leaks
     pair_spills = [task.pair_spill for task in tasks]
-    return StoredTrain(files, bucket_sizes, relation_sizes, pair_spills, pair_sizes, digest.hexdigest())
+    return StoredTrain(
+        files, bucket_sizes, relation_sizes, pair_spills, pair_sizes, digest.hexdigest(), self_loops, leaks
+    )
 
 
 def _store_range(task: _Task) -> _Result:
@@ -76,12 +90,23 @@ def _store_range(task: _Task) -> _Result:
         for first_key, (start, stop) in zip(source.first_keys, pairwise(borders), strict=True)
         if start < stop
     )
+    leaks = sum(_count_leaks(read_table(task.folder, file), source, keys) for file in task.given)
     columns = source.unpack(keys)
     del keys
     file = write_table(task.file, pa.table(list(columns), NAME_COLUMNS), _row_group_borders(borders))
     relation_sizes = np.bincount(columns[1], minlength=source.layout.relations)
     pair_sizes = spill_pairs(task.pair_spill, columns, source.layout)
-    return _Result(file, np.diff(borders), relation_sizes, pair_sizes, digests)
+    self_loops = int(np.count_nonzero(columns[0] == columns[2]))
+    return _Result(file, np.diff(borders), relation_sizes, pair_sizes, digests, self_loops, leaks)
+
+
+def _count_leaks(held_out: pa.Table, source: BucketRange, keys: np.ndarray) -> int:
+    rows = held_out.filter(held_out["label"]) if "label" in held_out.column_names else held_out
+    buckets, asked = source.layout.pack(*(np.array(rows[column], np.int32) for column in NAME_COLUMNS))
+    places = buckets.astype(np.int64) - source.buckets.start
+    is_here = (places >= 0) & (places < len(source.buckets))
+    asked = asked[is_here] + source.first_keys[places[is_here]]
+    return int(np.count_nonzero(keys.take(np.searchsorted(keys, asked), mode="clip") == asked))
 
 
 def _row_group_borders(bucket_borders: list[int]) -> list[int]:

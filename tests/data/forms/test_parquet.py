@@ -3,7 +3,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from dist_rte.errors import InputError
-from tests.data.graphs import read_rows
+from tests.data.graphs import COLUMNS, all_rows, prepared, read_rows
 
 
 def written(tmp_path, **columns):
@@ -48,8 +48,26 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(tmp_path, change, messa
 
 
 def test_columns_of_unknown_names_are_not_guessed_at(tmp_path):
-    with pytest.raises(InputError, match="needs columns named head, relation and tail, but has: x, y, z"):
+    with pytest.raises(InputError, match="but found x, y, z: name the columns with --columns"):
         read_rows(written(tmp_path, x=["a"], y=["b"], z=["c"]))
+    assert read_rows(tmp_path / "graph.parquet", columns="z,y,1") == [("c", "b", "a")]
+
+
+def test_a_hive_layout_gives_back_the_columns_in_its_folders_names(tmp_path):
+    rows = [("a", "x/y z", "b"), ("c", "007", "d"), ("e", "007", "f"), ("g", "7", "h")]
+    table = pa.table(list(zip(*rows, strict=True)), COLUMNS).append_column("label", [[1, 1, -1, 1]])
+    pq.write_to_dataset(table, tmp_path / "hive", partition_cols=["relation", "label"])
+    for source in (tmp_path / "hive", tmp_path / "hive" / "**" / "*.parquet"):
+        assert sorted(read_rows(source)) == rows
+        assert all_rows(prepared(source, tmp_path / "out")) == rows[:2] + rows[3:]
+
+
+def test_a_long_name_in_a_dictionary_is_refused_before_it_is_spelt_out_for_each_row(tmp_path):
+    heads = pa.DictionaryArray.from_arrays([0] * 30_000, ["x" * 500_000])
+    table = pa.table({"head": heads, "tail": range(30_000)})
+    pq.write_table(table, tmp_path / "graph.parquet", store_schema=False)
+    with pytest.raises(InputError, match="row 1: the head is over 65,536 bytes"):
+        read_rows(tmp_path / "graph.parquet")
 
 
 @pytest.mark.parametrize("content", [b"", b"a\tb\tc\n" * 10])

@@ -1,0 +1,114 @@
+"""Triples that Python holds: tables, mappings of columns, arrays, and lists of rows."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dist_rte.data.forms.columns import choose_columns, roles_in
+from dist_rte.data.forms.rows import Sieve, Tally, row_at
+from dist_rte.data.forms.typed import BATCH_ROWS, SAMPLE_ROWS, as_bytes, check_type
+from dist_rte.errors import InputError
+from dist_rte.settings.data import ReadingSettings
+
+
+class _Table(NamedTuple):
+    columns: list[Any]  # of any kind, because those that are not used may hold anything
+    names: list[str] | None = None
+    misfits: np.ndarray | None = None  # marks the rows of another width
+    first_row: int = 0
+
+
+def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+    table = _table_of(triples, origin, reading)
+    if not table.columns or not len(table.columns[0]):
+        return
+
+    def sample(at: int) -> list[Any]:
+        return _as_arrow(table.columns[at], origin)[:SAMPLE_ROWS].to_pylist()
+
+    columns = choose_columns(origin, table.names or len(table.columns), sample, reading, {})
+    chosen = {role: _as_arrow(table.columns[at], origin) for role, at in columns.positions.items()}
+    for role, at in columns.positions.items():
+        check_type(origin, role, table.names[at] if table.names else at + 1, chosen[role].type)
+    row = 0
+    for batch in pa.table(chosen).to_batches(BATCH_ROWS):
+        for part in as_bytes(batch):
+            sieve = Sieve(len(part), origin, partial(row_at, table.first_row + row), reading, tally)
+            if table.misfits is not None:
+                sieve.refuse(table.misfits[row : row + len(part)], f"expected {len(table.columns)} values")
+            yield columns.checked({role: sieve.as_text(part[role]) for role in chosen}, sieve)
+            row += len(part)
+
+
+def _table_of(triples: Any, origin: str, reading: ReadingSettings) -> _Table:
+    if hasattr(triples, "iloc") and triples.ndim == 2:  # pandas, which numbers the columns that have no names
+        is_named = any(isinstance(name, str) for name in triples.columns)
+        columns = [triples.iloc[:, at] for at in range(triples.shape[1])]
+        return _Table(columns, list(map(str, triples.columns)) if is_named else None)
+    if hasattr(triples, "__arrow_c_stream__") and not hasattr(triples, "iloc"):
+        table = pa.table(triples)
+        return _Table(table.columns, table.column_names)
+    if isinstance(triples, Mapping):
+        if not all(map(_is_row, triples.values())) or len(set(map(len, triples.values()))) > 1:
+            raise InputError(
+                f"{origin} must map train, valid and test to triples, or names to columns of one length"
+            )
+        return _Table(list(triples.values()), list(map(str, triples)))
+    if hasattr(triples, "__array__"):
+        array = np.asarray(triples)
+        if array.dtype.names:
+            return _Table([array[name] for name in array.dtype.names], list(array.dtype.names))
+        if array.ndim == 2:
+            return _Table(list(array.T))
+    return _table_of_rows(list(triples), origin, reading)
+
+
+def _table_of_rows(rows: list[Any], origin: str, reading: ReadingSettings) -> _Table:
+    if rows and all(isinstance(row, Mapping) for row in rows):
+        keys = list(dict.fromkeys(key for row in rows for key in row))
+        return _Table([[row.get(key) for row in rows] for key in keys], list(map(str, keys)))
+    if not rows:
+        return _Table([])
+    widths = [len(row) if type(row) is tuple or _is_row(row) else 0 for row in rows]
+    width = Counter(widths).most_common(1)[0][0]
+    if width < 2:
+        raise InputError(f"{origin} must be rows of head, relation and tail, but begins with {rows[0]!r:.80}")
+    misfits = np.array(widths) != width
+    if misfits.any():
+        rows = [[None] * width if is_misfit else row for row, is_misfit in zip(rows, misfits, strict=True)]
+    columns, first = [[row[at] for row in rows] for at in range(width)], list(map(str, rows[0]))
+    needed = 2 if width == 2 else 3
+    if reading.header == "yes" or (
+        not reading.header and len(roles_in(it for it in first if len(it) > 1)) == needed
+    ):
+        return _Table([column[1:] for column in columns], first, misfits[1:], first_row=1)
+    fields = list(getattr(rows[0], "_fields", ()))  # of a named tuple
+    return _Table(columns, fields if len(roles_in(fields)) == needed else None, misfits)
+
+
+def _is_row(value: Any) -> bool:
+    is_sequence = isinstance(value, Sequence | pa.Array | pa.ChunkedArray) or getattr(value, "ndim", 0) == 1
+    return is_sequence and not isinstance(value, str | bytes)
+
+
+def _as_arrow(column: Any, origin: str) -> pa.Array | pa.ChunkedArray:
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
+    try:
+        return pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return pa.array([_spelt(value, origin, row) for row, value in enumerate(column)], pa.binary())
+
+
+def _spelt(value: Any, origin: str, row: int) -> bytes | None:
+    """A value of a column that mixes text with integers."""
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        return None
+    if not isinstance(value, str | Integral):
+        raise InputError(f"{origin}, {row_at(row, 0)}: {value!r:.40} is not text or an integer")
+    return str(value).encode(errors="surrogatepass")

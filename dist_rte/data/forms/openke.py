@@ -1,0 +1,100 @@
+"""OpenKE's files: a count, and then rows of head, tail and relation, as ids into two lists of names."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms import delimited
+from dist_rte.data.forms.columns import Columns
+from dist_rte.data.forms.lines import BYTE_ORDER_MARK, decode, is_blank, read_lines, read_top
+from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.rows import Sieve, Tally
+from dist_rte.data.forms.shape import Shape
+from dist_rte.errors import InputError
+
+_COLUMNS = Columns({"head": 0, "tail": 1, "relation": 2}, {})
+_ID = r"\d{1,18}"
+
+
+class _Count(NamedTuple):
+    rows: int
+    stop: int  # the byte at which its line ends
+
+
+class _NameList(NamedTuple):
+    origin: str
+    ids: np.ndarray  # sorted
+    names: pa.LargeStringArray
+
+    def look_up(self, ids: pa.StringArray, role: str, sieve: Sieve) -> pa.StringArray:
+        asked = pc.if_else(pc.match_substring_regex(ids, f"^{_ID}$"), ids, "-1").cast(pa.int64()).to_numpy()
+        rows = np.minimum(np.searchsorted(self.ids, asked), len(self.ids) - 1)
+        sieve.refuse(
+            self.ids[rows] != asked, lambda at: f"the {role} {ids[at].as_py()!r:.40} is not in {self.origin}"
+        )
+        return self.names.take(rows).cast(pa.string())
+
+
+def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    count = _read_count(piece)
+    if count is None:
+        if piece.file.name_lists or piece.reading.form:
+            raise InputError(
+                f"{piece.location}, line 1: expected the number of rows, as OpenKE writes it. "
+                "For other text, give --form tsv and the --columns"
+            )
+        yield from delimited.read(piece, tally)
+        return
+    lists = {
+        kind: _read_names(Piece.whole(file, piece.reading)) for kind, file in piece.file.name_lists.items()
+    }
+    rows = -tally.bad_rows
+    for values, sieve in delimited.read_fields(piece, Shape("space", False, _COLUMNS, 3, count.stop), tally):
+        for role, ids in values.items():
+            if names := lists.get("relation" if role == "relation" else "entity"):
+                values[role] = names.look_up(ids, role, sieve)
+        table = _COLUMNS.checked(values, sieve)
+        rows += len(table)
+        yield table
+    _check_count(piece, count, rows + tally.bad_rows)
+
+
+def _read_count(piece: Piece) -> _Count | None:
+    top = read_top(piece)
+    for line, stop in zip(top.lines.to_pylist(), top.borders[1:], strict=True):
+        if text := line.removeprefix(BYTE_ORDER_MARK.encode()).strip():
+            return _Count(int(text), top.offset + int(stop)) if text.isdigit() and len(text) < 19 else None
+    return None
+
+
+def _check_count(piece: Piece, count: _Count | None, rows: int) -> None:
+    if count and count.rows != rows:
+        raise InputError(f"{piece.location}, line 1: the count is {count.rows:,}, but {rows:,} rows follow")
+
+
+def _read_names(piece: Piece) -> _NameList:
+    """Each row is a name, which may hold spaces, and then its id."""
+    count, id_parts, name_parts = _read_count(piece), [], []
+    for block in read_lines(piece):
+        lines, sieve = decode(block, piece, Tally())
+        sieve.ignore(is_blank(lines))
+        sieve.ignore(block.offset + block.borders[1:] <= (count.stop if count else 0))
+        fields = pc.extract_regex(lines, rf"^(?P<name>.+)[\t ](?P<id>{_ID})\s*$")
+        sieve.refuse(fields.is_null(), "expected a name and then its id", may_skip=False)
+        fields = fields.filter(~sieve.is_out)
+        id_parts.append(fields.field("id").cast(pa.int64()).to_numpy())
+        name_parts.append(fields.field("name").cast(pa.large_string()))
+    ids, names = np.concatenate(id_parts), pa.concat_arrays(name_parts)
+    _check_count(piece, count, len(ids))
+    if not len(ids):
+        raise InputError(f"{piece.location} lists no names")
+    for kind, values in (("id", pa.array(ids)), ("name", names)):
+        counts = pc.value_counts(values)
+        if len(counts) < len(values):
+            repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
+            raise InputError(f"{piece.location} lists the {kind} {repeated!r:.80} twice")
+    order = np.argsort(ids)
+    return _NameList(piece.location.name, ids[order], names.take(order))

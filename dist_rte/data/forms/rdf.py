@@ -1,0 +1,137 @@
+"""N-Triples and Turtle. Oxigraph checks them and writes them again in one spelling, which Arrow splits."""
+
+import io
+import re
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import count, islice
+from types import ModuleType
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms.lines import decode, joined, read_lines
+from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
+from dist_rte.errors import InputError
+from dist_rte.extras import import_extra
+
+_BATCH_BYTES = 2**20
+_TRIPLES_AT_ONCE = 256
+# Relative IRIs are resolved against this, and then lose it, so that names do not depend on where a file is.
+_BASE = "relative:/"
+_RANDOM_LABEL = re.compile(rb"_:[0-9a-f]{20,32}\b")
+_MOST_OPEN_NODES = 2**18
+
+
+def read_ntriples(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    oxigraph = _oxigraph()
+    form = oxigraph.RdfFormat.N_TRIPLES
+
+    def respelt(text: bytes) -> bytes:
+        return oxigraph.serialize(oxigraph.parse(text, form), format=form)
+
+    for block in read_lines(piece):
+        lines, sieve = decode(block, piece, tally)
+        sieve.ignore(pc.match_substring_regex(lines, r"^[ \t]*(#[^\r\n]*)?[\r\n]*$"))
+        try:
+            triples = _lines_of(respelt(joined(lines).tobytes()))
+        except SyntaxError:
+            triples = []
+        if len(triples) != np.count_nonzero(~sieve.is_out):
+            each, causes = [], {}
+            for index in np.flatnonzero(~sieve.is_out).tolist():
+                try:
+                    each.append(respelt(lines[index].as_py().encode()))
+                    if each[-1].count(b"\n") != 1:
+                        causes[index] = "lines must end in LF or CRLF, but not in CR alone"
+                        each.pop()
+                except SyntaxError as error:
+                    causes[index] = _cause(error)
+            sieve.refuse_each(causes)
+            triples = _lines_of(b"".join(each))
+        if len(triples):
+            by_line = triples.take(np.maximum(np.cumsum(~sieve.is_out) - 1, 0))
+            yield checked_rows(_split(by_line, sieve, tally), sieve)
+
+
+def read_turtle(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    """A statement may run over many lines, so there is no telling what to skip after a bad one."""
+    oxigraph, text = _oxigraph(), _TurtleText(piece, tally)
+    parser = oxigraph.parse(text, oxigraph.RdfFormat.TURTLE, base_iri=_BASE)
+    numbers, first = count(1), 0
+
+    @lru_cache(_MOST_OPEN_NODES)
+    def lasting(label: bytes) -> bytes:
+        """Oxigraph labels each anonymous node at random, but the same file must give the same graph."""
+        return label if label in text.labels else b"_:anonymous-%d-%d" % (piece.file.number, next(numbers))
+
+    def respelt() -> bytes:
+        batch = bytearray()
+        while len(batch) < _BATCH_BYTES and (
+            more := oxigraph.serialize(islice(parser, _TRIPLES_AT_ONCE), format=oxigraph.RdfFormat.N_TRIPLES)
+        ):
+            batch += more
+        return _RANDOM_LABEL.sub(lambda found: lasting(found[0]), bytes(batch))
+
+    try:
+        while batch := respelt():
+            triples = _lines_of(batch)
+            sieve = Sieve(len(triples), piece.location, partial(row_at, first), piece.reading, tally)
+            names = _split(triples, sieve, tally)
+            if _BASE.encode() in batch:
+                names = {
+                    role: pc.replace_substring_regex(it, f"^{_BASE}(.)", r"\1") for role, it in names.items()
+                }
+            yield checked_rows(names, sieve)
+            first += len(triples)
+    except SyntaxError as error:
+        raise InputError(f"{piece.location}, line {error.lineno}: {_cause(error)}") from None
+    except MemoryError as error:
+        raise InputError(
+            f"{piece.location}, after {first:,} triples: a literal is too long. {error}"
+        ) from None
+
+
+class _TurtleText(io.RawIOBase):
+    """The file as Oxigraph reads it, and those of its own labels that look like Oxigraph's."""
+
+    def __init__(self, piece: Piece, tally: Tally) -> None:
+        self._piece = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
+        self._blocks, self._tally, self._block = read_lines(piece), tally, io.BytesIO()
+        self.labels: set[bytes] = set()
+
+    def read(self, size: int = -1) -> bytes:
+        while not (content := self._block.read(size)) and (block := next(self._blocks, None)):
+            text = joined(decode(block, self._piece, self._tally)[0]).tobytes()
+            self.labels.update(_RANDOM_LABEL.findall(text))
+            self._block = io.BytesIO(text)
+        return content
+
+
+def _split(triples: pa.StringArray, sieve: Sieve, tally: Tally) -> dict[str, pa.StringArray]:
+    """An IRI is named without its brackets. A blank node and a literal are named as N-Triples spells them."""
+    terms = pc.split_pattern(triples, " ", max_splits=2)
+    columns = {role: pc.list_element(terms, at) for at, role in enumerate(NAME_COLUMNS)}
+    if not sieve.reading.keep_literals:
+        tally.literals += sieve.ignore(pc.starts_with(columns["tail"], '"'))
+    sieve.refuse(pc.starts_with(columns["tail"], "<<"), "the tail is itself a triple")
+    return {role: _without_brackets(names) for role, names in columns.items()}
+
+
+def _without_brackets(terms: pa.StringArray) -> pa.StringArray:
+    is_iri, inner = pc.starts_with(terms, "<"), pc.ascii_trim(terms, "<>")
+    return pc.if_else(is_iri, inner, terms) if is_iri.false_count else inner
+
+
+def _lines_of(respelt: bytes) -> pa.StringArray:
+    return pa.array(respelt.split(b" .\n")[:-1], pa.binary()).view(pa.string())
+
+
+def _cause(error: SyntaxError) -> str:
+    return f"{re.sub(r'^Parser error [^:]*: ', '', error.msg):.200}"
+
+
+def _oxigraph() -> ModuleType:
+    return import_extra("pyoxigraph", "rdf", "reading RDF")

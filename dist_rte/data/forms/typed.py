@@ -1,0 +1,43 @@
+"""Columns that have types, in Parquet or in memory. Integers stand for the names that they spell."""
+
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.errors import InputError
+
+BATCH_ROWS = 2**15
+BATCH_BYTES = 2**25
+SAMPLE_ROWS = 1000
+_NAME_TYPES = ("string", "binary", "int", "null")
+
+
+def check_type(origin: object, role: str, column: object, kind: pa.DataType) -> None:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    is_label = role == "label" and (
+        pa.types.is_boolean(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    )
+    if not is_label and (pa.types.is_nested(kind) or not any(word in str(kind) for word in _NAME_TYPES)):
+        raise InputError(f"{origin}: column {column} holds {kind}, not text or integers")
+
+
+def as_bytes(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
+    """The batch in parts. Text comes as bytes, because Parquet's reader does not check that it is UTF-8."""
+    columns = [
+        pa.DictionaryArray.from_arrays(column.indices, _bytes_of(column.dictionary), safe=False)
+        if pa.types.is_dictionary(column.type)
+        else _bytes_of(column)
+        for column in batch.columns
+    ]
+    # A long name is stored once in a dictionary, and must not be spelt out for all its rows at once.
+    dictionaries = [column.dictionary for column in columns if pa.types.is_dictionary(column.type)]
+    step = max(1, BATCH_BYTES // (1 + sum(pc.max(pc.binary_length(it)).as_py() or 0 for it in dictionaries)))
+    for first in range(0, len(batch), step):
+        parts = [column[first : first + step] for column in columns]
+        plain = [part.dictionary_decode() if pa.types.is_dictionary(part.type) else part for part in parts]
+        yield pa.record_batch(plain, batch.schema.names)
+
+
+def _bytes_of(values: pa.Array) -> pa.BinaryArray:
+    return values.cast(pa.string(), safe=False).view(pa.binary())
