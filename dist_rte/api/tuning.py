@@ -49,6 +49,8 @@ def tune(
     given = layered(recipe, config, flags)
     if any(map(given.get, GrowthSettings.model_fields)):
         raise InputError("trials start from nothing, so tune takes neither init_from nor freeze_old")
+    if given.get("manifold") == "auto":
+        del given["manifold"]  # the search chooses it
     import_optuna()
     settings = Settings.parse(given)
     folder = output_location(new_run_path() if out is None else out, settings.stall_seconds)

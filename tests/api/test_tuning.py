@@ -62,6 +62,14 @@ def test_given_settings_stay_fixed(study):
     assert "workers" not in config
 
 
+def test_an_automatic_manifold_is_searched(no_test, tmp_path):
+    tune(no_test, tmp_path, budget_seconds=1e-9, **SMALL | {"manifold": "auto"})
+    assert (
+        "spherical"
+        in json.loads((tmp_path / "study.json").read_text())["terms"]["settings to search"]["manifold"]
+    )
+
+
 def test_the_config_reproduces_the_best_trial(study, no_test, command):
     _, summary = study
     assert (
