@@ -1,7 +1,7 @@
 """A trained model."""
 
 import logging
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -139,7 +139,7 @@ class TrainedModel:
         names, wanted = as_column(name), Wanted(top, candidates=candidates)
         ids, listed = entity_ids(self.graph, names), wanted.candidate_ids(self.graph, entity_ids)
         anchors, themselves = self.parameters.entities(ids), IdSets(ids, ids, ids)
-        search = Search(self._distance, np.zeros_like(ids), anchors, themselves, lambda _: listed, top)
+        search = Search(Distance(self.space), np.zeros_like(ids), anchors, themselves, lambda _: listed, top)
         best = search.over(self.parameters, self._executor).gathered(self.parameters.group, top)
         found = {"name": self.graph.entity_names(best.ids), "distance": best.values}
         batch = {"neighbor_of": names.take(best.queries), "query": best.queries, "rank": best.ranks}
@@ -156,10 +156,6 @@ class TrainedModel:
         """Every entity parameter, by id, with the embedding in these coordinates."""
         rows = self.parameters.entities(ids)
         return rows | self.space.convert(rows["embedding"], coordinates)
-
-    @cached_property
-    def _distance(self) -> Distance:
-        return Distance(self.space)
 
     def _scores(self, triples: np.ndarray, side: int | None = None) -> np.ndarray:
         """The workers divide each lot."""
