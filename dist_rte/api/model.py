@@ -12,7 +12,7 @@ from dist_rte.api.supervision import Supervisor
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.site import Job, Site, open_site
-from dist_rte.data.given import Data, source_of
+from dist_rte.data.given import Data
 from dist_rte.evaluation.foreign import read_foreign
 from dist_rte.inference.batch import (
     BatchJob,
@@ -68,13 +68,13 @@ class Embedding(TrainedModel):
         **reading: Any,
     ) -> int:
         """Write the triples with their scores to a Parquet file, and return the number of rows."""
-        return self.answer(Scoring(source_of(triples), ReadingSettings.parse(reading), side), out, workers)
+        return self.answer(Scoring(Location.of(triples), ReadingSettings.parse(reading), side), out, workers)
 
     def classify_file(
         self, triples: PathLike, out: PathLike, *, workers: int | None = None, **reading: Any
     ) -> int:
         """Write what `classify` gives to a Parquet file, and return the number of rows."""
-        return self.answer(Classifying(source_of(triples), ReadingSettings.parse(reading)), out, workers)
+        return self.answer(Classifying(Location.of(triples), ReadingSettings.parse(reading)), out, workers)
 
     def predict_file(
         self,
@@ -110,7 +110,7 @@ class Embedding(TrainedModel):
         check_output(file, questions.source)
 
         def plan(site: Site, settings: Settings) -> Job:
-            prove_access(site, folder, None)
+            prove_access(site, folder, None, ReadingSettings())
             return BatchJob(self.run, self.checkpoint, questions, file, settings.threads or 1)
 
         return self._on_workers(ResourceSettings.parse({"workers": workers}), plan)["rows"]

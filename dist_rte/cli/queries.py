@@ -55,10 +55,10 @@ def score(
     """
     model = _load(run)
 
-    from dist_rte.data.given import source_of
     from dist_rte.inference.batch import Scoring
+    from dist_rte.storage import Location
 
-    _answer(model, Scoring(source_of(triples), ReadingSettings.parse(flags), side), out, workers, json)
+    _answer(model, Scoring(Location.of(triples), ReadingSettings.parse(flags), side), out, workers, json)
 
 
 @with_flags(ReadingSettings)
@@ -73,10 +73,10 @@ def classify(
     """
     model = _load(run)
 
-    from dist_rte.data.given import source_of
     from dist_rte.inference.batch import Classifying
+    from dist_rte.storage import Location
 
-    _answer(model, Classifying(source_of(triples), ReadingSettings.parse(flags)), out, workers, json)
+    _answer(model, Classifying(Location.of(triples), ReadingSettings.parse(flags)), out, workers, json)
 
 
 def predict(

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dist_rte.data.forms.rows import NAME_COLUMNS, role_of
+from dist_rte.data.forms.columns import role_of
+from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.data.sources import find_files
 from dist_rte.errors import InputError

@@ -2,7 +2,7 @@ import pytest
 
 import dist_rte
 from dist_rte.errors import InputError
-from tests.fixtures.graphs import QUICK
+from tests.fixtures.graphs import QUICK, clustered_splits
 
 
 def test_fit_returns_the_model_that_load_finds(data_folder, tmp_path):
@@ -26,3 +26,10 @@ def test_fit_refuses_a_bad_keyword(data_folder, tmp_path, keywords, cause):
 def test_evaluate_refuses_a_bad_keyword(run_folder):
     with pytest.raises(InputError, match="for split"):
         dist_rte.load(run_folder).evaluate(split="train")
+
+
+def test_fit_and_evaluate_take_triples_in_memory(tmp_path):
+    splits = clustered_splits()
+    model = dist_rte.fit(splits, out=tmp_path, **QUICK)
+    assert model.graph.triples == len(splits["train"])
+    assert model.evaluate(splits["test"])["mrr"] == model.evaluate()["mrr"]

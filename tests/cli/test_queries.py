@@ -148,3 +148,10 @@ def test_a_bad_query_is_refused_and_changes_nothing(command, run_folder, tmp_pat
     before, (name, *options) = contents(tmp_path), arguments.split()
     command(name, run_folder, *options).assert_refused(cause)
     assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("name", ["score", "classify"])
+def test_triples_are_read_with_the_flags_of_train(command, run_folder, tmp_path, name):
+    (tmp_path / "asked.csv").write_bytes('note;to;kind;of\r\né;007;shift 1;"""quoted"""\r\n'.encode("cp1252"))
+    _, row = command(name, run_folder, "asked.csv", "--columns=of,kind,to", "--encoding=cp1252").rows
+    assert row[:3] == ('"quoted"', "shift 1", "007")

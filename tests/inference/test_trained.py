@@ -52,7 +52,10 @@ def test_bad_names_are_refused(model, triple, cause):
 def test_triples_may_come_as_data(model, tmp_path):
     triples = [("007", "shift 0", "7"), ("nan", "shift 1", "NA")]
     expected = model.score(*zip(*triples, strict=True)).tolist()
+    frame = pd.DataFrame(triples, columns=["who", "does", "whom"])
     assert model.score(write_tsv(tmp_path / "asked.tsv", triples)).tolist() == expected
+    assert model.score(triples).tolist() == expected
+    assert model.classify(frame, columns="who,does,whom")["score"].to_pylist() == expected
 
 
 def test_an_array_of_integers_is_the_names_that_they_spell(model):
