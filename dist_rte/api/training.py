@@ -19,6 +19,7 @@ from dist_rte.data.prepare import check_source, prepare, prepare_family
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
+from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.settings import Settings
 from dist_rte.training.events import Event
 from dist_rte.training.origin import Origin, with_origin
@@ -38,6 +39,8 @@ def train(
 ) -> tuple[Run, dict[str, Any]]:
     """Train, or go on training, and return the run with its summary."""
     asked = Settings.parse(given)
+    if asked.tensorboard:
+        require_tensorboard()
     given = asked.model_dump(exclude_unset=True, exclude_none=True)
     driver = _Driver(data, new_run_path() if out is None else out, given, Supervisor(asked.retries, watch))
     with nullcontext(site) if site else open_site(asked) as opened:
@@ -61,7 +64,7 @@ class _Driver:
             job = self._job = replace(self._job, claim=self._take_claim()) if self._job else self._begin(site)
             # The prepared data is in the run, so a worker that sees the claim sees both.
             check = partial(require_visible, job.claim.file)
-            summary = site.run(job, check, job.settings, self.supervisor.link)
+            summary = site.run(job, check, job.settings, with_tensorboard(self.supervisor.link, job))
         except (DamagedError, StorageError, FileNotFoundError):
             if self._claim:
                 self._claim.check()  # a newer job deletes files, and that is then the thing to report
