@@ -92,14 +92,16 @@ function shortened(name) {
 function drawLabels(pen, { width }, spots, most, taken, { bold = false, whole = false, room = 2 } = {}) {
   pen.font = bold ? `600 ${FONT}` : FONT;
   const limit = taken.length + most;
-  for (const { name, x, y } of spots.slice(0, 20 * most)) {
+  for (const { name, x, y: spotY } of spots.slice(0, 20 * most)) {
     if (taken.length === limit) break;
     const text = whole ? name : shortened(name);
     const length = pen.measureText(text).width;
-    const covers = (left, box) => left < box.right + room && box.left < left + length + room && Math.abs(box.y - y) < 12 + room;
-    const isFree = (left) => left >= 0 && left + length <= width && !taken.some((box) => covers(left, box));
-    const left = [x + 9, x - 9 - length].find(isFree) ?? (whole ? 2 : null);
-    if (left === null) continue;
+    const covers = (left, y, box) => left < box.right + room && box.left < left + length + room && Math.abs(box.y - y) < 11 + room;
+    const isFree = ([left, y]) => left >= 0 && left + length <= width && !taken.some((box) => covers(left, y, box));
+    const beside = [[x + 9, spotY], [x - 9 - length, spotY]];
+    const aboveOrBelow = bold ? [-14, 14].map((drop) => [x - length / 2, spotY + drop]) : [];
+    const [left, y] = [...beside, ...aboveOrBelow].find(isFree) ?? (whole ? [2, spotY] : []);
+    if (left === undefined) continue;
     taken.push({ left, right: left + length, y });
     Object.assign(pen, { lineWidth: 3.5, lineJoin: "round", strokeStyle: "#ffffffe0", fillStyle: bold ? INK : "#566277" });
     pen.strokeText(text, left, y + 4);
@@ -125,8 +127,8 @@ function drawFrame(pen, frame, shape, spots, hovered, isSearching) {
   }
   const taken = areFew && !isSearching ? relations.map(({ x, y }) => ({ left: x - 4, right: x + 4, y })) : [];
   drawLabels(pen, frame, hovered, 1, taken, { bold: true, whole: true });
-  drawLabels(pen, frame, found, 30, taken, { bold: true });
+  drawLabels(pen, frame, found, Math.ceil(area / 20000), taken, { bold: true });
   if (!isSearching) drawLabels(pen, frame, areFew ? relations : inFront(relations), areFew ? 30 : Math.round(area / 80000), taken, { bold: true });
-  const most = entities.length < 150 ? 80 : Math.round(area / 40000);
+  const most = entities.length < 150 ? 80 : Math.round(area / 60000);
   if (found.length < 2) drawLabels(pen, frame, inFront(entities), most, taken, { room: entities.length < 150 ? 2 : 14 });
 }

@@ -7,8 +7,13 @@ const SHAPES = {
 };
 const ZOOMS = { least: 0.02, most: 100, onMatch: 3 };
 const EDGE = 10;
-const WHOLE_DISK_FROM = 0.6; // Points that reach less far from the middle are shown closer up.
 const MOST_MATCHES = 12;
+
+/** How far from the middle the first look takes in. A disk shows its rim, unless all points huddle. */
+function firstReach({ shape, reach }, aspect) {
+  if (shape !== "disk" || reach < 0.2) return reach;
+  return Math.max(reach, aspect) > 0.7 ? 1 : Math.max(reach, aspect);
+}
 
 class Picture {
   constructor(run, isAlone) {
@@ -84,8 +89,7 @@ class Picture {
 
   get frame() {
     const { clientWidth: width, clientHeight: height } = this.canvas;
-    const reach = this.view.shape === "disk" && this.view.reach > WHOLE_DISK_FROM ? 1 : this.view.reach;
-    const radius = (this.zoom / reach) * (Math.min(width, height) / 2 - 2 * EDGE);
+    const radius = (this.zoom / firstReach(this.view, height / width)) * (Math.min(width, height) / 2 - 2 * EDGE);
     const x = width / 2 + this.shift.x * radius;
     const y = height / 2 + this.shift.y * radius;
     const [cosEast, sinEast, cosNorth, sinNorth] = [this.east, this.north].flatMap((angle) => [Math.cos(angle), Math.sin(angle)]);
