@@ -15,14 +15,15 @@ from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
-from dist_rte.kernels.fused import fused_form
 from dist_rte.report.examples import example_predictions
 from dist_rte.report.history import describe, is_finished
 from dist_rte.report.page import is_report, render
 from dist_rte.report.picture import MOST_RELATIONS, picture
 from dist_rte.report.sample import best_connected
+from dist_rte.settings import ResourceSettings
 from dist_rte.settings.report import ReportSettings
 from dist_rte.storage import Location
+from dist_rte.training.resolution import resolve_for_evaluation
 
 logger = logging.getLogger(__name__)
 
@@ -79,7 +80,7 @@ def _numbers(model: Embedding) -> int:
 
 
 def _affordable_triples(model: Embedding) -> int:
-    budget = _NUMBERS_TO_RANK["fused" if fused_form(model.model) else "torch"]
+    budget = _NUMBERS_TO_RANK[resolve_for_evaluation(model.settings, ResourceSettings()).backend or "torch"]
     return int(np.clip(budget // _numbers(model), *_TRIPLES))
 
 
@@ -89,9 +90,6 @@ def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSetting
     triples = true_triples(graph.held_out(split))
     if not len(triples) and asked.split is None and split == "test":
         return _use(model, "valid", asked)
-    evaluation = None
-    if len(triples) and asked.triples:
-        evaluation = _evaluation(model, split, len(triples), asked.triples, asked.workers)
     queries = triples if len(triples) else graph.read_train(np.array([[0, min(graph.triples, 10_000)]]))
     count = int(np.clip(_NUMBERS_TO_PREDICT // _numbers(model), *_EXAMPLES))
     examples = example_predictions(model, queries, count)
@@ -103,24 +101,26 @@ def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSetting
     sample = best_connected(graph, asked.entities, graph.entity_ids(pa.array(names, pa.string())))
     return {
         "split": split if len(triples) else "train",
-        "evaluation": evaluation,
+        "evaluation": _evaluation(model, split, len(triples), asked),
         "examples": examples,
         "picture": picture(model, sample),
     }
 
 
-def _evaluation(model: Embedding, split: str, triples: int, most: int, workers: int | None) -> dict[str, Any]:
-    figures = model.evaluate(split=split, details=True, test_triples=most, workers=workers)
-    relations = sorted(figures["by_relation"].items(), key=lambda item: -item[1]["triples"])
-    result = model.run.result()
+def _evaluation(model: Embedding, split: str, triples: int, asked: ReportSettings) -> dict[str, Any] | None:
+    ranked, result = min(asked.triples or 0, triples), model.run.result()
+    figures = model.evaluate(split=split, details=True, test_triples=ranked, workers=asked.workers) if ranked else {}
     stored = result.test if split == "test" and result and result.checkpoint == model.checkpoint else None
     # The job's own final figures, unless they come from fewer triples.
-    overall = max(stored or figures, figures, key=lambda each: each.get("sampled_triples", triples))
+    overall = stored if stored and stored.get("sampled_triples", triples) >= ranked else figures
+    if not overall:
+        return None
+    relations = sorted(figures.get("by_relation", {}).items(), key=lambda item: -item[1]["triples"])
     return {
         "triples": triples,
-        "ranked": min(most, triples),
+        "ranked": ranked,
         "overall": {name: value for name, value in overall.items() if not isinstance(value, dict)},
-        "by_mapping": list(figures["by_mapping"].items()),
+        "by_mapping": list(figures.get("by_mapping", {}).items()),
         "by_relation": relations[:MOST_RELATIONS],
         "relations_left_out": max(0, len(relations) - MOST_RELATIONS),
     }

@@ -22,8 +22,8 @@ _READ_ONLY = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! test 
 
 
 def run(*command, cwd=None, check=True):
-    """Without the variables by which Python could find the checkout."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    """Without the variables by which Python or git could find the checkout."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 or not check, done.stderr[-4000:]
     return done
@@ -35,13 +35,9 @@ def pip(*arguments, python=sys.executable):
 
 def commit_working_tree(folder):
     """A repository of what the next commit would hold. A build in the checkout would reuse stale files."""
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT).stdout
-    for name in listed.split("\0"):
-        if (ROOT / name).is_file():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
     git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"
-    for arguments in (["init"], ["add", "."], ["commit", "--message=test"]):
+    steps = ["init"], ["--work-tree", ROOT, "add", "--all"], ["commit", "--message=test"], ["reset", "--hard"]
+    for arguments in steps:
         run(*git, *arguments, cwd=folder)
     return folder
 

@@ -162,6 +162,9 @@ def test_the_page_states_its_samples(show, runs):
     assert "of 90 entities: the best connected" in page.inner_text("#embedding")
     assert "a sample of 7 of the 80 test triples" in page.inner_text("#metrics")
     assert "all 80 test triples" in page.inner_text("#summary")
+    page = show(runs / "disk", triples=0)
+    assert "No held-out triples were ranked" in page.inner_text("#metrics")
+    assert "all 80 test triples" in page.inner_text("#summary")
 
 
 def test_runs_that_lack_a_checkpoint_epochs_or_held_out_triples_show_what_they_have(show, runs, tmp_path):

@@ -73,7 +73,7 @@ function breakdown(runs, part, title, chosen) {
 const rankFigures = () => [...FIGURES].filter(([name]) => name !== "accuracy");
 
 function metrics(allRuns) {
-  const runs = allRuns.filter((run) => run.evaluation);
+  const runs = allRuns.filter((run) => run.evaluation?.ranked);
   if (!runs.length) return [note("No held-out triples were ranked.")];
   const tables = html("div");
   const fill = (index) => {
