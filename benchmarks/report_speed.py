@@ -24,7 +24,15 @@ def measure(entities: int) -> list[str]:
         summary, _ = train_command(
             run, f"--data={data}", "--epochs=1", "--negatives=2", "--validate-every=0", "--test-triples=10"
         )
-        command = [sys.executable, "-c", "from dist_rte.cli import main; main()", "report", run, "--out", page]
+        command = [
+            sys.executable,
+            "-c",
+            "from dist_rte.cli import main; main()",
+            "report",
+            run,
+            "--out",
+            page,
+        ]
         started = time.perf_counter()
         _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
         if status:

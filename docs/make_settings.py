@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 from dist_rte.models import MODELS, defaults_of
 from dist_rte.recipes import RECIPES
 from dist_rte.settings import FIXED_SECTIONS, EvaluationSettings, Settings
-from dist_rte.settings.tuning import InspectionSettings, TuningSettings
 from dist_rte.settings.report import ReportSettings
 from dist_rte.settings.section import Section
+from dist_rte.settings.tuning import InspectionSettings, TuningSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 

@@ -109,7 +109,11 @@ def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSetting
 
 def _evaluation(model: Embedding, split: str, triples: int, asked: ReportSettings) -> dict[str, Any] | None:
     ranked, result = min(asked.triples or 0, triples), model.run.result()
-    figures = model.evaluate(split=split, details=True, test_triples=ranked, workers=asked.workers) if ranked else {}
+    figures = (
+        model.evaluate(split=split, details=True, test_triples=ranked, workers=asked.workers)
+        if ranked
+        else {}
+    )
     stored = result.test if split == "test" and result and result.checkpoint == model.checkpoint else None
     # The job's own final figures, unless they come from fewer triples.
     overall = stored if stored and stored.get("sampled_triples", triples) >= ranked else figures

@@ -1,6 +1,5 @@
 """What the page needs to draw a model: names, and their places in each view."""
 
-import math
 from collections import Counter
 from typing import Any
 
@@ -8,12 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.geometry import Euclidean, Hyperboloid, Space
-from dist_rte.geometry.poincare import exp_origin
+from dist_rte.geometry import Space
 from dist_rte.inference.trained import TrainedModel
-from dist_rte.models import family_of
-from dist_rte.models.hyperbolic import RotH
-from dist_rte.models.translations import TorusE
 from dist_rte.report.projection import Projection, flatten, project
 from dist_rte.report.sample import Sample
 
@@ -24,8 +19,8 @@ _DIGITS = 4
 
 
 def picture(trained: TrainedModel, sample: Sample) -> dict[str, Any]:
-    graph = trained.graph
-    factors, entities = _geometry(trained, trained.parameters.entities(sample.ids)["embedding"].double())
+    graph, factors = trained.graph, trained.space.manifold.factors
+    entities = trained.space.points(trained.parameters.entities(sample.ids)["embedding"].double())
     relations, points = _attraction_points(trained, entities.shape[1])
     groups = [role for role, _ in Counter(sample.roles[sample.roles >= 0].tolist()).most_common(COLOURS)]
     return {
@@ -35,20 +30,9 @@ def picture(trained: TrainedModel, sample: Sample) -> dict[str, Any]:
         "group_of": [groups.index(role) if role in groups else -1 for role in sample.roles.tolist()],
         "relations": relations,
         "relations_left_out": max(0, graph.relations - MOST_RELATIONS),
-        "factors_left_out": max(0, len(factors) - MOST_FACTORS),
+        "factors_left_out": max(0, len(_worth_a_view(factors)) - MOST_FACTORS),
         "views": _views(factors, entities, points),
     }
-
-
-def _geometry(trained: TrainedModel, rows: Tensor) -> tuple[tuple[Space, ...], Tensor]:
-    """Two models store something other than the points that they compare."""
-    family = family_of(trained.settings.model)
-    if issubclass(family, RotH):  # each relation has its own curvature, and we draw -1
-        return (Hyperboloid(rows.shape[1]),), Hyperboloid.from_poincare(exp_origin(rows))
-    if issubclass(family, TorusE):  # each coordinate is a circle
-        angles = math.tau * rows
-        return (Euclidean(2 * rows.shape[1]),), torch.cat([angles.cos(), angles.sin()], -1) / math.tau
-    return trained.model.blocks()[0].manifold.factors, rows
 
 
 def _attraction_points(trained: TrainedModel, width: int) -> tuple[list[str], Tensor]:
@@ -72,7 +56,7 @@ def _views(factors: tuple[Space, ...], entities: Tensor, points: Tensor) -> list
     signatures = [f"{space.letter}{space.dim}" for space in factors]
     if len(factors) == 1:
         return [_view(signatures[0], projections[0], entities, points)]
-    widest = sorted(range(len(factors)), key=lambda index: -projections[index].spread)[:MOST_FACTORS]
+    widest = sorted(_worth_a_view(factors), key=lambda index: -projections[index].spread)[:MOST_FACTORS]
     return [
         *(
             _view(f"Factor {index + 1}: {signatures[index]}", projections[index], *parts[index])
@@ -80,6 +64,11 @@ def _views(factors: tuple[Space, ...], entities: Tensor, points: Tensor) -> list
         ),
         _view("All factors, flattened", flatten(factors, entities), entities, points),
     ]
+
+
+def _worth_a_view(factors: tuple[Space, ...]) -> range:
+    """None, of a torus: its single circles show nothing."""
+    return range(len(factors) if any(space.dim > 1 for space in factors) else 0)
 
 
 def _view(title: str, projection: Projection, entities: Tensor, points: Tensor) -> dict[str, Any]:

@@ -23,7 +23,9 @@ _READ_ONLY = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! test 
 
 def run(*command, cwd=None, check=True):
     """Without the variables by which Python or git could find the checkout."""
-    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))}
+    environment = {
+        name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))
+    }
     done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0 or not check, done.stderr[-4000:]
     return done
