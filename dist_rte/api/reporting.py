@@ -28,9 +28,9 @@ from dist_rte.training.resolution import resolve_for_evaluation
 logger = logging.getLogger(__name__)
 
 MOST_RUNS = 8
-# Ranking and predicting read every entity's numbers for each query. These keep each to a few seconds.
-_NUMBERS_TO_RANK = {"fused": 1 << 35, "torch": 1 << 30}
-_NUMBERS_TO_PREDICT = 1 << 24
+# Ranking and predicting read every entity's numbers for each query. These bound that work.
+_NUMBERS_TO_RANK = {"fused": 1 << 34, "torch": 1 << 30}
+_NUMBERS_TO_PREDICT = 1 << 28
 _TRIPLES = 200, 100_000
 _EXAMPLES = 1, 8
 
