@@ -20,9 +20,7 @@ _USUAL_NAMES = {
     "label": "label",
 }
 _ROLES = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
-_NEVER_RELATIONS = re.compile(
-    r"|id|index|unnamed.*|__index.*|weight|score|confidence|count|time|timestamp|date|year|notes?|comments?"
-)
+_LIKE_A_RELATION = re.compile("rel|pred|prop|type|kind|verb|edge|link|action|role|class|category")
 _NAME_THEM = "name the columns with --columns HEAD,RELATION,TAIL"
 
 
@@ -72,8 +70,10 @@ def choose_columns(
     try:
         if reading.columns:
             positions = _as_asked(every, reading.named_columns())
+        elif isinstance(names, int):
+            positions = _usual(every, ["relation"]) | _by_order(names)
         else:
-            positions = _by_order(names) | _usual(every) if isinstance(names, int) else _by_name(every)
+            positions = _by_name(every)
         # Even where the user names only the triple, a false row must not pass for a true one.
         spare = 3 if names == 4 else _usual(every, ["label"]).get("label")
     except InputError as error:
@@ -120,7 +120,12 @@ def _by_name(names: list[str]) -> dict[str, int]:
         raise InputError(
             f"expected columns named head, relation and tail, but found {_listed(names)}: {_NAME_THEM}"
         )
-    others = [name for name in names if not role_of(name) and not _NEVER_RELATIONS.fullmatch(_plain(name))]
+    first, last = sorted((positions["head"], positions["tail"]))
+    others = [
+        name
+        for at, name in enumerate(names)
+        if not role_of(name) and (first < at < last or _LIKE_A_RELATION.search(_plain(name)))
+    ]
     if others and "relation" not in positions:
         head, tail = names[positions["head"]], names[positions["tail"]]
         raise InputError(

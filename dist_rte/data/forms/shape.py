@@ -165,7 +165,7 @@ def _find_header(rows: list[_Row], piece: Piece) -> int | None:
             is_header = needed <= in_words or (
                 not wide_lines and (needed <= roles or {"head", "tail"} <= in_words)
             )
-        if is_header:
+        if is_header and (asked or roles_in(row.fields)):
             return at
     return None
 

@@ -136,7 +136,7 @@ def test_each_way_of_saving_csv_gives_the_same_rows(tmp_path, form):
     ("content", "reading", "rows"),
     [
         ("a,b\nc,d", {}, ["a related_to b", "c related_to d"]),
-        ("Target,Source,Weight\na,b,0.5", {}, ["b related_to a"]),
+        ("Target,Source,Remarks\na,b,c", {}, ["b related_to a"]),
         ("source,target,kind\na,b,c", {"columns": "source,kind,target"}, ["a c b"]),
         ("source,target,label\na,b,c", {"columns": "source,label,target"}, ["a c b"]),
         ("source,target,label\na,b,c", {"columns": ["source", "target"]}, ["a related_to b"]),
@@ -189,6 +189,11 @@ def test_flags_win_and_else_the_header_or_the_order_decides(tmp_path, content, r
 def test_what_is_ambiguous_is_refused_with_the_cause_and_the_flag(tmp_path, content, reading, message):
     with pytest.raises(InputError, match=message):
         read_rows(saved(tmp_path / "graph.csv", content), **reading)
+
+
+def test_hive_folders_supply_only_the_columns_that_text_lacks(tmp_path):
+    saved(tmp_path / "source=en" / "target=de" / "relation=means" / "part.csv", "one,eins")
+    assert read_rows(tmp_path) == [("one", "means", "eins")]
 
 
 def test_bad_rows_are_skipped_and_counted_once_each_on_request(tmp_path):
