@@ -1,6 +1,9 @@
+import csv
+
+import pyarrow.parquet as pq
 import pytest
 
-from tests.data.graphs import random_graph, write_tsv
+from tests.data.graphs import AWKWARD_NAMES, random_graph, write_tsv
 
 COUNTS = ("entities", "relations", "triples")
 
@@ -53,3 +56,21 @@ def test_a_run_resumes_without_its_reading_flags_and_refuses_others(command, tmp
     for epochs in (2, 3):
         assert command(*arguments, epochs).json["resumed_from_epoch"] == epochs - 1
     command(*arguments, 4, "--columns", "1,2,3").assert_refused("the data differs")
+    again = command("evaluate", "run", "--data", "graph.dat", "--form", "tsv", "--columns", "1,3,2", "--json")
+    assert again.json["mrr"] == command("evaluate", "run", "--json").json["mrr"]
+
+
+def test_names_come_back_unchanged_from_csv_through_every_command(command, tmp_path):
+    names = [*AWKWARD_NAMES, "Smith, J.", "http://x.org/a.b#c"]
+    rows = list(zip(names, reversed(names), [*names[1:], names[0]], strict=True))
+    with (tmp_path / "graph.csv").open("w", encoding="utf-8-sig", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([("Subject", "Predicate", "Object"), *rows])
+    assert command("train", "--data", "graph.csv", "--out", "run", "--epochs", 1, "--dim", 4).status == 0
+    assert [row[:3] for row in command("score", "run", "graph.csv").rows[1:]] == rows
+    predicted = command("predict", "run", "--head", "007", "--relation", "nan", "--top", 99, "--known").rows
+    assert sorted(row[:3] for row in predicted[1:]) == sorted(("007", "nan", name) for name in names)
+    assert command("export", "run", "--out", "export").status == 0
+    for table in ("entities", "relations"):
+        assert sorted(pq.read_table(tmp_path / "export" / f"{table}.parquet")["name"].to_pylist()) == sorted(
+            names
+        )

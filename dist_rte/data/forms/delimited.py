@@ -27,6 +27,8 @@ def read_fields(
     """Yield the fields at the shape's positions, with a sieve that has marked the rows that lack them."""
     blocks = (
         block.below(int(np.searchsorted(block.borders, shape.first_byte - block.offset)))
+        if block.offset < shape.first_byte
+        else block
         for block in read_lines(piece)
         if block.offset + len(block.content) > shape.first_byte
     )

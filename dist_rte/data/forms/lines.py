@@ -17,7 +17,7 @@ from dist_rte.errors import InputError
 MAX_LINE_BYTES = 2**20
 BYTE_ORDER_MARK = "\ufeff"
 _BLOCK_BYTES = 2**20
-_TOP_LINES = 1000
+_TOP_LINES = 200
 _ENCODING_ADVICE = ": name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
@@ -29,7 +29,7 @@ class Block(NamedTuple):
     def borders(self) -> np.ndarray:
         """Where in `content` each line begins, and the last one ends."""
         offsets, _ = offsets_and_text(self.lines)
-        return offsets.astype(np.int64) - offsets[0]
+        return np.subtract(offsets, offsets[0], dtype=np.int64)
 
     @property
     def content(self) -> np.ndarray:

@@ -54,6 +54,8 @@ class Sieve:
 
     def ignore(self, marks: np.ndarray | pa.BooleanArray) -> int:
         """Leave rows out, and return how many of them were still in."""
+        if isinstance(marks, pa.Array) and not marks.true_count:
+            return 0
         is_new = np.asarray(marks) & ~self.is_out
         self.is_out |= is_new
         return int(np.count_nonzero(is_new))

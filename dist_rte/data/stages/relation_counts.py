@@ -44,7 +44,9 @@ def count_ends(
 def _count_range(task: tuple[list[Location], range, int]) -> tuple[np.ndarray, int]:
     spills, slots, sides = task
     pairs = np.concatenate([column.values for (column,) in read_spills(spills, slots, np.int64)])
-    entities, ends = np.divmod(sorted_distinct(pairs), sides)
+    pairs = sorted_distinct(pairs)
+    entities = pairs // sides
+    ends = pairs - entities * sides  # several times faster than `%`
     return np.bincount(ends, minlength=sides), int(np.count_nonzero(entities[1:] != entities[:-1])) + bool(
         len(pairs)
     )

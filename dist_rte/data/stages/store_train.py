@@ -85,11 +85,11 @@ def _store_range(task: _Task) -> _Result:
     keys = np.delete(source.read_keys(), task.held_out_rows)
     borders = [*np.searchsorted(keys, source.first_keys).tolist(), len(keys)]
     # One digest for each bucket that has triples, because buckets are the same however the work is divided.
+    in_bucket = (keys - np.repeat(source.first_keys, np.diff(borders))).data
     digests = b"".join(
-        hashlib.sha256(keys[start:stop] - first_key).digest()
-        for first_key, (start, stop) in zip(source.first_keys, pairwise(borders), strict=True)
-        if start < stop
+        hashlib.sha256(in_bucket[start:stop]).digest() for start, stop in pairwise(borders) if start < stop
     )
+    del in_bucket
     leaks = sum(_count_leaks(read_table(task.folder, file), source, keys) for file in task.given)
     columns = source.unpack(keys)
     del keys
