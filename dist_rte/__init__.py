@@ -9,6 +9,11 @@ if TYPE_CHECKING:
 __all__ = ["Embedding", "fit", "load"]
 
 
+def __dir__() -> list[str]:
+    """So that a notebook completes the names before they are imported."""
+    return sorted({*globals(), *__all__})
+
+
 def __getattr__(name: str) -> Any:
     """Imported on first use, so that `dist-rte --help` does not wait for torch."""
     if name not in __all__:

@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import psutil
 import pytest
@@ -41,6 +42,18 @@ def test_many_files_with_unequal_borders_give_the_same_answers_and_hold_no_descr
     expected, found = (each.predict(head="e20", relation="shift 1") for each in (whole, cut))
     assert found["tail"] == expected["tail"]
     assert not [file for file in psutil.Process().open_files() if file.path.endswith(".safetensors")]
+
+
+def test_a_run_of_version_1_predicts_the_scores_that_it_had():
+    kept = Path(__file__).parents[1] / "checkpoint/version-1"
+    model = dist_rte.load(kept / "run")
+    for head, relation, tail, score in map(str.split, (kept / "scores.tsv").read_text().splitlines()):
+        table = model.predict(head=head, relation=relation, top=99, known=True)
+        assert table["score"][table["tail"].index(tail).as_py()].as_py() == pytest.approx(float(score))
+        assert (
+            model.predict(head=head, relation=relation, top=1, known=True).to_pylist()
+            == table[:1].to_pylist()
+        )
 
 
 def test_changing_a_result_does_not_change_the_model(model):
