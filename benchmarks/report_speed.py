@@ -15,6 +15,7 @@ from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location
 
 TRIPLES_PER_ENTITY = 5
+_MODEL = "--model=rte", "--manifold=product-hyperbolic", "--dim=32"
 
 
 def measure(entities: int) -> list[str]:
@@ -22,7 +23,13 @@ def measure(entities: int) -> list[str]:
         data, run, page = (Path(folder, name) for name in ("data", "run", "report.html"))
         write_power_law(Location.of(data), entities=entities, triples=TRIPLES_PER_ENTITY * entities, seed=0)
         summary, _ = train_command(
-            run, f"--data={data}", "--epochs=1", "--negatives=2", "--validate-every=0", "--test-triples=10"
+            run,
+            f"--data={data}",
+            *_MODEL,
+            "--epochs=1",
+            "--negatives=2",
+            "--validate-every=0",
+            "--test-triples=10",
         )
         command = [
             sys.executable,
