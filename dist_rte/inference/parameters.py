@@ -12,11 +12,10 @@ from dist_rte.checkpoint.keeper import load
 from dist_rte.checkpoint.manifest import ShardFile
 from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.shards import map_values, read_file
-from dist_rte.formulas.steps import SGD
 from dist_rte.models import Block, Model
 from dist_rte.store.group import Group, SoloGroup
-from dist_rte.store.shard import Shard, Sizes, overlap, shifted
-from dist_rte.training.margins import stored_blocks
+from dist_rte.store.shard import overlap, shifted
+from dist_rte.training.worker import allocate
 
 _REMOTE_FILES_IN_MEMORY = 32
 _MOST_ROWS_IN_A_PIECE = 1 << 17
@@ -82,9 +81,10 @@ class Parameters:
 class SpreadParameters(Parameters):
     """Each worker holds a range of the entities. All of them must call `entities` together."""
 
-    def __init__(self, run: Run, checkpoint: str, model: Model, sizes: Sizes, group: Group) -> None:
+    def __init__(self, run: Run, checkpoint: str, model: Model, group: Group) -> None:
         super().__init__(run, checkpoint, model.blocks())
-        self.group, self._shard = group, Shard(stored_blocks(model), SGD, sizes, group)
+        without_state = run.settings().model_copy(update={"optimizer": "sgd"})
+        self.group, self._shard = group, allocate(model, run.graph(), without_state, group)
         load(run, checkpoint, self._shard)
 
     def entities(self, ids: np.ndarray) -> dict[str, Tensor]:

@@ -27,8 +27,6 @@ from dist_rte.inference.thresholds import thresholds_of
 from dist_rte.models import HEAD, TAIL, build_model
 from dist_rte.settings import ReadingSettings
 from dist_rte.store.group import Group
-from dist_rte.store.shard import Sizes
-from dist_rte.training.planner import grid_of
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +50,7 @@ class TrainedModel:
         self.settings, self.graph = run.settings(), run.graph()
         self.model, self._executor = build_model(self.settings), executor or LocalExecutor()
         if group and group.size > 1:
-            owned_rows = grid_of(self.graph).owned_rows(group.size)
-            sizes = Sizes(owned_rows, self.graph.relations * self.model.directions)
-            self.parameters: Parameters = SpreadParameters(run, self.checkpoint, self.model, sizes, group)
+            self.parameters: Parameters = SpreadParameters(run, self.checkpoint, self.model, group)
         else:
             self.parameters = Parameters(run, self.checkpoint, self.model.blocks())
         self.space = EntitySpace(self.model)
