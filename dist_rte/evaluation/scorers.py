@@ -7,8 +7,8 @@ import torch
 
 from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.ranking import Selection, cross_dissimilarities, scratch_for
-from dist_rte.kernels.tiles import Table
 from dist_rte.models import TAIL, Model, Rows
+from dist_rte.models.biases import BIAS
 from dist_rte.store.shard import Shard
 
 
@@ -28,34 +28,25 @@ def through_inverses(scorer: Scorer) -> Scorer:
 
 class FusedScorer:
     def __init__(self, model: FusedModel, shard: Shard) -> None:
-        self._model, (self._block,) = model, shard.entity_blocks
+        self._model = model
         self._relations = tuple(
-            as_table(block.manifold, shard.rows(block).numpy()) for block in shard.replicated_blocks
+            as_table(block, shard.rows(block).numpy()) for block in shard.replicated_blocks
         )
-        self._entities = Table(shard.rows(self._block).numpy(), model.space)
 
     def __call__(
         self, relation: int, side: int, anchors: Rows, table: Rows, candidates: np.ndarray
     ) -> np.ndarray:
-        queries = self._select(anchors, np.arange(len(anchors[self._block.name])))
+        queries = _select(anchors, np.arange(len(anchors["embedding"])))
         out = np.empty((queries.size, len(candidates)), np.float32)
-        scratch = scratch_for(queries, self._relations)
-        selection = self._select(table, candidates)
+        scratch = scratch_for(self._model, queries, self._relations)
         cross_dissimilarities(
-            self._model.launcher,
-            self._model.metric,
-            self._relations,
-            relation,
-            side,
-            queries,
-            selection,
-            scratch,
-            out,
+            self._model, self._relations, relation, side, queries, _select(table, candidates), scratch, out
         )
         return out
 
-    def _select(self, rows: Rows, ids: np.ndarray) -> Selection:
-        return Selection.of(self._entities._replace(rows=rows[self._block.name].numpy()), ids)
+
+def _select(rows: Rows, ids: np.ndarray) -> Selection:
+    return Selection.of(rows["embedding"].numpy(), rows.get(BIAS.name, torch.empty(0, 1)).numpy(), ids)
 
 
 class TorchScorer:

@@ -71,6 +71,11 @@ def transport_weight(vector_at_end: Values, start_at_end: Values, curvature: int
     return -curvature * vector_at_end / (1 + curvature * start_at_end).clamp_min(SHORT_ARC)
 
 
+def shift_bend(height: Values, curvature: int) -> Values:
+    """The factor on a shift's second-order term, from the x₀ of the point that it takes the origin to."""
+    return curvature / (1 + height).clamp_min(SHORT_ARC)
+
+
 def share_of_way(reach: Values, distance: Values) -> Values:
     """How much of `distance` a walk of length `reach` covers, if it stops on arrival."""
     return reach / distance.maximum(reach)

@@ -57,10 +57,25 @@ class Product:
         share = share_of_way(reach, self.dist(x, target))[..., None, None]
         return _join([space.geodesic(a, b, share) for space, (a, b) in self._split(x, target)])
 
+    def spatial(self, x: Tensor) -> Tensor:
+        """The coordinates that are zero at the origin: all but each curved factor's x₀."""
+        return _join([part[..., abs(space.curvature) :] for space, (part,) in self._split(x)])
+
+    def shift(self, x: Tensor, to: Tensor) -> Tensor:
+        return _join([space.shift(*parts) for space, parts in self._split(x, to)])
+
+    def near_origin(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
+        """As `random`, but on a sphere too the points gather, at the pole x₀ = 1."""
+        origin = torch.cat([torch.eye(1, factor.width)[0] * abs(factor.curvature) for factor in self.factors])
+        return self.projx(origin + self._noise(count, spread, generator))
+
     def random(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
         """Uniform noise of norm about `spread`, projected: near the origin, or all over a sphere."""
+        return self.projx(self._noise(count, spread, generator))
+
+    def _noise(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
         bound = spread * (3 / self.dim) ** 0.5
-        return self.projx(torch.empty(count, self.width).uniform_(-bound, bound, generator=generator))
+        return torch.empty(count, self.width).uniform_(-bound, bound, generator=generator)
 
     def _split(self, *tensors: Tensor) -> Iterator[tuple[Space, list[Tensor]]]:
         """Each run of equal factors as [..., copies, width], so that one call serves the whole run."""

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from dist_rte.formulas import curvature as trig
@@ -65,6 +66,15 @@ class Space(ABC):
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         """Carry the tangent vector v in parallel along the geodesic from x to y."""
         return v + trig.transport_weight(self.inner(v, y), self.inner(x, y), self.curvature) * (x + y)
+
+    def shift(self, x: Tensor, to: Tensor) -> Tensor:
+        """The isometry that slides the origin along a geodesic to `to`. In flat space it adds `to`."""
+        if not self.curvature:
+            return x + to
+        along = (to[..., 1:] * x[..., 1:]).sum(-1, keepdim=True)
+        amount = x[..., :1] - trig.shift_bend(to[..., :1], self.curvature) * along
+        first = to[..., :1] * x[..., :1] - self.curvature * along
+        return torch.cat([first, x[..., 1:] + amount * to[..., 1:]], -1)
 
     def geodesic(self, x: Tensor, y: Tensor, share: Tensor) -> Tensor:
         """The point that lies `share` of the way from x to y."""

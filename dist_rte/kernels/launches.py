@@ -1,23 +1,35 @@
 """The launch maps of the fused models, with their gradients.
 
-`relation` has a tile for each relation block, `stride` apart, with the same row in every lane.
-`launch` is called only for a side that `moves`. `launch_back` turns the raised gradient of the launched
-point into that of the row, in place, and adds each lane's share to the relation's gradient.
+`prepare` runs once for each relation that is loaded. `launch` is called only for a side that `moves`.
+`launch_back` turns the raised gradient of the launched point into that of the row, in place, and adds each
+lane's share to the relation's gradient.
 """
 
 from typing import NamedTuple
 
-from dist_rte.formulas.curvature import SHORT_ARC, cosine, geodesic_weights, regular_arc, share_of_way, sine
-from dist_rte.kernels.jit import with_methods
-from dist_rte.kernels.lanes import splat, where
+import numpy as np
+
+from dist_rte.kernels.isometries import shift, shift_back, turn, turn_back
+from dist_rte.kernels.jit import inlined, with_methods
 from dist_rte.kernels.memory import Tile
-from dist_rte.kernels.metrics import geodesic_distance
-from dist_rte.kernels.tiles import Factors, blend, factor_at, inner, lane_of
+from dist_rte.kernels.moves import move, move_back, move_memo_size
+from dist_rte.kernels.tiles import Factors, Tiles, copy, lane_of, tile_at
 from dist_rte.models import HEAD
 
+# The relation blocks of Riemannian TransE, which follow its length.
+_POINT, _ANGLES, _SHIFT = 1, 2, 3
 
-def launch_memo_size(factors: int) -> int:
-    return 4 * factors + 1
+
+class Relation(NamedTuple):
+    """Stacks with a tile for each block. All lanes hold the same row."""
+
+    values: Tiles
+    gradients: Tiles
+    notes: Tile  # what `prepare` works out: twice as long as the widest block
+
+
+def launch_memo_size(factors: int, width: int) -> int:
+    return move_memo_size(factors) + 2 * width
 
 
 @with_methods
@@ -26,97 +38,131 @@ class Translation(NamedTuple):
 
     filler: int = 0
 
-    def moves(self, side: int, relation: Tile) -> bool:
+    def prepare(self, relation: Relation) -> None:
+        pass
+
+    def moves(self, side: int, relation: Relation) -> bool:
         return side == HEAD
 
     def launch(
-        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
     ) -> None:
         for c in range(factors.width):
-            point[c] = row[c] + relation[c]
+            point[c] = row[c] + relation.values.start[c]
 
     def launch_back(
-        self,
-        factors: Factors,
-        relation: Tile,
-        stride: int,
-        row: Tile,
-        memo: Tile,
-        gradient: Tile,
-        d_relation: Tile,
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, gradient: Tile
     ) -> None:
         for c in range(factors.width):
-            d_relation[c] += gradient[c]
+            relation.gradients.start[c] += gradient[c]
+
+
+@with_methods
+class Multiplication(NamedTuple):
+    """The head times the relation's weights: real numbers, and then complex ones by their two parts."""
+
+    reals: int
+
+    def prepare(self, relation: Relation) -> None:
+        pass
+
+    def moves(self, side: int, relation: Relation) -> bool:
+        return side == HEAD
+
+    def launch(
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
+    ) -> None:
+        weights, half = relation.values.start, (factors.width - self.reals) // 2
+        for c in range(self.reals):
+            point[c] = weights[c] * row[c]
+        for re in range(self.reals, self.reals + half):
+            im = re + half
+            point[re] = weights[re] * row[re] - weights[im] * row[im]
+            point[im] = weights[re] * row[im] + weights[im] * row[re]
+
+    def launch_back(
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, gradient: Tile
+    ) -> None:
+        weights, d_weights = relation.values.start, relation.gradients.start
+        half = (factors.width - self.reals) // 2
+        for c in range(self.reals):
+            d_weights[c] += gradient[c] * row[c]
+            gradient[c] *= weights[c]
+        for re in range(self.reals, self.reals + half):
+            im = re + half
+            d_re, d_im = gradient[re], gradient[im]
+            d_weights[re] += d_re * row[re] + d_im * row[im]
+            d_weights[im] += d_im * row[re] - d_re * row[im]
+            gradient[re] = d_re * weights[re] + d_im * weights[im]
+            gradient[im] = d_im * weights[re] - d_re * weights[im]
 
 
 @with_methods
 class Attraction(NamedTuple):
-    """Riemannian TransE's move of q towards p.
-
-    With d = d(q, p), the share of the way is s = min(|l| / d, 1). In a factor whose arc is a, and whose
-    sine and cosine are S and C, the moved point is
-
-        stay·q + go·p,   stay = S((1-s)a) / S(a),   go = S(sa) / S(a).
-
-    A gradient u reaches q and p directly through these weights, and also through a and s:
-
-        ∂stay/∂a = ((1-s) C((1-s)a) - stay C(a)) / S(a)     ∂stay/∂s = -a C((1-s)a) / S(a)
-        ∂go/∂a   = (s C(sa) - go C(a)) / S(a)               ∂go/∂s   =  a C(sa) / S(a)
-
-    weighted by <u, q> and <u, p>. The raised gradient of a in q is (q - p) / S(a).
-    """
+    """Riemannian TransE moves the side that the length's sign picks."""
 
     filler: int = 0
 
-    def moves(self, side: int, relation: Tile) -> bool:
-        return (lane_of(relation, 0, 0) >= 0) == (side == HEAD)
+    def prepare(self, relation: Relation) -> None:
+        pass
+
+    def moves(self, side: int, relation: Relation) -> bool:
+        return _is_attracted(side, relation)
 
     def launch(
-        self, factors: Factors, relation: Tile, stride: int, row: Tile, memo: Tile, point: Tile
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
     ) -> None:
-        length, target, weights = relation[0], relation + stride, memo + 2 * factors.size + 1
-        share = share_of_way(length.abs(), geodesic_distance(factors, row, target, memo))
-        for index in range(factors.size):
-            factor = factor_at(factors, index)
-            stay, go = geodesic_weights(memo[2 * index + 1], share, factor.curvature)
-            weights[2 * index], weights[2 * index + 1] = stay, go
-            blend(point, stay, row, go, target, factor)
+        move(factors, relation.values.start[0], tile_at(relation.values, _POINT), row, memo, point)
 
     def launch_back(
-        self,
-        factors: Factors,
-        relation: Tile,
-        stride: int,
-        row: Tile,
-        memo: Tile,
-        gradient: Tile,
-        d_relation: Tile,
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, gradient: Tile
     ) -> None:
-        length, target, weights = relation[0], relation + stride, memo + 2 * factors.size + 1
-        share = share_of_way(length.abs(), memo[0])
-        d_share = splat(0)
-        for index in range(factors.size):
-            factor = factor_at(factors, index)
-            arc = regular_arc(memo[2 * index + 1], factor.curvature)
-            inverse = 1 / sine(arc, factor.curvature)
-            d_stay, d_go = inner(gradient, row, factor) * inverse, inner(gradient, target, factor) * inverse
-            behind = d_stay * cosine((1 - share) * arc, factor.curvature)
-            ahead = d_go * cosine(share * arc, factor.curvature)
-            whole = (d_stay * weights[2 * index] + d_go * weights[2 * index + 1]) * cosine(
-                arc, factor.curvature
-            )
-            d_share += arc * (ahead - behind)
-            # The arc has served: its place now holds the weight of (q - p).
-            memo[2 * index + 1] = ((1 - share) * behind + share * ahead - whole) * inverse
+        target, d_target = tile_at(relation.values, _POINT), tile_at(relation.gradients, _POINT)
+        length = relation.values.start[0]
+        relation.gradients.start[0] += move_back(factors, length, target, row, memo, gradient, d_target)
 
-        inverse_distance = 1 / memo[0].clamp_min(SHORT_ARC)
-        d_reach = where(share < 1, d_share * inverse_distance, 0)
-        d_relation[0] += where(length < 0, -d_reach, d_reach)
-        d_target = d_relation + stride
-        for index in range(factors.size):
-            factor, stay, go = factor_at(factors, index), weights[2 * index], weights[2 * index + 1]
-            apart = memo[2 * index + 1] - d_reach * share * inverse_distance * memo[2 * index + 2]
-            for c in range(factor.start, factor.stop):
-                push = apart * (row[c] - target[c])
-                d_target[c] += go * gradient[c] - push
-                gradient[c] = stay * gradient[c] + push
+
+@inlined
+def _is_attracted(side: int, relation: Relation) -> bool:
+    return (lane_of(relation.values.start, 0, 0) >= 0) == (side == HEAD)
+
+
+@with_methods
+class Isometry(NamedTuple):
+    """Turn and shift the head, and then attract. The memo gets the point after each of the first two."""
+
+    planes: np.ndarray  # [angle, its two coordinates]
+    attraction: Attraction = Attraction()
+
+    def prepare(self, relation: Relation) -> None:
+        angles = tile_at(relation.values, _ANGLES)
+        for index in range(len(self.planes)):
+            relation.notes[2 * index], relation.notes[2 * index + 1] = (
+                angles[index].cos(),
+                angles[index].sin(),
+            )
+
+    def moves(self, side: int, relation: Relation) -> bool:
+        return side == HEAD or _is_attracted(side, relation)
+
+    def launch(
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
+    ) -> None:
+        if side == HEAD:
+            copy(memo, row, factors.width)
+            turn(self.planes, relation.notes, memo)
+            row = memo + factors.width if _is_attracted(side, relation) else point
+            shift(factors, tile_at(relation.values, _SHIFT), memo, row)
+        if _is_attracted(side, relation):
+            self.attraction.launch(factors, relation, side, row, memo + 2 * factors.width, point)
+
+    def launch_back(
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, gradient: Tile
+    ) -> None:
+        if _is_attracted(side, relation):
+            start = memo + factors.width if side == HEAD else row
+            self.attraction.launch_back(factors, relation, side, start, memo + 2 * factors.width, gradient)
+        if side == HEAD:
+            to, d_to = tile_at(relation.values, _SHIFT), tile_at(relation.gradients, _SHIFT)
+            shift_back(factors, to, memo, gradient, d_to)
+            turn_back(self.planes, relation.notes, memo, gradient, tile_at(relation.gradients, _ANGLES))

@@ -13,6 +13,7 @@ class Loss(NamedTuple):
     margin: float
     temperature: float
     negatives: int  # both sides together
+    own_negative: bool
 
 
 @routine

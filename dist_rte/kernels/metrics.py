@@ -23,7 +23,7 @@ from dist_rte.kernels.memory import (
     transposed,
     zero_square,
 )
-from dist_rte.kernels.tiles import Factor, Factors, factor_at, fill, first_sign, lane_of
+from dist_rte.kernels.tiles import Factor, Factors, dot, factor_at, fill, first_sign, lane_of
 
 
 def paired_memo_size(factors: int) -> int:
@@ -53,20 +53,25 @@ def geodesic_distance(factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
 
 @with_methods
 class Geodesic(NamedTuple):
-    """d = √Σ arc², whose raised gradient in x is (x - y) · stretch / d in each factor."""
+    """scale · d, or scale · d², where d = √Σ arc².
 
-    filler: int = 0
+    The raised gradient of d² / 2 in x is (x - y) · stretch in each factor, and a flat one has no stretch.
+    """
+
+    is_squared: bool = False
+    scale: float = 1.0
 
     def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
-        return geodesic_distance(factors, x, y, memo)
+        distance = geodesic_distance(factors, x, y, memo)
+        return self.scale * (distance * distance if self.is_squared else distance)
 
     def paired_back(
         self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
     ) -> None:
-        per_distance = slope / memo[0].clamp_min(SHORT_ARC)
+        pull = _slope_in_half_square(self, slope, memo[0])
         for index in range(factors.size):
             factor = factor_at(factors, index)
-            weight = per_distance * memo[2 * index + 2]
+            weight = pull * memo[2 * index + 2]
             for c in range(factor.start, factor.stop):
                 push = weight * (x[c] - y[c])
                 dx[c] += push
@@ -80,25 +85,39 @@ class Geodesic(NamedTuple):
             factor, square = factor_at(factors, index), memo + (index + 2) * WIDTH
             x_squared, y_squared[0] = inner_products(x, y, factor, square)
             for j in range(WIDTH):
-                arc, sine = arc_and_sine(
-                    x_squared + lane_of(y_squared, 0, j) - 2 * square[j], factor.curvature
-                )
-                square[j] = stretch(arc, sine)
-                memo[j] += arc * arc
+                chord_squared = x_squared + lane_of(y_squared, 0, j) - 2 * square[j]
+                if factor.curvature == 0:
+                    memo[j] += chord_squared.clamp_min(0)
+                else:
+                    arc, sine = arc_and_sine(chord_squared, factor.curvature)
+                    square[j] = stretch(arc, sine)
+                    memo[j] += arc * arc
         for j in range(WIDTH):
-            out[j] = memo[j] = memo[j].sqrt()
+            if not self.is_squared:
+                memo[j] = memo[j].sqrt()
+            out[j] = self.scale * memo[j]
 
     def crossed_back(
         self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
     ) -> None:
         for j in range(WIDTH):
-            memo[j] = slopes[j] / memo[j].clamp_min(SHORT_ARC)
+            memo[j] = _slope_in_half_square(self, slopes[j], memo[j])
         for index in range(factors.size):
-            factor, weights = factor_at(factors, index), memo + (index + 2) * WIDTH
-            for j in range(WIDTH):
+            factor = factor_at(factors, index)
+            weights = memo + (index + 2) * WIDTH if factor.curvature else memo
+            for j in range(WIDTH if factor.curvature else 0):
                 weights[j] *= memo[j]
             _push_apart(x, y, factor, load_square(weights), dx)
             _push_apart(y, x, factor, transposed(load_square(weights)), dy)
+
+
+@inlined
+def _slope_in_half_square(metric: Geodesic, slope: Lanes, distance: Lanes) -> Lanes:
+    return (
+        slope * (2 * metric.scale)
+        if metric.is_squared
+        else slope * metric.scale / distance.clamp_min(SHORT_ARC)
+    )
 
 
 @inlined
@@ -122,6 +141,39 @@ def _push_apart(x: Tile, y: Tile, factor: Factor, weights: Square, dx: Tile) -> 
         total += weight
     for c in range(factor.start, factor.stop):
         dx[c] = dx[c] + total * x[c] - combine_rows(weights, y + c)
+
+
+@with_methods
+class Dot(NamedTuple):
+    """The negated dot product of flat space."""
+
+    filler: int = 0
+
+    def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
+        return -dot(x, y, 0, factors.width)
+
+    def paired_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    ) -> None:
+        for c in range(factors.width):
+            dx[c] -= slope * y[c]
+            dy[c] -= slope * x[c]
+
+    def crossed(self, factors: Factors, x: Tile, y: Tile, memo: Tile, out: Tile) -> None:
+        square = zero_square()
+        for c in range(factors.width):
+            square = add_outer(square, -x[c], y + c)
+        store_square(out, square)
+
+    def crossed_back(
+        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    ) -> None:
+        weights = load_square(slopes)
+        for c in range(factors.width):
+            dx[c] -= combine_rows(weights, y + c)
+        weights = transposed(weights)
+        for c in range(factors.width):
+            dy[c] -= combine_rows(weights, x + c)
 
 
 @with_methods

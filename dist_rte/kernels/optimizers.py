@@ -17,8 +17,11 @@ class Optimizer(NamedTuple):
 
 
 @routine
-def update(optimizer: Optimizer, factors: Factors, row: Tile, gradient: Tile, spare: Tile) -> None:
+def update(
+    optimizer: Optimizer, pace: float, factors: Factors, row: Tile, gradient: Tile, spare: Tile
+) -> None:
     """Step the rows, and their state, against a raised gradient, which is used up."""
+    optimizer = Optimizer(optimizer.kind, optimizer.rate * pace, optimizer.clip)
     norm_squared, factor_norms_squared = splat(0), spare
     for index in range(factors.size):
         factor = factor_at(factors, index)

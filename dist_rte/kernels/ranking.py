@@ -1,49 +1,46 @@
 """Kernels for link prediction: dissimilarities of queries to candidates, and counts of the better ones."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.launches import launch_memo_size
-from dist_rte.kernels.memory import Tile, address, allocate_lanes, as_tile, store_some
+from dist_rte.kernels.launches import Relation, launch_memo_size
+from dist_rte.kernels.memory import Tile, address, allocate_lanes, as_floats, as_tile, store_some
 from dist_rte.kernels.metrics import crossed_memo_size
-from dist_rte.kernels.tiles import Table, factors_of, gather, spread, tiles_for
+from dist_rte.kernels.tiles import Factors, Table, Tiles, as_factors, gather, lane_of, tile_at, tiles_for
 
 RAW, FILTERED, NOT_A_NUMBER = range(3)
 
 
 class Selection(NamedTuple):
-    """Some rows of a table. `ids` is padded to whole tiles."""
+    """Some entities. `ids` is padded to whole tiles. A model without biases has no rows of them."""
 
-    table: Table
+    rows: np.ndarray
+    biases: np.ndarray
     ids: np.ndarray
     size: int
 
     @classmethod
-    def of(cls, table: Table, ids: np.ndarray) -> "Selection":
-        return cls(
-            table, np.concatenate([ids, np.zeros(-len(ids) % WIDTH, ids.dtype)]).astype(np.int32), len(ids)
-        )
+    def of(cls, rows: np.ndarray, biases: np.ndarray, ids: np.ndarray) -> "Selection":
+        return cls(rows, biases, np.pad(ids.astype(np.int32), (0, -len(ids) % WIDTH), "edge"), len(ids))
 
 
-def scratch_for(anchors: Selection, relations: tuple[Table, ...]) -> np.ndarray:
-    factors = len(anchors.table.factors)
-    tiles = tiles_for(anchors.size) + len(relations) + 3
-    memo = max(launch_memo_size(factors), crossed_memo_size(factors))
-    return allocate_lanes(tiles * _stride(anchors.table) + memo)
-
-
-@inlined
-def _stride(table: Table) -> int:
-    return WIDTH * tiles_for(table.factors[len(table.factors) - 1, 1])
+def scratch_for(model: FusedModel, anchors: Selection, relations: tuple[Table, ...]) -> np.ndarray:
+    """[tiles, lanes × WIDTH], where a tile is long enough for any use."""
+    factors, width = len(model.space), model.space[-1, 1]
+    widest = max(width + 1, *(table.rows.shape[1] for table in relations))
+    memo = max(launch_memo_size(factors, width), crossed_memo_size(factors))
+    stride = WIDTH * tiles_for(widest)
+    count = len(relations) + tiles_for(anchors.size) + 5 + -(-memo // stride)
+    return allocate_lanes(count * stride).reshape(count, -1)
 
 
 @kernel
 def cross_dissimilarities(
-    launcher: Any,
-    metric: Any,
+    model: FusedModel,
     relations: tuple[Table, ...],
     relation_id: int,
     side: int,
@@ -53,45 +50,51 @@ def cross_dissimilarities(
     out: np.ndarray,
 ) -> None:
     """out[i, j] for anchor i, with candidate j on `side`. A pair's value does not depend on its place."""
-    factors, stride = factors_of(anchors.table), _stride(anchors.table)
-    relation = as_tile(address(scratch))
-    points = relation + len(relations) * stride
-    candidate = points + tiles_for(anchors.size) * stride
-    spare, square, memo = candidate + stride, candidate + 2 * stride, candidate + 3 * stride
-    for block in range(len(relations)):
-        rows = relations[block].rows
-        spread(
-            relation + block * stride,
-            address(rows) + relation_id * rows.shape[1],
-            factors_of(relations[block]).width,
-        )
+    tiles = Tiles(as_tile(address(scratch)), scratch.shape[1] // WIDTH)
+    relation = Relation(tiles, tiles, tile_at(tiles, len(relations)))
+    factors, points = as_factors(model.space), Tiles(tile_at(tiles, len(relations) + 2), tiles.stride)
+    candidate = tile_at(points, tiles_for(anchors.size))
+    spare, square, memo = candidate + tiles.stride, candidate + 2 * tiles.stride, candidate + 3 * tiles.stride
+    load_relation(model, relations, relation_id, relation)
     for tile in range(tiles_for(anchors.size)):
-        _launch(launcher, relation, 1 - side, anchors, tile, spare, memo, points + tile * stride)
+        _launch(model, factors, relation, 1 - side, anchors, tile, spare, memo, tile_at(points, tile))
 
     for column in range(0, candidates.size, WIDTH):
-        _launch(launcher, relation, side, candidates, column // WIDTH, spare, memo, candidate)
+        _launch(model, factors, relation, side, candidates, column // WIDTH, spare, memo, candidate)
+        if anchors.size == 1:  # the padding has put the anchor in every lane
+            value = model.metric.paired(factors, candidate, points.start, memo)
+            value -= candidate[factors.width] + points.start[factors.width]
+            store_some(address(out) + column, candidates.size - column, value)
+            continue
         for row in range(0, anchors.size, WIDTH):
-            metric.crossed(factors, candidate, points + row // WIDTH * stride, memo, square)
+            queries = tile_at(points, row // WIDTH)
+            model.metric.crossed(factors, candidate, queries, memo, square)
             for j in range(min(WIDTH, anchors.size - row)):
+                value = square[j] - candidate[factors.width] - lane_of(queries, factors.width, j)
                 store_some(
-                    address(out) + ((row + j) * candidates.size + column), candidates.size - column, square[j]
+                    address(out) + ((row + j) * candidates.size + column), candidates.size - column, value
                 )
 
 
 @routine
 def _launch(
-    launcher: Any, relation: Tile, side: int, rows: Selection, tile: int, spare: Tile, memo: Tile, point: Tile
+    model: FusedModel,
+    factors: Factors,
+    relation: Relation,
+    side: int,
+    chosen: Selection,
+    tile: int,
+    spare: Tile,
+    memo: Tile,
+    point: Tile,
 ) -> None:
-    factors, table, moves = factors_of(rows.table), rows.table.rows, launcher.moves(side, relation)
-    gather(
-        spare if moves else point,
-        address(table),
-        table.shape[1],
-        factors.width,
-        address(rows.ids) + tile * WIDTH,
-    )
+    """The bias follows the point's coordinates."""
+    ids, moves = address(chosen.ids) + tile * WIDTH, model.launcher.moves(side, relation)
+    gather(spare if moves else point, address(chosen.rows), chosen.rows.shape[1], factors.width, ids)
     if moves:
-        launcher.launch(factors, relation, _stride(rows.table), spare, memo, point)
+        model.launcher.launch(factors, relation, side, spare, memo, point)
+    for lane in range(WIDTH):
+        as_floats(point + factors.width)[lane] = chosen.biases[ids[lane], 0] if len(chosen.biases) else 0
 
 
 @kernel

@@ -10,8 +10,9 @@ import numpy as np
 from dist_rte.kernels.hashing import scramble
 from dist_rte.kernels.jit import inlined, kernel
 
-UNIFORM, DEGREE, RELATION = range(3)
-SAMPLERS = {"uniform": UNIFORM, "degree": DEGREE, "relation": RELATION}
+UNIFORM, DEGREE, RELATION, MIXED = range(4)
+SAMPLERS = {"uniform": UNIFORM, "degree": DEGREE, "relation": RELATION, "mixed": MIXED}
+_ROOM = 4
 
 
 class Plan(NamedTuple):
@@ -22,6 +23,9 @@ class Plan(NamedTuple):
     negatives: np.ndarray  # for each chunk [k] if shared, else [k, size]; the head's come first
     per_positive: int  # k
     shared: bool
+    # For the mixed sampler: the log of how much likelier an entity is to be drawn than by the uniform one.
+    negative_boosts: np.ndarray = np.empty(0, np.float32)  # beside `negatives`
+    answer_boosts: np.ndarray = np.empty((2, 0), np.float32)  # [side, triple]
 
 
 class Pool(NamedTuple):
@@ -42,6 +46,12 @@ def _below(bound: int, seed: np.uint64, counter: int) -> np.int64:
     return np.int64(
         ((scramble(seed + np.uint64(counter)) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
     )
+
+
+@inlined
+def _from_pool(pool: Pool, seed: np.uint64, counter: int) -> np.int64:
+    partition, offset = divmod(np.uint32(_below(pool.size, seed, counter)), np.uint32(pool.partition_size))
+    return pool.partitions[partition] * pool.partition_size + offset
 
 
 @kernel
@@ -74,8 +84,7 @@ def _draw_negatives(plan: Plan, sampler: int, pool: Pool, bounds: np.ndarray, se
         tails_from = first + plan.chunks[chunk, 2] * copies
         for slot in range(first, first + plan.per_positive * copies):
             if sampler == UNIFORM:
-                partition, offset = divmod(_below(pool.size, seed, slot), pool.partition_size)
-                plan.negatives[slot] = pool.partitions[partition] * pool.partition_size + offset
+                plan.negatives[slot] = _from_pool(pool, seed, slot)
             elif sampler == DEGREE:
                 end = _below(2 * len(triples), seed, slot)
                 plan.negatives[slot] = triples[end // 2, 2 * (end % 2)]
@@ -85,12 +94,78 @@ def _draw_negatives(plan: Plan, sampler: int, pool: Pool, bounds: np.ndarray, se
                 ]
 
 
+@inlined
+def _place_of(entity: int, counts: np.ndarray, capacity: int) -> int:
+    """In an open-addressing table of [entity, count]."""
+    place = (entity * 0x9E3779B1 >> 12) & (capacity - 1)
+    while counts[place, 1] and counts[place, 0] != entity:
+        place = (place + 1) & (capacity - 1)
+    return place
+
+
+@inlined
+def _count_entities(entities: np.ndarray, counts: np.ndarray) -> int:
+    """Return how much of the table is used. A sparse one keeps mispredicted branches rare."""
+    capacity = 1
+    while capacity < _ROOM * len(entities):
+        capacity *= 2
+    for place in range(capacity):
+        counts[place, 1] = 0
+    for entity in entities:
+        place = _place_of(entity, counts, capacity)
+        counts[place, 0], counts[place, 1] = entity, counts[place, 1] + 1
+    return capacity
+
+
+@kernel
+def _draw_mixed(
+    plan: Plan,
+    share: float,
+    pool: Pool,
+    bounds: np.ndarray,
+    seed: np.uint64,
+    order: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Draw `share` from the relation's own answers and the rest uniformly. Boosts are not yet logarithms.
+
+    `order` has the chunks of each relation together.
+    """
+    for side in range(2):
+        answers, boosts = plan.triples[:, 2 * side], plan.answer_boosts[side]
+        low = high = capacity = 0
+        each = 0.0
+        for chunk in order:
+            start, for_head = plan.chunks[chunk, 0], plan.chunks[chunk, 2]
+            copies = 1 if plan.shared else plan.chunks[chunk, 1] - start
+            first = negatives_start(plan, chunk) + side * for_head * copies
+            count = (plan.per_positive - for_head if side else for_head) * copies
+            if count and start >= high:
+                low, high = bounds[plan.triples[start, 1], 0], bounds[plan.triples[start, 1], 1]
+                capacity, each = _count_entities(answers[low:high], counts), share * pool.size / (high - low)
+                for index in range(low, high):
+                    boosts[index] = 1 - share + each * counts[_place_of(answers[index], counts, capacity), 1]
+            # Spacing the two kinds evenly from a random start keeps their shares exact, even with one.
+            phase = _below(1 << 24, ~seed, first) / (1 << 24)
+            for slot in range(first, first + count):
+                phase += share
+                if phase >= 1:
+                    phase, index = phase - 1, low + _below(high - low, seed, slot)
+                    plan.negatives[slot], plan.negative_boosts[slot] = answers[index], boosts[index]
+                else:
+                    entity = plan.negatives[slot] = _from_pool(pool, seed, slot)
+                    plan.negative_boosts[slot] = (
+                        1 - share + each * counts[_place_of(entity, counts, capacity), 1]
+                    )
+
+
 class Sampler(NamedTuple):
     kind: int
     negatives: int
     shared: bool
     chunk_size: int
     head_chance: np.ndarray  # by relation, the share of negatives that replace the head
+    relation_share: float = 0.0
 
     def plan(self, triples: np.ndarray, pool: Pool, random: np.random.Generator) -> Plan:
         order_seed, negative_seed = random.integers(2**64, size=2, dtype=np.uint64)
@@ -99,7 +174,18 @@ class Sampler(NamedTuple):
         chunks = self._cut(bounds, random)
         negatives = np.empty(self.negatives * len(chunks if self.shared else triples), np.int32)
         plan = Plan(grouped, chunks, negatives, self.negatives, self.shared)
+        if self.kind == MIXED:
+            return self._with_mixed_negatives(plan, pool, bounds, negative_seed)
         _draw_negatives(plan, self.kind, pool, bounds, negative_seed)
+        return plan
+
+    def _with_mixed_negatives(self, plan: Plan, pool: Pool, bounds: np.ndarray, seed: np.uint64) -> Plan:
+        boosts = np.empty(len(plan.negatives), np.float32), np.ones((2, len(plan.triples)), np.float32)
+        plan = plan._replace(negative_boosts=boosts[0], answer_boosts=boosts[1])
+        counts = np.empty((2 * _ROOM * np.diff(bounds).max(), 2), np.int32)
+        _draw_mixed(plan, float(self.relation_share), pool, bounds, seed, plan.chunks[:, 0].argsort(), counts)
+        for values in boosts:
+            np.log(values, out=values)
         return plan
 
     def most_triples(self, rows: int) -> int:

@@ -7,39 +7,25 @@ import numpy as np
 from dist_rte.kernels.jit import inlined
 from dist_rte.kernels.lanes import WIDTH
 from dist_rte.kernels.launches import launch_memo_size
-from dist_rte.kernels.memory import (
-    Tile,
-    address,
-    allocate_lanes,
-    as_tile,
-)
+from dist_rte.kernels.memory import address, allocate_lanes, as_tile
 from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
-from dist_rte.kernels.slots import (
-    Slots,
-    most_tiles,
-)
-from dist_rte.kernels.tiles import Table, tiles_for
-
-
-class Tiles(NamedTuple):
-    """A stack of tiles."""
-
-    start: Tile
-    stride: int
+from dist_rte.kernels.slots import Slots, most_tiles
+from dist_rte.kernels.tiles import Table, Tiles, tiles_for
 
 
 class Scratch(NamedTuple):
     """One thread's memory. Python passes arrays [tiles, lanes × WIDTH], and the kernel makes them `Tiles`."""
 
     rows: Any  # values and state
+    biases: Any  # the same
     points: Any  # launched
-    gradients: Any
+    gradients: Any  # of the values, and then of the bias
     launch_memos: Any
     negative_memos: Any
-    positive_memo: Any
-    hidden: Any  # by side
+    paired_memos: Any  # of the positives, and of the own negatives
+    handicaps: Any  # by side: what is added to the negatives' dissimilarities
     distances: Any
-    relation: Any  # by block
+    relation: Any  # by block, and then two for the launcher's notes
     relation_gradient: Any
 
     @classmethod
@@ -53,20 +39,24 @@ class Scratch(NamedTuple):
         shared: bool,
     ) -> "tuple[Scratch, Slots]":
         tiles = most_tiles(chunk_size, negatives, shared)
-        columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in (entities, *relations)))
+        launched = tiles + 2 * tiles_for(chunk_size)
+        columns = WIDTH * tiles_for(entities.rows.shape[1])
+        relation_columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in relations))
         memos = (
             (tiles_for(negatives), crossed_memo_size(factors))
             if shared
             else (negatives, paired_memo_size(factors))
         )
         shapes = [
-            *[(tiles, columns)] * 3,
-            (tiles, launch_memo_size(factors)),
+            (tiles, columns),
+            (tiles, WIDTH),
+            *[(launched, columns + 1)] * 2,
+            (launched, launch_memo_size(factors, columns)),
             memos,
-            (1, paired_memo_size(factors)),
+            (2, paired_memo_size(factors)),
             (2, negatives * tiles_for(chunk_size)),
-            (1, negatives + WIDTH),
-            *[(len(relations), columns)] * 2,
+            (1, 1 + negatives + WIDTH),
+            *[(len(relations) + 2, relation_columns)] * 2,
         ]
         stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]
         return cls._make(stacks), Slots.allocate(tiles)
@@ -78,20 +68,16 @@ def _tiles(array: np.ndarray) -> Tiles:
 
 
 @inlined
-def tile_at(tiles: Tiles, index: int) -> Tile:
-    return tiles.start + index * tiles.stride
-
-
-@inlined
 def as_tiles(memory: Scratch) -> Scratch:
     return Scratch(
         _tiles(memory.rows),
+        _tiles(memory.biases),
         _tiles(memory.points),
         _tiles(memory.gradients),
         _tiles(memory.launch_memos),
         _tiles(memory.negative_memos),
-        _tiles(memory.positive_memo),
-        _tiles(memory.hidden),
+        _tiles(memory.paired_memos),
+        _tiles(memory.handicaps),
         _tiles(memory.distances),
         _tiles(memory.relation),
         _tiles(memory.relation_gradient),

@@ -1,19 +1,20 @@
-"""Where a chunk's entities sit in tiles, which of them repeat, and which negatives are true.
+"""Where a chunk's entities sit in tiles, and which of them repeat.
 
 A slot is one lane of one tile. The tiles hold, in order: heads, tails, negatives for the head, negatives
 for the tail. Shared negatives are packed. Otherwise negative j of the triples in tile t has a tile to itself.
+
+Own negatives have tiles but no slots. They follow the others, and mirror the heads and tails: each is
+such a tile launched as the other side.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.memory import Tile, as_floats
 from dist_rte.kernels.sampling import Plan, negatives_start
-from dist_rte.kernels.tiles import fill, tiles_for
+from dist_rte.kernels.tiles import tiles_for
 
 UNUSED = -1
 
@@ -23,8 +24,9 @@ class Layout(NamedTuple):
     height: int  # tiles that they fill
     negatives: tuple[int, int]  # for each positive, by side
     negative_tile: tuple[int, int]  # the first, by side
-    tiles: int  # in all
+    tiles: int  # that have slots
     shared: bool
+    own: int  # own negatives for each positive on a side that has others: 0 or 1
 
 
 class Slots(NamedTuple):
@@ -46,21 +48,33 @@ def most_tiles(chunk_size: int, negatives: int, shared: bool) -> int:
 
 
 @inlined
-def layout_of(plan: Plan, chunk: int) -> Layout:
+def layout_of(plan: Plan, chunk: int, own: bool) -> Layout:
     size, for_head = plan.chunks[chunk, 1] - plan.chunks[chunk, 0], plan.chunks[chunk, 2]
     height, for_tail = tiles_for(size), plan.per_positive - for_head
     middle = 2 * height + (tiles_for(for_head) if plan.shared else for_head * height)
     end = middle + (tiles_for(for_tail) if plan.shared else for_tail * height)
-    return Layout(size, height, (for_head, for_tail), (2 * height, middle), end, plan.shared)
+    return Layout(size, height, (for_head, for_tail), (2 * height, middle), end, plan.shared, int(own))
 
 
 @inlined
 def side_of(layout: Layout, tile: int) -> int:
+    if tile >= layout.tiles:
+        return int(tile - layout.tiles < layout.height)
     return int(layout.height <= tile < 2 * layout.height or tile >= layout.negative_tile[1])
 
 
 @inlined
-def _negative_slot(layout: Layout, side: int, j: int) -> int:
+def row_tile(layout: Layout, tile: int) -> int:
+    return tile if tile < layout.tiles else tile - layout.tiles
+
+
+@inlined
+def is_in_use(layout: Layout, tile: int) -> bool:
+    return tile < layout.tiles or layout.own * layout.negatives[side_of(layout, tile)] > 0
+
+
+@inlined
+def negative_slot(layout: Layout, side: int, j: int) -> int:
     """Of a shared negative, or of the first triple's."""
     return layout.negative_tile[side] * WIDTH + (j if layout.shared else j * layout.height * WIDTH)
 
@@ -77,7 +91,7 @@ def assign_slots(plan: Plan, chunk: int, layout: Layout, slots: Slots) -> None:
     for side in range(2):
         for j in range(layout.negatives[side]):
             for i in range(copies):
-                slots.writes[_negative_slot(layout, side, j) + i] = plan.negatives[source + i]
+                slots.writes[negative_slot(layout, side, j) + i] = plan.negatives[source + i]
             source += copies
     _find_repeats(slots, count)
 
@@ -102,25 +116,3 @@ def _find_repeats(slots: Slots, count: int) -> None:
             else:
                 first, slots.writes[slot] = slots.hashed[place], UNUSED
         slots.first[slot] = first
-
-
-@routine
-def hide_true_negatives(layout: Layout, slots: Slots, side: int, hidden: Tile) -> None:
-    """Lane i of `hidden[j * height + t]` is HIDDEN if negative j makes triple i of tile t a true one."""
-    span = layout.height * WIDTH
-    answers, anchors = side * span, (1 - side) * span
-    fill(hidden, layout.negatives[side] * layout.height, 0.0)
-    for slot in range(2 * span):
-        slots.marks[slot] = UNUSED
-    for j in range(layout.negatives[side]):
-        flags = as_floats(hidden + j * layout.height)
-        for copy in range(1 if layout.shared else layout.size):
-            slot = _negative_slot(layout, side, j) + copy
-            if slots.first[slot] >= 2 * span:
-                continue  # the usual case: the entity is in none of the chunk's triples
-            for i in range(layout.size):
-                if slots.first[answers + i] == slots.first[slot]:
-                    slots.marks[slots.first[anchors + i]] = slot
-            for i in range(copy, layout.size if layout.shared else copy + 1):
-                if slots.marks[slots.first[anchors + i]] == slot:
-                    flags[i] = HIDDEN

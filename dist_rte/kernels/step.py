@@ -3,47 +3,54 @@
 Threads share the tables without locks. When two hold the same row at once, the later write wins.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from dist_rte.kernels.contrast import Chunk, contrast
+from dist_rte.kernels.fused import FusedModel, load_relation
+from dist_rte.kernels.handicaps import hide_true_negatives, offset_boosts
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
-from dist_rte.kernels.losses import Loss, side_loss
-from dist_rte.kernels.memory import (
-    address,
-    as_floats,
-    load_some,
-    take_ticket,
-)
+from dist_rte.kernels.launches import Relation
+from dist_rte.kernels.losses import Loss
+from dist_rte.kernels.memory import address, as_floats, load_some, take_ticket
 from dist_rte.kernels.optimizers import Optimizer, update
+from dist_rte.kernels.penalties import Penalty, penalise
 from dist_rte.kernels.sampling import Plan
-from dist_rte.kernels.scratch import Scratch, Tiles, as_tiles, tile_at
+from dist_rte.kernels.scratch import Scratch, as_tiles
 from dist_rte.kernels.slots import (
     UNUSED,
     Layout,
     Slots,
     assign_slots,
-    hide_true_negatives,
+    is_in_use,
     layout_of,
+    row_tile,
     side_of,
 )
-from dist_rte.kernels.tiles import Factors, Table, factors_of, fill, gather, scatter, spread, tiles_for
+from dist_rte.kernels.tiles import Factors, Table, as_factors, factors_of, fill, gather, scatter, tile_at
+
+
+class Tables(NamedTuple):
+    """A table that the run does not have has no rows."""
+
+    entities: Table
+    biases: Table
+    relations: tuple[Table, ...]
+    frozen_entities: np.ndarray  # [row, 1]: not zero for a row that must not change
+    frozen_relations: np.ndarray
 
 
 @kernel
 def train_chunks(
-    launcher: Any,
-    metric: Any,
-    space: np.ndarray,
-    entities: Table,
-    relations: tuple[Table, ...],
+    model: FusedModel,
+    tables: Tables,
     plan: Plan,
     margins: np.ndarray,
     loss: Loss,
     optimizer: Optimizer,
     relations_learn: bool,
-    frozen: tuple[np.ndarray, np.ndarray],
     memory: Scratch,
     slots: Slots,
     next_chunk: np.ndarray,
@@ -52,48 +59,36 @@ def train_chunks(
 
     `margins` is [corrupted side, triple], or has no columns if all triples have the loss's own.
     """
-    scratch = as_tiles(memory)
-    factors = factors_of(Table(entities.rows, space))
-    table = address(entities.rows)
-    columns = entities.rows.shape[1]
-    relation, stride, total = scratch.relation.start, scratch.relation.stride, 0.0
-    chunk = take_ticket(address(next_chunk))
-    while chunk < len(plan.chunks):
-        layout, relation_id = layout_of(plan, chunk), plan.triples[plan.chunks[chunk, 0], 1]
-        assign_slots(plan, chunk, layout, slots)
-        _load_relation(relations, relation_id, scratch)
-        moves = launcher.moves(0, relation), launcher.moves(1, relation)
+    scratch, blocks = as_tiles(memory), len(tables.relations)
+    relation = Relation(scratch.relation, scratch.relation_gradient, tile_at(scratch.relation, blocks))
+    factors = as_factors(model.space)
+    total, index = 0.0, take_ticket(address(next_chunk))
+    while index < len(plan.chunks):
+        layout, start = layout_of(plan, index, loss.own_negative), plan.chunks[index, 0]
+        relation_id = plan.triples[start, 1]
+        assign_slots(plan, index, layout, slots)
+        load_relation(model, tables.relations, relation_id, relation)
+        for block in range(blocks):
+            fill(tile_at(relation.gradients, block), tables.relations[block].rows.shape[1], 0.0)
+        moves = model.launcher.moves(0, relation), model.launcher.moves(1, relation)
+        chunk = Chunk(layout, moves, len(tables.biases.rows) > 0, address(slots.reads))
 
-        for tile in range(layout.tiles):
-            row = tile_at(scratch.rows, tile)
-            gather(row, table, columns, columns, address(slots.reads) + tile * WIDTH)
-            fill(tile_at(scratch.gradients, tile), factors.width, 0.0)
-            if moves[side_of(layout, tile)]:
-                memo = tile_at(scratch.launch_memos, tile)
-                launcher.launch(factors, relation, stride, row, memo, tile_at(scratch.points, tile))
-
+        _gather_and_launch(model, tables, factors, relation, chunk, scratch)
         for side in range(2):
-            hide_true_negatives(layout, slots, side, tile_at(scratch.hidden, side))
-        points = scratch.points if moves[0] else scratch.rows, scratch.points if moves[1] else scratch.rows
+            handicaps = tile_at(scratch.handicaps, side)
+            offset_boosts(plan, index, layout, side, loss.temperature, handicaps)
+            hide_true_negatives(layout, slots, side, handicaps)
         for tile in range(layout.height):
-            margin = _margins_from(margins, plan.chunks[chunk, 0] + tile * WIDTH, loss)
-            total += sum_across(_contrast(metric, factors, loss, margin, layout, tile, points, scratch))
+            margin = _margins_from(margins, start + tile * WIDTH, loss)
+            total += sum_across(contrast(model.metric, factors, loss, margin, chunk, tile, scratch))
+        _launch_back(model, factors, relation, chunk, scratch)
+        if model.penalty.weight:
+            total += _penalise(model.penalty, tables, relation, layout, scratch)
 
-        for tile in range(layout.tiles):
-            if moves[side_of(layout, tile)]:
-                row = tile_at(scratch.rows, tile)
-                memo = tile_at(scratch.launch_memos, tile)
-                gradient = tile_at(scratch.gradients, tile)
-                launcher.launch_back(
-                    factors, relation, stride, row, memo, gradient, scratch.relation_gradient.start
-                )
-        for slot in range(layout.tiles * WIDTH * (len(frozen[0]) > 0)):
-            if frozen[0][slots.reads[slot], 0]:
-                slots.writes[slot] = UNUSED
-        _update_entities(optimizer, entities, layout, slots, scratch)
-        if relations_learn and not (len(frozen[1]) and frozen[1][relation_id, 0]):
-            _update_relation(optimizer, relations, relation_id, slots, scratch)
-        chunk = take_ticket(address(next_chunk))
+        _update_entities(optimizer, tables, layout, slots, scratch)
+        if relations_learn and not (len(tables.frozen_relations) and tables.frozen_relations[relation_id, 0]):
+            _update_relation(optimizer, tables.relations, relation_id, scratch)
+        index = take_ticket(address(next_chunk))
     return total
 
 
@@ -107,104 +102,102 @@ def _margins_from(margins: np.ndarray, start: int, loss: Loss) -> tuple[Lanes, L
 
 
 @routine
-def _contrast(
-    metric: Any,
-    factors: Factors,
-    loss: Loss,
-    margins: tuple[Lanes, Lanes],
-    layout: Layout,
-    tile: int,
-    points: tuple[Tiles, Tiles],
-    scratch: Scratch,
-) -> Lanes:
-    """The loss of one tile of triples against their negatives. Its gradients are added to the points'."""
-    tiles = tile, layout.height + tile
-    heads, tails, memo = (
-        tile_at(points[0], tiles[0]),
-        tile_at(points[1], tiles[1]),
-        scratch.positive_memo.start,
-    )
-    positive = metric.paired(factors, heads, tails, memo)
-    weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
-    distances, total, positive_slope = scratch.distances.start, splat(0), splat(0)
-
-    for side in range(2):
-        count = layout.negatives[side]
-        if count == 0:
+def _gather_and_launch(
+    model: FusedModel, tables: Tables, factors: Factors, relation: Relation, chunk: Chunk, scratch: Scratch
+) -> None:
+    layout, entities, biases = chunk.layout, tables.entities.rows, tables.biases.rows
+    for tile in range(layout.tiles + 2 * layout.height):
+        if not is_in_use(layout, tile):
             continue
-        anchors, d_anchors = (
-            tile_at(points[1 - side], tiles[1 - side]),
-            tile_at(scratch.gradients, tiles[1 - side]),
-        )
-        groups = tiles_for(count) if layout.shared else count
-        first = layout.negative_tile[side] + (0 if layout.shared else tile)
-        step = 1 if layout.shared else layout.height
+        row, side = tile_at(scratch.rows, row_tile(layout, tile)), side_of(layout, tile)
+        if tile < layout.tiles:
+            ids = chunk.entities + tile * WIDTH
+            gather(row, address(entities), entities.shape[1], entities.shape[1], ids)
+            if chunk.has_biases:
+                gather(tile_at(scratch.biases, tile), address(biases), biases.shape[1], biases.shape[1], ids)
+        fill(tile_at(scratch.gradients, tile), factors.width + 1, 0.0)
+        if chunk.is_moved[side]:
+            memo, point = tile_at(scratch.launch_memos, tile), tile_at(scratch.points, tile)
+            model.launcher.launch(factors, relation, side, row, memo, point)
 
-        for group in range(groups):
-            others, note = tile_at(points[side], first + group * step), tile_at(scratch.negative_memos, group)
-            if layout.shared:
-                metric.crossed(factors, anchors, others, note, distances + group * WIDTH)
-            else:
-                distances[group] = metric.paired(factors, anchors, others, note)
-        for j in range(count):
-            distances[j] += tile_at(scratch.hidden, side)[j * layout.height + tile]
 
-        side_total, slope = side_loss(loss, margins[side], positive, distances, count, weight)
-        total += side_total
-        positive_slope += slope
+@routine
+def _launch_back(
+    model: FusedModel, factors: Factors, relation: Relation, chunk: Chunk, scratch: Scratch
+) -> None:
+    layout = chunk.layout
+    for tile in range(layout.tiles + 2 * layout.height):
+        if not is_in_use(layout, tile):
+            continue
+        row, side, gradient = row_tile(layout, tile), side_of(layout, tile), tile_at(scratch.gradients, tile)
+        if chunk.is_moved[side]:
+            memo = tile_at(scratch.launch_memos, tile)
+            model.launcher.launch_back(factors, relation, side, tile_at(scratch.rows, row), memo, gradient)
+        if row != tile:
+            for c in range(factors.width + 1):
+                tile_at(scratch.gradients, row)[c] += gradient[c]
 
-        fill(distances + count, -count % WIDTH if layout.shared else 0, 0.0)
-        for group in range(groups):
-            others, note = tile_at(points[side], first + group * step), tile_at(scratch.negative_memos, group)
-            d_others = tile_at(scratch.gradients, first + group * step)
-            if layout.shared:
-                metric.crossed_back(
-                    factors, anchors, others, note, distances + group * WIDTH, d_anchors, d_others
-                )
-            else:
-                metric.paired_back(factors, anchors, others, note, distances[group], d_anchors, d_others)
 
-    d_heads, d_tails = tile_at(scratch.gradients, tiles[0]), tile_at(scratch.gradients, tiles[1])
-    metric.paired_back(factors, heads, tails, memo, positive_slope, d_heads, d_tails)
-    return total
+@routine
+def _penalise(
+    penalty: Penalty, tables: Tables, relation: Relation, layout: Layout, scratch: Scratch
+) -> float:
+    total = splat(0)
+    for tile in range(2 * layout.height * tables.entities.is_penalised):
+        weight = where(lane_numbers() < layout.size - tile % layout.height * WIDTH, penalty.weight, 0)
+        row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)
+        total += penalise(penalty, factors_of(tables.entities), row, weight, gradient)
+    for block in range(len(tables.relations)):
+        if tables.relations[block].is_penalised:
+            row, gradient = tile_at(relation.values, block), tile_at(relation.gradients, block)
+            weight = splat(penalty.weight * layout.size / WIDTH)
+            total += penalise(penalty, factors_of(tables.relations[block]), row, weight, gradient)
+    return sum_across(total)
 
 
 @routine
 def _update_entities(
-    optimizer: Optimizer, entities: Table, layout: Layout, slots: Slots, scratch: Scratch
+    optimizer: Optimizer, tables: Tables, layout: Layout, slots: Slots, scratch: Scratch
 ) -> None:
     """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
-    factors, table, columns = factors_of(entities), address(entities.rows), entities.rows.shape[1]
+    entities, biases = tables.entities, tables.biases
+    factors = factors_of(entities)
     for slot in range(layout.tiles * WIDTH):
         first = slots.first[slot]
         if first != slot:
             source = as_floats(tile_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
             target = as_floats(tile_at(scratch.gradients, first // WIDTH)) + first % WIDTH
-            for c in range(factors.width):
+            for c in range(factors.width + 1):
                 target[c * WIDTH] += source[c * WIDTH]
+        elif len(tables.frozen_entities) and tables.frozen_entities[slots.reads[slot], 0]:
+            slots.writes[slot] = UNUSED
     for tile in range(layout.tiles):
-        row = tile_at(scratch.rows, tile)
-        update(optimizer, factors, row, tile_at(scratch.gradients, tile), scratch.points.start)
-        scatter(row, table, columns, address(slots.writes) + tile * WIDTH)
-
-
-@routine
-def _load_relation(relations: tuple[Table, ...], relation_id: int, scratch: Scratch) -> None:
-    for block in range(len(relations)):
-        rows = relations[block].rows
-        spread(tile_at(scratch.relation, block), address(rows) + relation_id * rows.shape[1], rows.shape[1])
-        fill(tile_at(scratch.relation_gradient, block), rows.shape[1], 0.0)
+        row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)
+        ids = address(slots.writes) + tile * WIDTH
+        update(optimizer, entities.rate, factors, row, gradient, scratch.points.start)
+        scatter(row, address(entities.rows), entities.rows.shape[1], ids)
+        if len(biases.rows):
+            row = tile_at(scratch.biases, tile)
+            update(
+                optimizer,
+                biases.rate,
+                factors_of(biases),
+                row,
+                gradient + factors.width,
+                scratch.points.start,
+            )
+            scatter(row, address(biases.rows), biases.rows.shape[1], ids)
 
 
 @routine
 def _update_relation(
-    optimizer: Optimizer, relations: tuple[Table, ...], relation_id: int, slots: Slots, scratch: Scratch
+    optimizer: Optimizer, relations: tuple[Table, ...], relation_id: int, scratch: Scratch
 ) -> None:
     for block in range(len(relations)):
         rows, factors = relations[block].rows, factors_of(relations[block])
         row, gradient = tile_at(scratch.relation, block), tile_at(scratch.relation_gradient, block)
         for c in range(factors.width):
             gradient[c] = splat(sum_across(gradient[c]))
-        update(optimizer, factors, row, gradient, scratch.points.start)
+        update(optimizer, relations[block].rate, factors, row, gradient, scratch.points.start)
         for column in range(rows.shape[1]):
             rows[relation_id, column] = as_floats(row + column)[0]

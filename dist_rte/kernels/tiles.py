@@ -34,17 +34,35 @@ class Factors(NamedTuple):
     width: int
 
 
+class Tiles(NamedTuple):
+    """A stack of tiles."""
+
+    start: Tile
+    stride: int
+
+
 class Table(NamedTuple):
     """A block as Python hands it over."""
 
     rows: np.ndarray  # [count, values and then optimizer state]
     factors: np.ndarray  # [count, start stop curvature]
+    rate: float = 1.0
+    is_penalised: bool = False
+
+
+@inlined
+def tile_at(tiles: Tiles, index: int) -> Tile:
+    return tiles.start + index * tiles.stride
+
+
+@inlined
+def as_factors(triples: np.ndarray) -> Factors:
+    return Factors(address(triples), len(triples), triples[len(triples) - 1, 1])
 
 
 @inlined
 def factors_of(table: Table) -> Factors:
-    size = len(table.factors)
-    return Factors(address(table.factors), size, table.factors[size - 1, 1])
+    return as_factors(table.factors)
 
 
 @inlined
@@ -67,6 +85,12 @@ def lane_of(tile: Tile, coordinate: int, lane: int) -> float:
 def fill(tile: Tile, count: int, value: float) -> None:
     for index in range(count):
         tile[index] = splat(value)
+
+
+@inlined
+def copy(out: Tile, tile: Tile, count: int) -> None:
+    for index in range(count):
+        out[index] = tile[index]
 
 
 @inlined

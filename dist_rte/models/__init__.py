@@ -12,6 +12,7 @@ from dist_rte.models.energies import BilinearSme, LinearSme, StructuredEmbedding
 from dist_rte.models.hyperbolic import MuRP, RotH
 from dist_rte.models.model import HEAD, TAIL, Block, Model, Rows, Scope
 from dist_rte.models.riemannian_transe import RiemannianTransE
+from dist_rte.models.rotating import RotatingTransE
 from dist_rte.models.transe import TransE
 from dist_rte.models.translations import RotatE, TorusE, TransD, TransH, TransR
 from dist_rte.settings import ModelSettings
@@ -31,6 +32,7 @@ __all__ = [
 
 MODELS: dict[str, type[Model]] = {
     "rte": RiemannianTransE,
+    "rte-rot": RotatingTransE,
     "transe": TransE,
     "transa": TransE,
     "htransa": TransE,
@@ -52,7 +54,7 @@ MODELS: dict[str, type[Model]] = {
     "roth": RotH,
 }
 # Settings that only some models take, each in its `options`.
-_OPTIONS = ("norm", "unit_entities", "margin_policy")
+_OPTIONS = ("norm", "unit_entities", "margin_policy", "squared", "curvature")
 
 
 def family_of(name: str) -> type[Model]:

@@ -1,10 +1,14 @@
 """Entity biases, for any model."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from dist_rte.models.flat import flat
 from dist_rte.models.model import Block, Model, Rows
+
+BIAS = Block("bias", "entity", flat(1), penalised=False)
 
 
 class WithBiases(Model):
@@ -12,34 +16,34 @@ class WithBiases(Model):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.manifold, model.settings)
-        self._model = model
+        self.inner = model
 
     def blocks(self) -> list[Block]:
-        blocks = self._model.blocks()
-        return [*blocks, Block("bias", "entity", flat(1), blocks[0].dtype)]
+        blocks = self.inner.blocks()
+        return [*blocks, replace(BIAS, dtype=blocks[0].dtype, rate=self.settings.bias_rate)]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
-        point = self._model.launch(side, entity, relation)
+        point = self.inner.launch(side, entity, relation)
         return torch.cat([point, entity["bias"].expand(*point.shape[:-1], 1)], -1)
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return self._model.dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1] - y[..., -1]
+        return self.inner.dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1] - y[..., -1]
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return self._model.cross_dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1:] - y[..., -1:].mT
+        return self.inner.cross_dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1:] - y[..., -1:].mT
 
     def penalty(self, rows: Rows) -> Tensor:
-        return self._model.penalty(rows)
+        return self.inner.penalty(rows)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return (
             torch.zeros(count, 1)
-            if block.name == "bias"
-            else self._model.initial_rows(block, count, generator)
+            if block.name == BIAS.name
+            else self.inner.initial_rows(block, count, generator)
         )
 
     def orient(self, relations: Rows, more_heads: Tensor) -> None:
-        self._model.orient(relations, more_heads)
+        self.inner.orient(relations, more_heads)
 
     def relation_norms(self, relations: Rows) -> Tensor:
-        return self._model.relation_norms(relations)
+        return self.inner.relation_norms(relations)

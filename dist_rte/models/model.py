@@ -32,8 +32,14 @@ class Block:
     scope: Scope
     manifold: Product
     dtype: torch.dtype = torch.float32
-    rate: float = 1.0  # a factor on the learning rate, which only the torch step applies
+    rate: float = 1.0  # a factor on the learning rate
     is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
+    penalised: bool | None = None  # whether the regulariser counts it. By default, if it is flat.
+
+    @property
+    def is_penalised(self) -> bool:
+        is_flat = self.scope != "global" and self.manifold.width == self.manifold.dim
+        return is_flat if self.penalised is None else self.penalised
 
 
 class Model(ABC):
@@ -80,12 +86,13 @@ class Model(ABC):
         return torch.cat([self.dissimilarity(x.unsqueeze(-2), piece.unsqueeze(-3)) for piece in pieces], -1)
 
     def penalty(self, rows: Rows) -> Tensor:
-        """The regulariser of an entity or a relation, over its flat blocks: [...]."""
+        """The regulariser of an entity or a relation, over the blocks that it counts: [...]."""
         power = {"l2": 1, "n3": 1.5}[self.settings.regulariser]
         total = torch.zeros(())
         for block in self.blocks():
-            if block.name in rows and block.scope != "global" and block.manifold.width == block.manifold.dim:
-                total = total + self.squared_sizes(rows[block.name]).pow(power).sum(-1)
+            if block.name in rows and block.is_penalised:
+                spatial = block.manifold.spatial(rows[block.name])
+                total = total + self.squared_sizes(spatial).pow(power).sum(-1)
         return total
 
     def squared_sizes(self, values: Tensor) -> Tensor:

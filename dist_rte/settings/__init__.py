@@ -17,9 +17,9 @@ MAX_DIM = 4096
 
 class ModelSettings(Section):
     model: str = "rte"
-    """rte (Riemannian TransE), transe, transa, htransa, transh, transr, transd, toruse, rotate, rescal,
-    distmult, complex, hole, analogy, unstructured, se, sme, sme-bilinear, murp, roth, or your own as
-    module:Class. A model may change the defaults of other settings."""
+    """rte-rot (Riemannian TransE after a rotation), rte, transe, transa, htransa, transh, transr, transd,
+    toruse, rotate, rescal, distmult, complex, hole, analogy, unstructured, se, sme, sme-bilinear, murp, roth,
+    or your own as module:Class. A model may change the defaults of other settings, as rte-rot does."""
     manifold: str | None = None
     """euclidean, spherical, hyperbolic, product-spherical, product-hyperbolic, or a signature such as
     H8xS4xE4. By default product-hyperbolic for rte, and the model's own for the others."""
@@ -29,6 +29,10 @@ class ModelSettings(Section):
     """The norm of transe, transh, transr, transd, toruse and se."""
     unit_entities: bool = False
     """Keep the entities of transe on the unit sphere."""
+    squared: bool = False
+    """Score rte-rot by the square of the distance."""
+    curvature: float = Field(default=1.0, ge=1e-4, le=1e4)
+    """How sharply the spaces of rte-rot curve. Distances are divided by its square root, flat ones too."""
     biases: bool = False
     """Give each entity a bias, which is added to its triples' scores."""
     reciprocal: bool = False
@@ -45,6 +49,14 @@ class ModelSettings(Section):
     """Roughly how far from the origin the attraction points of rte start."""
     init_length: float = Field(default=0.3, ge=0, le=100)
     """How far a relation of rte moves entities at the start."""
+    init_angle: float = Field(default=180.0, ge=0, le=180)
+    """The most degrees by which a relation of rte-rot turns each plane at the start."""
+    relation_rate: float = Field(default=1.0, ge=0)
+    """A factor on the learning rate, for the lengths, points and shifts of rte-rot."""
+    angle_rate: float = Field(default=1.0, ge=0)
+    """The same for its angles."""
+    bias_rate: float = Field(default=1.0, ge=0)
+    """The same for the biases of any model."""
 
 
 class LossSettings(Section):
@@ -60,8 +72,13 @@ class LossSettings(Section):
     """Whether a chunk's triples share their negatives. By default they do, from 8 negatives up."""
     chunk_size: int = Field(default=64, ge=1, le=4096)
     """The most triples, all of one relation, in a step."""
-    sampler: Literal["uniform", "degree", "relation"] = "uniform"
-    """Draw negatives uniformly, by degree, or from the relation's own heads and tails."""
+    sampler: Literal["uniform", "degree", "relation", "mixed"] = "uniform"
+    """Draw negatives uniformly, by degree, from the relation's own heads and tails, or by a mix of the first
+    and the last that corrects for their chances."""
+    relation_share: float = Field(default=0.35, ge=0, le=0.99)
+    """The share of mixed negatives that come from the relation."""
+    own_negative: bool = False
+    """Also score the entity that a query starts from as a wrong answer to it."""
     side_choice: Literal["even", "bernoulli"] = "even"
     """Corrupt heads and tails equally, or more often the side on which a relation has fewer answers."""
 

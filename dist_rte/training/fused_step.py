@@ -1,5 +1,6 @@
 """Train a plan with the fused kernel, on several threads."""
 
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,7 +11,8 @@ from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
 from dist_rte.kernels.scratch import Scratch
-from dist_rte.kernels.step import train_chunks
+from dist_rte.kernels.step import Tables, train_chunks
+from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
@@ -18,21 +20,22 @@ from dist_rte.store.shard import Shard
 
 class FusedStep:
     def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
-        entities, *relations = (
-            as_table(block.manifold, shard.tables[block.name].numpy()) for block in shard.trained_blocks
-        )
-        self._tables = entities, tuple(relations)
+        arrays: dict[str, np.ndarray] = defaultdict(lambda: np.empty((0, 1), np.float32))
+        arrays |= {name: table.numpy() for name, table in shard.tables.items()}
+        entities, biases, *_ = (as_table(block, arrays[block.name]) for block in (*shard.entity_blocks, BIAS))
+        relations = tuple(as_table(block, arrays[block.name]) for block in shard.replicated_blocks)
         self._model = model
-        self._frozen = tuple(
-            shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), np.float32)
-            for name in FROZEN_FLAGS.values()
-        )
+        self._tables = Tables(entities, biases, relations, *(arrays[name] for name in FROZEN_FLAGS.values()))
         self._loss = Loss(
-            LOSSES[settings.loss], float(settings.margin), float(settings.temperature), settings.negatives
+            LOSSES[settings.loss],
+            float(settings.margin),
+            float(settings.temperature),
+            settings.negatives,
+            settings.own_negative,
         )
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
         self._scratch = [
-            Scratch.allocate(len(model.space), entities, tuple(relations), *shape)
+            Scratch.allocate(len(model.space), entities, relations, *shape)
             for _ in range(settings.threads or 1)
         ]
         self._helpers = ThreadPoolExecutor(len(self._scratch))
@@ -41,16 +44,7 @@ class FusedStep:
         self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
     ) -> float:
         margins = np.empty((2, 0), np.float32) if margins is None else margins
-        task = (
-            *self._model,
-            *self._tables,
-            plan,
-            margins,
-            self._loss,
-            optimizer,
-            relations_learn,
-            self._frozen,
-        )
+        task = self._model, self._tables, plan, margins, self._loss, optimizer, relations_learn
         next_chunk = np.zeros(1, np.int64)
         own, *others = self._scratch
         helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]

@@ -72,7 +72,10 @@ class AdaptiveMargins:
             return
         executor = LocalExecutor(self._settings.threads or 1)
         for batch in self._batches:
-            points = as_table(self._model.manifold, self._shard.look_up(batch.entities)["embedding"].numpy())
+            points = as_table(
+                Block("points", "entity", self._model.manifold),
+                self._shard.look_up(batch.entities)["embedding"].numpy(),
+            )
             shares = pairwise(np.linspace(0, len(batch.summaries), executor.slots + 1, dtype=int))
             list(executor.map(partial(self._measure, points, batch), shares))
         for _ in range(self._turns - len(self._batches)):

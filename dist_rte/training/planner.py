@@ -38,9 +38,8 @@ def _sampler_for(graph: PreparedGraph, settings: Settings) -> Sampler:
         head_chance = counts.tails / np.maximum(1, counts.heads + counts.tails)
     else:
         head_chance = np.full(graph.relations, 0.5)
-    return Sampler(
-        SAMPLERS[settings.sampler], negatives, settings.sharing == "chunk", settings.chunk_size, head_chance
-    )
+    shape = negatives, settings.sharing == "chunk", settings.chunk_size
+    return Sampler(SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share)
 
 
 def _with_inverses(triples: np.ndarray) -> np.ndarray:

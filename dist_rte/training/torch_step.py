@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     negatives: list[Tensor]  # by side, [chunks, 1 if shared or else size, count]
     is_negative: list[Tensor]  # by side, [chunks, 1, count]
     margins: Tensor | None = None  # [corrupted side, chunks, size, 1]
+    handicaps: list[Tensor] | None = None  # by side, [chunks, size, count]: the sampler's boosts, offset
 
 
 class TorchStep:
@@ -135,6 +136,12 @@ class TorchStep:
                 negatives = model.dissimilarity(anchors[:, :, None], others)
             hidden = _is_in_chunk(batch, side) | ~batch.is_negative[side]
             negatives = negatives + HIDDEN * hidden
+            if batch.handicaps:
+                negatives = negatives + self._settings.temperature * batch.handicaps[side]
+            if self._settings.own_negative:
+                own = model.dissimilarity(anchors, model.launch(side, ends[1 - side], relation))
+                is_loop = batch.positives[HEAD] == batch.positives[TAIL]
+                negatives = torch.cat([(own + HIDDEN * is_loop)[..., None], negatives], -1)
             counts = batch.is_positive & batch.is_negative[side].any(-1)
             margins = None if batch.margins is None else batch.margins[side]
             losses = side_loss(self._settings, positive, negatives, margins)
@@ -151,19 +158,24 @@ def _batch(plan: Plan, chosen: range, triples: Tensor, negatives: Tensor) -> Bat
     places = (starts + offsets)[..., 0]
     heads, relations, tails = triples[places].unbind(-1)
 
-    drawn, is_drawn = [], []
+    slots, is_drawn = [], []
     sides = (0, for_head, chunks[:, 2].max()), (for_head, count, count - chunks[:, 2].min())
     for first, last, most in sides:
         j = first + torch.arange(most, device=device)[None, None]
         is_drawn.append(j < last)
         j = j * is_drawn[-1]
         if plan.shared:
-            drawn.append(
-                negatives[torch.arange(chosen.start, chosen.stop, device=device)[:, None, None] * count + j]
-            )
+            slots.append(torch.arange(chosen.start, chosen.stop, device=device)[:, None, None] * count + j)
         else:
-            drawn.append(negatives[starts * count + j * (stops - starts) + offsets])
-    return Batch(places, relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
+            slots.append(starts * count + j * (stops - starts) + offsets)
+    drawn = [negatives[side] for side in slots]
+    batch = Batch(places, relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
+    if len(plan.negative_boosts):
+        boosts, answers = (torch.from_numpy(b).to(device) for b in (plan.negative_boosts, plan.answer_boosts))
+        return batch._replace(
+            handicaps=[boosts[slots[side]] - answers[side, places, None] for side in (HEAD, TAIL)]
+        )
+    return batch
 
 
 def _is_in_chunk(batch: Batch, side: int) -> Tensor:

@@ -15,7 +15,7 @@ from dist_rte.formulas.losses import LOSSES
 from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.kernels.fused import fused_form
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan, Pool, Sampler
+from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler
 from dist_rte.training.fused_step import FusedStep
 from dist_rte.training.resolution import resolve
 from dist_rte.training.torch_step import TorchStep
@@ -25,10 +25,14 @@ RELATIONS = 2
 MODELS = {name: {"model": "rte", "manifold": name} for name in [*MANIFOLDS, "H17", "S33", "E16"]} | {
     f"transe-{norm}": {"model": "transe", "norm": norm, "dim": 19} for norm in ("l1", "l2")
 }
+MODELS |= {name: {"model": name, "dim": 20} for name in ("distmult", "complex", "analogy")} | {
+    f"rte-rot-{name}": {"model": "rte-rot", "manifold": name, "curvature": 2, "squared": name != "S5"}
+    for name in ("E18", "S5", "H17", "H3xS2xE1", "H1xE1")
+}
 BASE = {
     **{"init_spread": 1, "init_length": 0.8, "margin": 1, "temperature": 0.5, "loss": "softmax"},
     **{"optimizer": "sgd", "clip": 1e6, "lr": 0.01, "negatives": 5, "sharing": "chunk", "threads": 1},
-    **{"chunk_size": 20, "seed": 0},
+    **{"chunk_size": 20, "seed": 0, "model": "rte", "reciprocal": False, "regularisation": 0},
 }
 
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -55,7 +59,7 @@ class Trial:
         rows = random.integers([entities, RELATIONS, entities], size=(triples, 3), dtype=np.int32)
         rows[:2, 2] = rows[:2, 0]
         shape = settings.negatives, settings.sharing == "chunk", settings.chunk_size
-        sampler = Sampler(0, *shape, np.full(RELATIONS, head_chance))
+        sampler = Sampler(SAMPLERS[settings.sampler], *shape, np.full(RELATIONS, head_chance), 0.4)
         return sampler.plan(rows, Pool(np.array([0]), entities, entities), random)
 
     def train(self, plan, relations_learn=True):
@@ -86,6 +90,16 @@ def assert_backends_agree(triples=50, head_chance=0.5, relations_learn=True, **g
 def test_gradients_are_those_of_autograd(model, sharing, loss):
     """Unclipped SGD moves each row by its gradient."""
     assert_backends_agree(**model, sharing=sharing, loss=loss)
+
+
+@every_model
+@every_sharing
+@pytest.mark.parametrize("regulariser", ["l2", "n3"])
+def test_biases_penalties_and_hard_negatives_agree(model, sharing, regulariser):
+    extras = {"biases": True, "bias_rate": 3, "own_negative": True, "sampler": "mixed", "loss": "logistic"}
+    rates = {"relation_rate": 0.5, "angle_rate": 2, "regulariser": regulariser, "regularisation": 0.1}
+    changes = assert_backends_agree(**model, **extras, **rates, sharing=sharing)
+    assert changes["bias"].abs().max() > 1e-3
 
 
 @every_model
