@@ -26,6 +26,7 @@ from dist_rte.training.origin import Origin, with_origin
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
 from dist_rte.training.worker import TrainingJob, require_device
+from dist_rte.tuning.auto import choose_manifold
 
 logger = logging.getLogger(__name__)
 
@@ -51,7 +52,9 @@ class _Driver:
     def __init__(
         self, data: Data | None, out: PathLike, given: dict[str, Any], supervisor: Supervisor
     ) -> None:
-        self._out, self._given, self.supervisor = out, given, supervisor
+        self._out, self._given, self.supervisor = out, dict(given), supervisor
+        # It then counts as left out, so a resumed run keeps the one that was chosen.
+        self._is_auto = given.get("manifold") == "auto" and bool(self._given.pop("manifold"))
         self._patience = Settings.parse(given).stall_seconds
         self._source = None if data is None else source_of(data, self._patience)
         self._arrival: Claim | None = None
@@ -84,6 +87,8 @@ class _Driver:
         if resumed:  # the data is read as before, unless the user says otherwise
             self._given = resumed.parsed_settings().reading_choices() | self._given
         chosen, self._origin = with_origin(self._given, resumed)
+        if self._is_auto and resumed:
+            chosen["manifold"] = resumed.settings["manifold"]
         settings = resolve(chosen, resumed)
         if self._origin and not resumed:
             site.on_each_machine(partial(require_visible, self._origin.folder))
@@ -111,7 +116,10 @@ class _Driver:
             return self._begin(site)
         self._describe(claim, lineage, settings, None)
         try:
-            return self._launch(site, claim, lineage, settings, self._prepare(site, run, settings, None))
+            graph = self._prepare(site, run, settings, None)
+            if self._is_auto and not self._origin:
+                settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
+            return self._launch(site, claim, lineage, settings, graph)
         except InputError:
             claim.check()
             if is_new:

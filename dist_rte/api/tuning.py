@@ -86,11 +86,11 @@ class _Driver:
             with closing(Search(study, graph, space, resolved).run(executor, at_once, limits)) as trials:
                 for trial in trials:
                     if time.monotonic() > save_due:
-                        self._save(study, graph, graph is not whole)
+                        self._save(study, whole)
                         save_due = time.monotonic() + _SAVE_SECONDS
                     logger.info("trial %d  %s", len(study.trials), _describe(trial))
         finally:
-            self._save(study, graph, graph is not whole)
+            self._save(study, whole)
         if study.best is None and study.of_defaults:
             raise DivergedError("every trial that ran to its end diverged: try a lower lr in a new --out")
         if study.best is None:
@@ -120,11 +120,11 @@ class _Driver:
         """One thread makes a trial repeatable."""
         return with_defaults(resolve_for_data(resolve(self._given | dict(drawn)), graph), threads=1)
 
-    def _save(self, study: Study, graph: PreparedGraph, is_sample: bool) -> None:
-        """The config pins what is learned, except that a sample's size decides nothing for the whole."""
+    def _save(self, study: Study, whole: PreparedGraph) -> None:
+        """The config pins all that is learned. Defaults follow the whole graph's size, and not a sample's."""
         study.save(self._folder)
         drawn = study.best.drawn if study.best else {}
-        settings = resolve(self._given | drawn) if is_sample else self._resolved(graph, drawn)
+        settings = self._resolved(whole, drawn)
         names = _LEARNING | set(self._given).difference(ResourceSettings.model_fields)
         values = settings.model_dump(mode="json", include=names, exclude_none=True)
         # JSON spells numbers, truth values, text and lists as TOML does.

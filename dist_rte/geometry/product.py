@@ -1,7 +1,8 @@
 """Products of spaces. Every parameter lives on one, even if it has a single factor."""
 
+import math
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor
@@ -60,6 +61,26 @@ class Product:
     def spatial(self, x: Tensor) -> Tensor:
         """The coordinates that are zero at the origin: all but each curved factor's x₀."""
         return _join([part[..., abs(space.curvature) :] for space, (part,) in self._split(x)])
+
+    def planes(self) -> list[tuple[int, int]]:
+        """The pairs of coordinates that `turn` rotates: neighbours in a factor, but for x₀ and an odd last."""
+        stops = accumulate(factor.width for factor in self.factors)
+        spans = (
+            range(stop - factor.dim, stop - 1, 2) for factor, stop in zip(self.factors, stops, strict=True)
+        )
+        return [(first, first + 1) for span in spans for first in span]
+
+    def turn(self, x: Tensor, angles: Tensor) -> Tensor:
+        """Givens rotations about the origin, with an angle for each plane."""
+        runs, start = [], 0
+        for space, (part,) in self._split(x):
+            shape = part.shape[-2], space.dim // 2
+            runs.append(
+                space.turn(
+                    part, angles[..., start : (start := start + math.prod(shape))].unflatten(-1, shape)
+                )
+            )
+        return _join(runs)
 
     def shift(self, x: Tensor, to: Tensor) -> Tensor:
         return _join([space.shift(*parts) for space, parts in self._split(x, to)])

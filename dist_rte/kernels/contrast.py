@@ -107,6 +107,7 @@ def contrast(
         themselves = _points(chunk, factors, scratch, layout.tiles + tiles[1 - side])
         if layout.own:
             distances[-1] = _paired(metric, factors, anchors, themselves, own_memo)
+            distances[-1] += tile_at(scratch.handicaps, side)[count * layout.height + tile]
             _hide_loops(chunk, tile, distances + -1)
 
         side_total, slope = side_loss(

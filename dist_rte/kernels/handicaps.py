@@ -6,33 +6,39 @@ Lane i of `handicaps[j * height + t]` is for negative j and triple i of tile t.
 from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.jit import routine
 from dist_rte.kernels.lanes import WIDTH, splat
+from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.memory import Tile, address, as_floats, load_some
 from dist_rte.kernels.sampling import Plan, negatives_start
 from dist_rte.kernels.slots import UNUSED, Layout, Slots, negative_slot
-from dist_rte.kernels.tiles import fill
 
 
 @routine
-def offset_boosts(
-    plan: Plan, chunk: int, layout: Layout, side: int, temperature: float, handicaps: Tile
-) -> None:
-    """Start from the temperature times how much more the sampler favoured a negative than the answer."""
-    if not len(plan.negative_boosts):
-        fill(handicaps, layout.negatives[side] * layout.height, 0.0)
-        return
-    copies = 1 if layout.shared else layout.size
+def offset_boosts(plan: Plan, chunk: int, layout: Layout, side: int, loss: Loss, handicaps: Tile) -> None:
+    """Start from the temperature times how much more the sampler favoured a negative than the answer.
+
+    The own negative follows the others.
+    """
+    count, copies, is_mixed = (
+        layout.negatives[side],
+        1 if layout.shared else layout.size,
+        len(plan.negative_boosts),
+    )
     drawn = address(plan.negative_boosts) + (
         negatives_start(plan, chunk) + side * layout.negatives[0] * copies
     )
     answers = address(plan.answer_boosts) + (side * len(plan.triples) + plan.chunks[chunk, 0])
     for tile in range(layout.height):
         start = tile * WIDTH
-        answer = load_some(answers + start, layout.size - start)
-        for j in range(layout.negatives[side]):
-            boost = (
-                splat(drawn[j]) if layout.shared else load_some(drawn + (j * copies + start), copies - start)
-            )
-            handicaps[j * layout.height + tile] = temperature * (boost - answer)
+        boost = answer = load_some(answers + start, layout.size - start) if is_mixed else splat(0)
+        for j in range(count):
+            if is_mixed:
+                boost = (
+                    splat(drawn[j])
+                    if layout.shared
+                    else load_some(drawn + (j * copies + start), copies - start)
+                )
+            handicaps[j * layout.height + tile] = loss.temperature * (boost - answer)
+        handicaps[count * layout.height + tile] = loss.temperature * (loss.own_boost - answer)
 
 
 @routine

@@ -1,11 +1,13 @@
 """The losses of `training.losses`, with their slopes."""
 
+import math
 from typing import NamedTuple
 
-from dist_rte.formulas.losses import HIDDEN, MARGIN, SOFTMAX, hinge, softplus
+from dist_rte.formulas.losses import HIDDEN, LOSSES, MARGIN, SOFTMAX, hinge, softplus
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import Lanes, splat, where
 from dist_rte.kernels.memory import Tile
+from dist_rte.settings import LossSettings
 
 
 class Loss(NamedTuple):
@@ -14,6 +16,14 @@ class Loss(NamedTuple):
     temperature: float
     negatives: int  # both sides together
     own_negative: bool
+    own_boost: float
+
+    @classmethod
+    def of(cls, settings: LossSettings) -> "Loss":
+        """An own negative of a small weight is like one that the sampler favours."""
+        kind, own = LOSSES[settings.loss], settings.own_weight
+        scalars = float(settings.margin), float(settings.temperature)
+        return cls(kind, *scalars, settings.negatives, own > 0, -math.log(own or 1))
 
 
 @routine

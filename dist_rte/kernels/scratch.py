@@ -54,8 +54,8 @@ class Scratch(NamedTuple):
             (launched, launch_memo_size(factors, columns)),
             memos,
             (2, paired_memo_size(factors)),
-            (2, negatives * tiles_for(chunk_size)),
-            (1, 1 + negatives + WIDTH),
+            (2, (negatives + 1) * tiles_for(chunk_size)),
+            (1, negatives + WIDTH + 1),
             *[(len(relations) + 2, relation_columns)] * 2,
         ]
         stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]

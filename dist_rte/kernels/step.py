@@ -76,7 +76,7 @@ def train_chunks(
         _gather_and_launch(model, tables, factors, relation, chunk, scratch)
         for side in range(2):
             handicaps = tile_at(scratch.handicaps, side)
-            offset_boosts(plan, index, layout, side, loss.temperature, handicaps)
+            offset_boosts(plan, index, layout, side, loss, handicaps)
             hide_true_negatives(layout, slots, side, handicaps)
         for tile in range(layout.height):
             margin = _margins_from(margins, start + tile * WIDTH, loss)

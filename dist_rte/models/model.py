@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.geometry import Product
-from dist_rte.settings import ModelSettings
+from dist_rte.settings import ModelSettings, Settings
 
 # The sides of a triple. The other side is `1 - side`, and its column in an array of triples is `2 * side`.
 HEAD, TAIL = 0, 1
@@ -57,6 +57,11 @@ class Model(ABC):
             cls.cross_dissimilarity = cls.each_pair  # type: ignore[method-assign]
             if "options" not in vars(cls):
                 cls.options -= {"margin_policy"}
+
+    @classmethod
+    def defaults_for(cls, settings: Settings, entities: int, triples: int) -> dict[str, Any]:
+        """Further defaults, which follow the graph's size. They may not change the blocks' shapes."""
+        return {}
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         self.manifold = manifold

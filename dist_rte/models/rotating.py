@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,17 +11,7 @@ from dist_rte.geometry import Product
 from dist_rte.models.flat import flat
 from dist_rte.models.model import HEAD, Block, Rows
 from dist_rte.models.riemannian_transe import RiemannianTransE
-from dist_rte.settings import ModelSettings
-
-
-def rotation_planes(manifold: Product) -> np.ndarray:
-    """[plane, its two coordinates]: neighbours within a factor, without x₀ or an odd one at the end."""
-    stops = np.cumsum([factor.width for factor in manifold.factors])
-    firsts = [
-        np.arange(stop - factor.dim, stop - 1, 2)
-        for factor, stop in zip(manifold.factors, stops, strict=True)
-    ]
-    return np.concatenate(firsts)[:, None] + np.arange(2)
+from dist_rte.settings import ModelSettings, Settings
 
 
 class RotatingTransE(RiemannianTransE):
@@ -33,16 +22,38 @@ class RotatingTransE(RiemannianTransE):
 
     default_manifold = "euclidean"
     options = frozenset({"squared", "curvature"})
-    defaults: ClassVar[dict[str, Any]] = {"squared": True, "curvature": 0.25}
+    defaults: ClassVar[dict[str, Any]] = {
+        **{"squared": True, "curvature": 0.25, "biases": True, "reciprocal": True},
+        **{"init_spread": 0.03, "init_distance": 2.0, "init_length": 0.1, "init_angle": 135.0},
+        **{"loss": "logistic", "sampler": "mixed", "negatives": 128, "chunk_size": 32},
+        **{"optimizer": "sgd", "epochs": 40},
+    }
+
+    @classmethod
+    def defaults_for(cls, settings: Settings, entities: int, triples: int) -> dict[str, Any]:
+        """In a dense graph an entity takes more steps, so each is shorter, and it can overfit more."""
+        density = min(max(triples / entities, 2), 32)
+        lr = 0.55 / density
+        by_optimizer = (
+            {"lr": lr, "relation_rate": 0.005 / lr, "angle_rate": 0.2 / lr, "bias_rate": 0.012 / lr}
+            if settings.optimizer == "sgd"
+            else {"angle_rate": 5.0}
+        )
+        return by_optimizer | {
+            "clip": 2 * density**0.5,
+            "regularisation": min(0.0004 * density**2, 0.12),
+            "own_weight": min(0.001 * density**2, 0.3) if settings.sharing == "chunk" else 0.0,
+            "temperature": 0.35 * density**0.25 if settings.loss == "logistic" else 1.0,
+            "margin": 0.4 if settings.loss == "logistic" else 2.0,
+        }
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         super().__init__(manifold, settings)
-        self.planes = rotation_planes(manifold)
         self.scale = settings.curvature ** (-1 if settings.squared else -0.5)
 
     def blocks(self) -> list[Block]:
         entities, *moves = super().blocks()
-        rate, angles = self.settings.relation_rate, flat(max(1, len(self.planes)))
+        rate, angles = self.settings.relation_rate, flat(max(1, len(self.manifold.planes())))
         return [
             replace(entities, penalised=True),
             *(replace(block, rate=rate, penalised=False) for block in moves),
@@ -53,14 +64,8 @@ class RotatingTransE(RiemannianTransE):
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         point = entity["embedding"]
         if side == HEAD:
-            point = self.manifold.shift(self._turned(point, relation["angles"]), relation["shift"])
+            point = self.manifold.shift(self.manifold.turn(point, relation["angles"]), relation["shift"])
         return super().launch(side, {"embedding": point}, relation)
-
-    def _turned(self, point: Tensor, angles: Tensor) -> Tensor:
-        first, second = torch.as_tensor(self.planes, device=point.device).T
-        x, y, angles = point[..., first], point[..., second], angles[..., : len(first)]
-        turned = torch.cat([angles.cos() * x - angles.sin() * y, angles.sin() * x + angles.cos() * y], -1)
-        return point.expand(*turned.shape[:-1], -1).index_copy(-1, torch.cat([first, second]), turned)
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
         return self._from_distance(self.manifold.dist(x, y))

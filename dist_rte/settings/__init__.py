@@ -16,13 +16,13 @@ MAX_DIM = 4096
 
 
 class ModelSettings(Section):
-    model: str = "rte"
+    model: str = "rte-rot"
     """rte-rot (Riemannian TransE after a rotation), rte, transe, transa, htransa, transh, transr, transd,
     toruse, rotate, rescal, distmult, complex, hole, analogy, unstructured, se, sme, sme-bilinear, murp, roth,
     or your own as module:Class. A model may change the defaults of other settings, as rte-rot does."""
     manifold: str | None = None
-    """euclidean, spherical, hyperbolic, product-spherical, product-hyperbolic, or a signature such as
-    H8xS4xE4. By default product-hyperbolic for rte, and the model's own for the others."""
+    """euclidean, spherical, hyperbolic, product-spherical, product-hyperbolic, a signature such as
+    H8xS4xE4, or auto, which chooses by short trials. By default the model's own: euclidean for rte-rot."""
     dim: int | None = Field(default=None, ge=1, le=MAX_DIM)
     """Degrees of freedom of an entity. By default 32, or what the signature adds up to."""
     norm: Literal["l1", "l2"] = "l2"
@@ -77,8 +77,8 @@ class LossSettings(Section):
     and the last that corrects for their chances."""
     relation_share: float = Field(default=0.35, ge=0, le=0.99)
     """The share of mixed negatives that come from the relation."""
-    own_negative: bool = False
-    """Also score the entity that a query starts from as a wrong answer to it."""
+    own_weight: float = Field(default=0.0, ge=0)
+    """Also score the entity that a query starts from as a wrong answer, which counts as so many negatives."""
     side_choice: Literal["even", "bernoulli"] = "even"
     """Corrupt heads and tails equally, or more often the side on which a relation has fewer answers."""
 
@@ -118,7 +118,7 @@ class StoppingSettings(Section):
     """Passes over the training triples."""
     validate_every: int | None = Field(default=None, ge=0)
     """Epochs between validations, the best of which gives the trained model. With 0, the last epoch does.
-    By default a million triples are trained between them, and a hundred more for each entity."""
+    By default a tenth of the run, or more if that is under a million triples and a hundred an entity."""
     patience: int = Field(default=5, ge=0)
     """Stop after this many validations without a new best. With 0, never stop early."""
 

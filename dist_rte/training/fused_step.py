@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from dist_rte.formulas.losses import LOSSES
 from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.optimizers import Optimizer
@@ -26,13 +25,7 @@ class FusedStep:
         relations = tuple(as_table(block, arrays[block.name]) for block in shard.replicated_blocks)
         self._model = model
         self._tables = Tables(entities, biases, relations, *(arrays[name] for name in FROZEN_FLAGS.values()))
-        self._loss = Loss(
-            LOSSES[settings.loss],
-            float(settings.margin),
-            float(settings.temperature),
-            settings.negatives,
-            settings.own_negative,
-        )
+        self._loss = Loss.of(settings)
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
         self._scratch = [
             Scratch.allocate(len(model.space), entities, relations, *shape)

@@ -19,7 +19,15 @@ _HANDED_DOWN = {
     for name in section.model_fields
 } - {"seed", "frozen_epochs", "margin_refresh_epochs"}
 # The other settings of the model decide what the old values mean.
-_MAY_DIFFER = ("regulariser", "regularisation", "margin_policy", "init_")
+_MAY_DIFFER = (
+    "regulariser",
+    "regularisation",
+    "margin_policy",
+    "init_",
+    "relation_rate",
+    "angle_rate",
+    "bias_rate",
+)
 # If the first is changed, the old value of the second would not suit it.
 _FOLLOWERS = {
     "optimizer": "lr",
@@ -63,7 +71,6 @@ def with_origin(
 
 def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
     inherited = old.model_dump(include=_HANDED_DOWN)
-    given = {name: value for name, value in given.items() if (name, value) != ("manifold", "auto")}
     changed = [name for name in inherited if given.get(name, inherited[name]) != inherited[name]]
     if conflicts := [
         f"{name} is {given[name]}, not {inherited[name]}"
@@ -72,7 +79,7 @@ def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
     ]:
         raise InputError(f"the model must be that of the run it grows from: {'; '.join(conflicts)}")
     unsuited = {_FOLLOWERS.get(name) for name in changed}
-    return {name: value for name, value in inherited.items() if name not in unsuited} | given
+    return {name: value for name, value in inherited.items() if name not in unsuited} | dict(given)
 
 
 def _as_before(

@@ -8,7 +8,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.evaluator import has_labels
 from dist_rte.kernels.fused import fused_form
-from dist_rte.models import Model, build_model, defaults_of
+from dist_rte.models import Model, build_model, defaults_of, family_of
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
 from dist_rte.training.margins import ANGLE_WEIGHTS
 from dist_rte.training.optimizers import DEFAULT_RATES
@@ -31,11 +31,9 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
         # Before anything is built from the two, since what suits one model may not suit another.
         _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
     chosen = {**inherited, **given}
-    settings = Settings.parse(defaults_of(Settings.parse(chosen).model) | chosen)
+    settings = Settings.parse(_defaults_beside(chosen) | chosen)
     if settings.margin_policy != "fixed":
         settings = Settings.parse({"loss": "margin"} | settings.model_dump(exclude_unset=True))
-    if "optimizer" in chosen and "lr" not in chosen and settings.optimizer != "adagrad":
-        settings = settings.model_copy(update={"lr": None})  # a model's own rate is for adagrad
     model = build_model(settings)
     _refuse_conflicts(settings, model)
     return with_defaults(
@@ -44,9 +42,24 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
         angle_weight=ANGLE_WEIGHTS[settings.angle_penalty],
         dim=model.manifold.dim,
         sharing="chunk" if settings.negatives >= SHARE_FROM_NEGATIVES else "none",
-        lr=DEFAULT_RATES[settings.optimizer],
         backend="fused" if settings.device == "cpu" and fused_form(model) else "torch",
     )
+
+
+def _defaults_beside(chosen: Mapping[str, Any]) -> dict[str, Any]:
+    """The model's own, without those that the user's choices rule out."""
+    asked = Settings.parse(chosen)
+    name = "rte" if asked.margin_policy != "fixed" and "model" not in chosen else asked.model
+    defaults = {"model": name} | defaults_of(name)
+    if asked.optimizer != "adagrad":
+        defaults.pop("lr", None)  # a model's own rate is for adagrad
+    if not _can_be_reciprocal(asked):
+        defaults.pop("reciprocal", None)
+    return defaults
+
+
+def _can_be_reciprocal(settings: Settings) -> bool:
+    return settings.negatives % 2 == 0 and settings.side_choice == "even"
 
 
 def _refuse_conflicts(settings: Settings, model: Model) -> None:
@@ -64,7 +77,7 @@ def _refuse_conflicts(settings: Settings, model: Model) -> None:
         raise InputError(f"model {settings.model} is a margin policy, and cannot have {policy}")
     if is_adaptive and settings.loss != "margin":
         raise InputError(f"{policy} needs the margin loss, not {settings.loss}")
-    if settings.reciprocal and (settings.negatives % 2 or settings.side_choice != "even"):
+    if settings.reciprocal and not _can_be_reciprocal(settings):
         raise InputError(
             "reciprocal relations give each direction half of the negatives: "
             "use an even number of negatives and side_choice even, or --no-reciprocal"
@@ -81,7 +94,18 @@ def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
         raise InputError("select_by is accuracy, but the validation split has no triples labelled false")
     # A validation, and the checkpoint of a new best, take time in proportion to the entities.
     every = -(-(1_000_000 + 100 * graph.entities) // graph.triples)
-    return with_defaults(settings, select_by="accuracy" if is_labelled else "mrr", validate_every=every)
+    scaled = family_of(settings.model).defaults_for(settings, graph.entities, graph.triples)
+    chosen = settings.model_dump(exclude_unset=True, exclude_none=True)
+    settings = settings.model_copy(
+        update={name: float(f"{value:.3g}") for name, value in scaled.items() if name not in chosen}
+    )
+    return with_defaults(
+        settings,
+        lr=DEFAULT_RATES[settings.optimizer],
+        select_by="accuracy" if is_labelled else "mrr",
+        # Patience must outlast the plateau that comes before the rate has decayed.
+        validate_every=max(every, settings.epochs // 10),
+    )
 
 
 def with_defaults(settings: Settings, **defaults: Any) -> Settings:

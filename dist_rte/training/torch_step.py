@@ -1,5 +1,6 @@
 """Train a plan with autograd: the path for GPUs, and the oracle for the kernels."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -27,8 +28,9 @@ class Batch(NamedTuple):
     is_positive: Tensor  # [chunks, size]
     negatives: list[Tensor]  # by side, [chunks, 1 if shared or else size, count]
     is_negative: list[Tensor]  # by side, [chunks, 1, count]
+    boosts: list[Tensor]  # beside the negatives; empty unless the sampler is mixed
+    answer_boosts: list[Tensor]  # by side, [chunks, size, 1]
     margins: Tensor | None = None  # [corrupted side, chunks, size, 1]
-    handicaps: list[Tensor] | None = None  # by side, [chunks, size, count]: the sampler's boosts, offset
 
 
 class TorchStep:
@@ -108,7 +110,7 @@ class TorchStep:
         return loss.detach()
 
     def _loss(self, batch: Batch, values: Mapping[str, Tensor]) -> Tensor:
-        model, embedding = self._model, torch.nn.functional.embedding
+        model, embedding, temperature = self._model, torch.nn.functional.embedding, self._settings.temperature
         relation = {
             block.name: embedding(batch.relations[:, None] * (block.scope == "relation"), values[block.name])
             for block in self._shard.replicated_blocks
@@ -136,12 +138,15 @@ class TorchStep:
                 negatives = model.dissimilarity(anchors[:, :, None], others)
             hidden = _is_in_chunk(batch, side) | ~batch.is_negative[side]
             negatives = negatives + HIDDEN * hidden
-            if batch.handicaps:
-                negatives = negatives + self._settings.temperature * batch.handicaps[side]
-            if self._settings.own_negative:
+            if batch.boosts:
+                negatives = negatives + temperature * (batch.boosts[side] - batch.answer_boosts[side])
+            if self._settings.own_weight:
                 own = model.dissimilarity(anchors, model.launch(side, ends[1 - side], relation))
-                is_loop = batch.positives[HEAD] == batch.positives[TAIL]
-                negatives = torch.cat([(own + HIDDEN * is_loop)[..., None], negatives], -1)
+                own = (own + HIDDEN * (batch.positives[HEAD] == batch.positives[TAIL]))[..., None]
+                boost = -math.log(self._settings.own_weight) - (
+                    batch.answer_boosts[side] if batch.boosts else 0
+                )
+                negatives = torch.cat([negatives, own + temperature * boost], -1)
             counts = batch.is_positive & batch.is_negative[side].any(-1)
             margins = None if batch.margins is None else batch.margins[side]
             losses = side_loss(self._settings, positive, negatives, margins)
@@ -169,13 +174,13 @@ def _batch(plan: Plan, chosen: range, triples: Tensor, negatives: Tensor) -> Bat
         else:
             slots.append(starts * count + j * (stops - starts) + offsets)
     drawn = [negatives[side] for side in slots]
-    batch = Batch(places, relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn)
+    boosts, answer_boosts = [], []
     if len(plan.negative_boosts):
-        boosts, answers = (torch.from_numpy(b).to(device) for b in (plan.negative_boosts, plan.answer_boosts))
-        return batch._replace(
-            handicaps=[boosts[slots[side]] - answers[side, places, None] for side in (HEAD, TAIL)]
-        )
-    return batch
+        boosts = [torch.from_numpy(plan.negative_boosts).to(device)[side] for side in slots]
+        answer_boosts = list(torch.from_numpy(plan.answer_boosts).to(device)[:, places, None])
+    return Batch(
+        places, relations[:, 0], [heads, tails], is_positive[..., 0], drawn, is_drawn, boosts, answer_boosts
+    )
 
 
 def _is_in_chunk(batch: Batch, side: int) -> Tensor:

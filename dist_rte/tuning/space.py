@@ -26,6 +26,10 @@ def _classifies(settings: Settings) -> bool:
     return settings.select_by == "accuracy"
 
 
+def _rotates(settings: Settings) -> bool:
+    return settings.model == "rte-rot"
+
+
 def _has_fixed_margin(settings: Settings) -> bool:
     return settings.loss != "softmax" and settings.margin_policy == "fixed"
 
@@ -39,7 +43,11 @@ AXES = {
     "negatives": Axis(4),
     "regularisation": Axis(10),
     "init_spread": Axis(5),
-    "sampler": Axis(choices=("uniform", "degree", "relation"), matters=_classifies),
+    "bias_rate": Axis(5, matters=lambda settings: settings.biases),
+    "relation_rate": Axis(10, matters=_rotates),
+    "angle_rate": Axis(10, matters=_rotates),
+    "init_angle": Axis(choices=(0.0, 45.0, 180.0), matters=_rotates),
+    "sampler": Axis(choices=("uniform", "degree", "relation", "mixed"), matters=_classifies),
     "manifold": Axis(
         choices=("euclidean", "spherical", "hyperbolic", "product-spherical", "product-hyperbolic")
     ),
@@ -71,7 +79,9 @@ def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
         others = [value for value in _values(axis, default) if value != default and is_usable(name, value)]
         values = [default, *others]
         if others:
-            space[name] = Range(min(values), max(values)) if isinstance(default, float) else values
+            space[name] = (
+                Range(min(values), max(values)) if axis.factor and isinstance(default, float) else values
+            )
     return space
 
 

@@ -96,7 +96,7 @@ def test_gradients_are_those_of_autograd(model, sharing, loss):
 @every_sharing
 @pytest.mark.parametrize("regulariser", ["l2", "n3"])
 def test_biases_penalties_and_hard_negatives_agree(model, sharing, regulariser):
-    extras = {"biases": True, "bias_rate": 3, "own_negative": True, "sampler": "mixed", "loss": "logistic"}
+    extras = {"biases": True, "bias_rate": 3, "own_weight": 0.3, "sampler": "mixed", "loss": "logistic"}
     rates = {"relation_rate": 0.5, "angle_rate": 2, "regulariser": regulariser, "regularisation": 0.1}
     changes = assert_backends_agree(**model, **extras, **rates, sharing=sharing)
     assert changes["bias"].abs().max() > 1e-3
