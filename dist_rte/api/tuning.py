@@ -13,7 +13,7 @@ from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.preparation import prepare_data
 from dist_rte.api.supervision import Supervisor
 from dist_rte.cluster.site import Site, open_site
-from dist_rte.data.given import Data
+from dist_rte.data.given import Data, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.recipes import layered
@@ -54,8 +54,9 @@ def tune(
     import_optuna()
     settings = Settings.parse(given)
     folder = output_location(new_run_path() if out is None else out, settings.stall_seconds)
+    source = source_of(data, settings.stall_seconds)  # once, since data in memory may be an iterator
     with open_site(settings) as site:
-        return Supervisor(settings.retries).persist(_Driver(data, folder, given, asked, site).attempt)
+        return Supervisor(settings.retries).persist(_Driver(source, folder, given, asked, site).attempt)
 
 
 class _Driver:
@@ -75,7 +76,9 @@ class _Driver:
         whole, graph = self._prepare(study)
         resolved = partial(self._resolved, graph)
         space = space_around(resolved, self._given)
-        study.hold_to({"data": graph.fingerprint, "settings to search": space})
+        defaults = resolved({}).model_dump(include=_LEARNING)
+        study.hold_to({"data": graph.fingerprint})
+        study.hold_to({"settings to search": space, "fixed settings or defaults": defaults})
         if not space:
             limits = limits.model_copy(update={"trials": 1})
         at_once = settings.workers or fit

@@ -28,12 +28,13 @@ _MAY_DIFFER = (
     "angle_rate",
     "bias_rate",
 )
-# If the first is changed, the old value of the second would not suit it.
+# If a setting is changed, the old values of its followers would not suit it.
 _FOLLOWERS = {
-    "optimizer": "lr",
-    "negatives": "sharing",
-    "angle_penalty": "angle_weight",
-    "margin_policy": "loss",
+    "optimizer": ("lr", "relation_rate", "angle_rate", "bias_rate"),
+    "loss": ("temperature", "margin"),
+    "negatives": ("sharing", "own_weight"),
+    "angle_penalty": ("angle_weight",),
+    "margin_policy": ("loss",),
 }
 
 
@@ -78,7 +79,7 @@ def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
         if name in ModelSettings.model_fields and not name.startswith(_MAY_DIFFER)
     ]:
         raise InputError(f"the model must be that of the run it grows from: {'; '.join(conflicts)}")
-    unsuited = {_FOLLOWERS.get(name) for name in changed}
+    unsuited = {follower for name in changed for follower in _FOLLOWERS.get(name, ())}
     return {name: value for name, value in inherited.items() if name not in unsuited} | dict(given)
 
 

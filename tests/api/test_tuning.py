@@ -7,8 +7,10 @@ import pytest
 from dist_rte.api import tuning
 from dist_rte.api.tuning import tune
 from dist_rte.checkpoint.run import Run
+from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError
 from dist_rte.storage import Location
+from dist_rte.training.resolution import resolve, resolve_for_data
 from dist_rte.tuning import space
 from tests.data.graphs import contents, random_graph, write_tsv
 from tests.fixtures.graphs import clustered_splits, write_splits
@@ -135,7 +137,8 @@ def test_a_large_graph_is_tuned_on_a_sample_and_resumes_on_it(tmp_path):
         summary = tune(data, tmp_path / "study", trials=trials, sample_triples=2000, **SMALL)
         assert summary["trials"] == trials
     assert 1700 < summary["sampled_triples"] < 2000
-    assert "validate_every" not in (tmp_path / "study" / "best.toml").read_text()
+    whole = resolve_for_data(resolve(SMALL), PreparedGraph.open(Location.of(tmp_path / "study" / "data")))
+    assert f"validate_every = {whole.validate_every}\n" in (tmp_path / "study" / "best.toml").read_text()
 
 
 @pytest.mark.parametrize(
