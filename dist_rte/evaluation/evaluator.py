@@ -10,10 +10,11 @@ import numpy as np
 from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
+from dist_rte.evaluation.fused_scorer import FusedScorer
 from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
 from dist_rte.evaluation.metrics import break_down, summarise
 from dist_rte.evaluation.ranking import Ranker, every_nth
-from dist_rte.evaluation.scorers import FusedScorer, Scorer, TorchScorer, through_inverses
+from dist_rte.evaluation.scorers import Scorer, TorchScorer, through_inverses
 from dist_rte.kernels.fused import fused_form
 from dist_rte.models import Model
 from dist_rte.settings import EvaluationSettings, Settings

@@ -8,7 +8,8 @@ import numpy as np
 from torch import Tensor
 
 from dist_rte.evaluation.classification import exact_scores
-from dist_rte.evaluation.scorers import FusedScorer, Scorer, TorchScorer, through_inverses
+from dist_rte.evaluation.fused_scorer import FusedScorer
+from dist_rte.evaluation.scorers import Scorer, TorchScorer, through_inverses
 from dist_rte.formulas.steps import SGD
 from dist_rte.geometry import Space
 from dist_rte.inference.coordinates import EntitySpace

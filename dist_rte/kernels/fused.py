@@ -22,7 +22,9 @@ from dist_rte.models.transe import TransE
 
 _LAUNCHERS: dict[type[Model], Callable[[Any], Any]] = {
     RiemannianTransE: lambda model: Attraction(),
-    RotatingTransE: lambda model: Isometry(np.array(model.manifold.planes(), np.int64).reshape(-1, 2)),
+    RotatingTransE: lambda model: Isometry(
+        np.array(model.manifold.planes(), np.int64).reshape(-1, 2), model.stretches
+    ),
     TransE: lambda model: Translation(),
     DistMult: lambda model: Multiplication(model.dim),
     ComplEx: lambda model: Multiplication(0),

@@ -13,11 +13,11 @@ from dist_rte.kernels.isometries import shift, shift_back, turn, turn_back
 from dist_rte.kernels.jit import inlined, with_methods
 from dist_rte.kernels.memory import Tile
 from dist_rte.kernels.moves import move, move_back, move_memo_size
-from dist_rte.kernels.tiles import Factors, Tiles, copy, lane_of, tile_at
+from dist_rte.kernels.tiles import Factors, Tiles, lane_of, tile_at
 from dist_rte.models import HEAD
 
 # The relation blocks of Riemannian TransE, which follow its length.
-_POINT, _ANGLES, _SHIFT = 1, 2, 3
+_POINT, _ANGLES, _SHIFT, _STRETCH = 1, 2, 3, 4
 
 
 class Relation(NamedTuple):
@@ -132,6 +132,7 @@ class Isometry(NamedTuple):
     """Turn and shift the head, and then attract. The memo gets the point after each of the first two."""
 
     planes: np.ndarray  # [angle, its two coordinates]
+    stretches: bool  # whether the head is first stretched along the axes, which is no isometry
     attraction: Attraction = Attraction()
 
     def prepare(self, relation: Relation) -> None:
@@ -149,7 +150,8 @@ class Isometry(NamedTuple):
         self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
     ) -> None:
         if side == HEAD:
-            copy(memo, row, factors.width)
+            for c in range(factors.width):
+                memo[c] = row[c] * tile_at(relation.values, _STRETCH)[c] if self.stretches else row[c]
             turn(self.planes, relation.notes, memo)
             row = memo + factors.width if _is_attracted(side, relation) else point
             shift(factors, tile_at(relation.values, _SHIFT), memo, row)
@@ -166,3 +168,6 @@ class Isometry(NamedTuple):
             to, d_to = tile_at(relation.values, _SHIFT), tile_at(relation.gradients, _SHIFT)
             shift_back(factors, to, memo, gradient, d_to)
             turn_back(self.planes, relation.notes, memo, gradient, tile_at(relation.gradients, _ANGLES))
+            for c in range(factors.width * self.stretches):
+                tile_at(relation.gradients, _STRETCH)[c] += gradient[c] * row[c]
+                gradient[c] *= tile_at(relation.values, _STRETCH)[c]

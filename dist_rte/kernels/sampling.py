@@ -150,8 +150,8 @@ def _draw_mixed(
             for slot in range(first, first + count):
                 phase += share
                 if phase >= 1:
-                    phase, index = phase - 1, low + _below(high - low, seed, slot)
-                    plan.negatives[slot], plan.negative_boosts[slot] = answers[index], boosts[index]
+                    phase, triple = phase - 1, low + _below(high - low, seed, slot)
+                    plan.negatives[slot], plan.negative_boosts[slot] = answers[triple], boosts[triple]
                 else:
                     entity = plan.negatives[slot] = _from_pool(pool, seed, slot)
                     plan.negative_boosts[slot] = (

@@ -88,12 +88,6 @@ def fill(tile: Tile, count: int, value: float) -> None:
 
 
 @inlined
-def copy(out: Tile, tile: Tile, count: int) -> None:
-    for index in range(count):
-        out[index] = tile[index]
-
-
-@inlined
 def _transpose(tile: Tile, columns: int) -> None:
     for start in range(0, columns, WIDTH):
         store_square(tile + start, transposed(load_square(tile + start)))

@@ -54,7 +54,7 @@ MODELS: dict[str, type[Model]] = {
     "roth": RotH,
 }
 # Settings that only some models take, each in its `options`.
-_OPTIONS = ("norm", "unit_entities", "margin_policy", "squared", "curvature")
+_OPTIONS = ("norm", "unit_entities", "margin_policy", "squared", "curvature", "stretch_rate")
 
 
 def family_of(name: str) -> type[Model]:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from dist_rte.errors import InputError
 from dist_rte.geometry import Product
 from dist_rte.models.flat import flat
 from dist_rte.models.model import HEAD, Block, Rows
@@ -21,7 +22,7 @@ class RotatingTransE(RiemannianTransE):
     """
 
     default_manifold = "euclidean"
-    options = frozenset({"squared", "curvature"})
+    options = frozenset({"squared", "curvature", "stretch_rate"})
     defaults: ClassVar[dict[str, Any]] = {
         **{"squared": True, "curvature": 0.25, "biases": True, "reciprocal": True},
         **{"init_spread": 0.03, "init_distance": 2.0, "init_length": 0.2, "init_angle": 135.0},
@@ -51,20 +52,28 @@ class RotatingTransE(RiemannianTransE):
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         super().__init__(manifold, settings)
         self.scale = settings.curvature ** (-1 if settings.squared else -0.5)
+        self.stretches = settings.stretch_rate > 0
+        if self.stretches and manifold.width > manifold.dim:
+            raise InputError(f"stretch_rate needs the euclidean manifold, not {settings.manifold}")
 
     def blocks(self) -> list[Block]:
         entities, *moves = super().blocks()
         rate, angles = self.settings.relation_rate, flat(max(1, len(self.manifold.planes())))
+        stretch = Block(
+            "stretch", "relation", self.manifold, rate=self.settings.stretch_rate, penalised=False
+        )
         return [
             replace(entities, penalised=True),
             *(replace(block, rate=rate, penalised=False) for block in moves),
             Block("angles", "relation", angles, rate=self.settings.angle_rate, penalised=False),
             Block("shift", "relation", self.manifold, rate=rate, penalised=False),
+            *[stretch] * self.stretches,
         ]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         point = entity["embedding"]
         if side == HEAD:
+            point = point * relation["stretch"] if self.stretches else point
             point = self.manifold.shift(self.manifold.turn(point, relation["angles"]), relation["shift"])
         return super().launch(side, {"embedding": point}, relation)
 
@@ -82,6 +91,8 @@ class RotatingTransE(RiemannianTransE):
         if block.name == "angles":
             bound = math.radians(self.settings.init_angle)
             return torch.empty(count, block.manifold.width).uniform_(-bound, bound, generator=generator)
+        if block.name == "stretch":
+            return torch.ones(count, block.manifold.width)
         if block.name in ("embedding", "shift"):
             spread = self.settings.init_spread if block.scope == "entity" else 0
             return self.manifold.near_origin(count, spread, generator)

@@ -55,6 +55,8 @@ class ModelSettings(Section):
     """A factor on the learning rate, for the lengths, points and shifts of rte-rot."""
     angle_rate: float = Field(default=1.0, ge=0)
     """The same for its angles."""
+    stretch_rate: float = Field(default=0.0, ge=0)
+    """The same for a stretch of the head along each axis, in flat space. With 0 there is no stretch."""
     bias_rate: float = Field(default=1.0, ge=0)
     """The same for the biases of any model."""
 

@@ -97,7 +97,9 @@ def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
     scaled = family_of(settings.model).defaults_for(settings, graph.entities, graph.triples)
     chosen = settings.model_dump(exclude_unset=True, exclude_none=True)
     settings = settings.model_copy(
-        update={name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items() if name not in chosen}
+        update={
+            name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items() if name not in chosen
+        }
     )
     return with_defaults(
         settings,

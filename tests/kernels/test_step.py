@@ -29,6 +29,7 @@ MODELS |= {name: {"model": name, "dim": 20} for name in ("distmult", "complex", 
     f"rte-rot-{name}": {"model": "rte-rot", "manifold": name, "curvature": 2, "squared": name != "S5"}
     for name in ("E18", "S5", "H17", "H3xS2xE1", "H1xE1")
 }
+MODELS["stretched"] = {"model": "rte-rot", "dim": 7, "stretch_rate": 2}
 BASE = {
     **{"init_spread": 1, "init_length": 0.8, "margin": 1, "temperature": 0.5, "loss": "softmax"},
     **{"optimizer": "sgd", "clip": 1e6, "lr": 0.01, "negatives": 5, "sharing": "chunk", "threads": 1},
