@@ -63,7 +63,7 @@ class Product:
         return _join([part[..., abs(space.curvature) :] for space, (part,) in self._split(x)])
 
     def planes(self) -> list[tuple[int, int]]:
-        """The pairs of coordinates that `turn` rotates: neighbours in a factor, but for x₀ and an odd last."""
+        """The pairs of coordinates that `turn` rotates: neighbours in a factor, after its x₀."""
         stops = accumulate(factor.width for factor in self.factors)
         spans = (
             range(stop - factor.dim, stop - 1, 2) for factor, stop in zip(self.factors, stops, strict=True)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, where
+from dist_rte.kernels.lookahead import Lookahead, fetch_part
 from dist_rte.kernels.losses import Loss, side_loss
 from dist_rte.kernels.memory import Pointer, Tile, as_floats, load_square, transposed
 from dist_rte.kernels.scratch import Scratch
@@ -19,6 +20,7 @@ class Chunk(NamedTuple):
     is_moved: tuple[bool, bool]  # by side. A point that does not move is its row.
     has_biases: bool
     entities: Pointer  # by slot
+    ahead: Lookahead
 
 
 class Points(NamedTuple):
@@ -67,6 +69,12 @@ def _crossed_biases_back(x: Points, y: Points, slopes: Tile) -> None:
     x.d_bias[0], y.d_bias[0] = d_x, d_y
 
 
+@inlined
+def _groups(layout: Layout, side: int) -> int:
+    """The tiles of negatives that a tile of triples meets."""
+    return tiles_for(layout.negatives[side]) if layout.shared else layout.negatives[side]
+
+
 @routine
 def contrast(
     metric: Any,
@@ -84,16 +92,20 @@ def contrast(
     weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
     # The own negative's distance comes just before the others.
     distances, total, positive_slope = scratch.distances.start + 1, splat(0), splat(0)
+    parts = layout.height * (_groups(layout, 0) + _groups(layout, 1))
+    part = tile * parts // layout.height
 
     for side in range(2):
         count, anchors = layout.negatives[side], ends[1 - side]
         if count == 0:
             continue
-        groups = tiles_for(count) if layout.shared else count
+        groups = _groups(layout, side)
         first = layout.negative_tile[side] + (0 if layout.shared else tile)
         step = 1 if layout.shared else layout.height
 
         for group in range(groups):
+            fetch_part(chunk.ahead, part, parts)
+            part += 1
             others = _points(chunk, factors, scratch, first + group * step)
             note = tile_at(scratch.negative_memos, group)
             if layout.shared:

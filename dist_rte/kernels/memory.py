@@ -5,6 +5,7 @@ each row. Nothing here checks bounds.
 """
 
 import operator
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -70,24 +71,30 @@ def _first_lanes(builder: Any, count: Any) -> Any:
     return builder.icmp_signed("<", INTEGERS(list(range(WIDTH))), broadcast(builder, count))
 
 
+def _load_some(builder: Any, floats: Any, count: Any) -> Any:
+    operands = floats, _INT32(4), _first_lanes(builder, count), FLOATS(None)
+    return call_llvm(builder, f"masked.load.v{WIDTH}f32.p0", FLOATS, *operands)
+
+
+def _store_some(builder: Any, floats: Any, count: Any, lanes: Any) -> None:
+    operands = lanes, floats, _INT32(4), _first_lanes(builder, count)
+    call_llvm(builder, f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), *operands)
+
+
 @intrinsic
 def load_some(typing: Any, floats: Any, count: Any) -> Any:
     """Up to WIDTH consecutive floats, and zeros after the first `count`."""
 
-    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        operands = values[0], _INT32(4), _first_lanes(builder, values[1]), FLOATS(None)
-        return call_llvm(builder, f"masked.load.v{WIDTH}f32.p0", FLOATS, *operands)
-
-    return lanes_type(floats, types.int32), lower
+    return lanes_type(floats, types.int32), lambda context, builder, call, values: _load_some(
+        builder, *values
+    )
 
 
 @intrinsic
 def store_some(typing: Any, floats: Any, count: Any, lanes: Any) -> Any:
-    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        operands = values[2], values[0], _INT32(4), _first_lanes(builder, values[1])
-        call_llvm(builder, f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), *operands)
-
-    return types.void(floats, types.int32, lanes), lower
+    return types.void(floats, types.int32, lanes), lambda context, builder, call, values: _store_some(
+        builder, *values
+    )
 
 
 @intrinsic
@@ -144,6 +151,37 @@ def store_square(typing: Any, tile: Any, square: Any) -> Any:
             builder.store(row, element)
 
     return types.void(tile, square), lower
+
+
+def _rows(builder: Any, table: Any, stride: Any, ids: Any) -> Iterator[tuple[Any, Any]]:
+    """Each of WIDTH ids, with a pointer to its row."""
+    for element in _elements(builder, ids):
+        row = builder.sext(builder.load(element), stride.type)
+        yield row, builder.gep(table, [builder.mul(row, stride)])
+
+
+@intrinsic
+def load_rows(typing: Any, table: Any, stride: Any, ids: Any, count: Any) -> Any:
+    """`load_some` of WIDTH rows."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        rows = [_load_some(builder, row, values[3]) for _, row in _rows(builder, *values[:3])]
+        return cgutils.pack_array(builder, rows)
+
+    return _square_type(table, types.intp, ids, types.int32), lower
+
+
+@intrinsic
+def store_rows(typing: Any, table: Any, stride: Any, ids: Any, count: Any, square: Any, spare: Any) -> Any:
+    """`store_some` of WIDTH rows. One whose id is negative goes to `spare`, which saves a branch."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        contents = cgutils.unpack_tuple(builder, values[4])
+        for (number, row), lanes in zip(_rows(builder, *values[:3]), contents, strict=True):
+            is_skipped = builder.icmp_signed("<", number, number.type(0))
+            _store_some(builder, builder.select(is_skipped, values[5], row), values[3], lanes)
+
+    return types.void(table, types.intp, ids, types.int32, square, spare), lower
 
 
 @intrinsic

@@ -65,6 +65,9 @@ def _adam(optimizer: Optimizer, factors: Factors, row: Tile, gradient: Tile, nor
 @routine
 def _descend(factor: Factor, row: Tile, direction: Tile, norm_squared: Lanes, scale: Lanes) -> None:
     """row = Exp_row(-scale · direction), projected as `geometry` does."""
+    if factor.curvature == 0:
+        blend(row, splat(1), row, -scale, direction, factor)
+        return
     stay, go = exp_weights(root(norm_squared * scale * scale), factor.curvature)
     blend(row, stay, row, -go * scale, direction, factor)
     if factor.curvature > 0:

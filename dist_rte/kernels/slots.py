@@ -33,12 +33,13 @@ class Slots(NamedTuple):
     reads: np.ndarray  # the row in each slot; a spare slot repeats some row
     writes: np.ndarray  # the same, but UNUSED in all slots except a row's first
     first: np.ndarray  # the first slot that holds the same row
+    repeats: np.ndarray  # the slots that are not the first with their row, and then UNUSED
     marks: np.ndarray  # scratch, by slot
     hashed: np.ndarray  # scratch: an open-addressing table of slots
 
     @classmethod
     def allocate(cls, tiles: int) -> "Slots":
-        by_slot = [np.zeros(tiles * WIDTH, np.int32) for _ in range(4)]
+        by_slot = [np.zeros(tiles * WIDTH, np.int32) for _ in range(5)]
         return cls._make([*by_slot, np.zeros(8 << (tiles * WIDTH).bit_length(), np.int32)])
 
 
@@ -103,16 +104,19 @@ def _find_repeats(slots: Slots, count: int) -> None:
     while capacity < 8 * count:
         capacity *= 2
     for place in range(capacity):
-        slots.hashed[place] = UNUSED
+        slots.hashed[place] = count
+    repeats = 0
     for slot in range(count):
         row, first = slots.writes[slot], slot
         slots.reads[slot] = slots.writes[0] if row == UNUSED else row
         if row != UNUSED:
+            # A free place counts as holding this very slot, so that only a collision takes a branch.
             place = (row * 0x9E3779B1 >> 12) & (capacity - 1)
-            while slots.hashed[place] != UNUSED and slots.reads[slots.hashed[place]] != row:
+            first = min(slots.hashed[place], slot)
+            while slots.reads[first] != row:
                 place = (place + 1) & (capacity - 1)
-            if slots.hashed[place] == UNUSED:
-                slots.hashed[place] = slot
-            else:
-                first, slots.writes[slot] = slots.hashed[place], UNUSED
-        slots.first[slot] = first
+                first = min(slots.hashed[place], slot)
+            slots.hashed[place], slots.writes[slot] = first, row | -(first != slot)
+        slots.first[slot], slots.repeats[repeats] = first, slot
+        repeats += first != slot
+    slots.repeats[repeats] = UNUSED

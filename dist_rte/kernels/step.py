@@ -13,6 +13,7 @@ from dist_rte.kernels.handicaps import hide_true_negatives, offset_boosts
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
 from dist_rte.kernels.launches import Relation
+from dist_rte.kernels.lookahead import lookahead
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.memory import address, as_floats, load_some, take_ticket
 from dist_rte.kernels.optimizers import Optimizer, update
@@ -71,7 +72,9 @@ def train_chunks(
         for block in range(blocks):
             fill(tile_at(relation.gradients, block), tables.relations[block].rows.shape[1], 0.0)
         moves = model.launcher.moves(0, relation), model.launcher.moves(1, relation)
-        chunk = Chunk(layout, moves, len(tables.biases.rows) > 0, address(slots.reads))
+        upcoming = take_ticket(address(next_chunk))
+        ahead = lookahead(plan, upcoming, tables.entities.rows, tables.biases.rows)
+        chunk = Chunk(layout, moves, len(tables.biases.rows) > 0, address(slots.reads), ahead)
 
         _gather_and_launch(model, tables, factors, relation, chunk, scratch)
         for side in range(2):
@@ -88,7 +91,7 @@ def train_chunks(
         _update_entities(optimizer, tables, layout, slots, scratch)
         if relations_learn and not (len(tables.frozen_relations) and tables.frozen_relations[relation_id, 0]):
             _update_relation(optimizer, tables.relations, relation_id, scratch)
-        index = take_ticket(address(next_chunk))
+        index = upcoming
     return total
 
 
@@ -162,14 +165,16 @@ def _update_entities(
     """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
     entities, biases = tables.entities, tables.biases
     factors = factors_of(entities)
-    for slot in range(layout.tiles * WIDTH):
+    for slot in slots.repeats:
+        if slot == UNUSED:
+            break
         first = slots.first[slot]
-        if first != slot:
-            source = as_floats(tile_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
-            target = as_floats(tile_at(scratch.gradients, first // WIDTH)) + first % WIDTH
-            for c in range(factors.width + 1):
-                target[c * WIDTH] += source[c * WIDTH]
-        elif len(tables.frozen_entities) and tables.frozen_entities[slots.reads[slot], 0]:
+        source = as_floats(tile_at(scratch.gradients, slot // WIDTH)) + slot % WIDTH
+        target = as_floats(tile_at(scratch.gradients, first // WIDTH)) + first % WIDTH
+        for c in range(factors.width + 1):
+            target[c * WIDTH] += source[c * WIDTH]
+    for slot in range(layout.tiles * WIDTH if len(tables.frozen_entities) else 0):
+        if tables.frozen_entities[slots.reads[slot], 0]:
             slots.writes[slot] = UNUSED
     for tile in range(layout.tiles):
         row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)

@@ -12,9 +12,9 @@ from dist_rte.kernels.memory import (
     Tile,
     address,
     as_floats,
-    load_some,
+    load_rows,
     load_square,
-    store_some,
+    store_rows,
     store_square,
     transposed,
 )
@@ -88,30 +88,31 @@ def fill(tile: Tile, count: int, value: float) -> None:
 
 
 @inlined
-def _transpose(tile: Tile, columns: int) -> None:
-    for start in range(0, columns, WIDTH):
-        store_square(tile + start, transposed(load_square(tile + start)))
+def _in_squares(columns: int) -> int:
+    """A last few columns are quicker to move one by one than to transpose."""
+    return columns - columns % WIDTH if columns % WIDTH <= WIDTH // 8 else columns
 
 
 @routine
 def gather(tile: Tile, table: Pointer, stride: int, columns: int, ids: Pointer) -> None:
     """Read the first columns of WIDTH rows. The tile needs room for a whole number of squares."""
-    for lane in range(WIDTH):
-        row = table + ids[lane] * stride
-        for start in range(0, columns, WIDTH):
-            tile[start + lane] = load_some(row + start, columns - start)
-    _transpose(tile, columns)
+    for start in range(0, _in_squares(columns), WIDTH):
+        store_square(tile + start, transposed(load_rows(table + start, stride, ids, columns - start)))
+    for column in range(_in_squares(columns), columns):
+        for lane in range(WIDTH):
+            as_floats(tile + column)[lane] = table[ids[lane] * stride + column]
 
 
 @routine
 def scatter(tile: Tile, table: Pointer, columns: int, ids: Pointer) -> None:
     """Write whole rows back, except where the id is negative. The tile is left in disorder."""
-    _transpose(tile, columns)
-    for lane in range(WIDTH):
-        if ids[lane] >= 0:
-            row = table + ids[lane] * columns
-            for start in range(0, columns, WIDTH):
-                store_some(row + start, columns - start, tile[start + lane])
+    for start in range(0, _in_squares(columns), WIDTH):
+        square = transposed(load_square(tile + start))
+        store_rows(table + start, columns, ids, columns - start, square, as_floats(tile + start))
+    for column in range(_in_squares(columns), columns):
+        values = as_floats(tile + column)
+        for lane in range(WIDTH):
+            (values + lane if ids[lane] < 0 else table + (ids[lane] * columns + column))[0] = values[lane]
 
 
 @routine

@@ -26,7 +26,7 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
     if resumed:
         before = resumed.parsed_settings()
         inherited = before.model_dump(
-            include={*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given)
+            include={*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given) | {"model"}
         )
         # Before anything is built from the two, since what suits one model may not suit another.
         _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
@@ -96,11 +96,8 @@ def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
     every = -(-(1_000_000 + 100 * graph.entities) // graph.triples)
     scaled = family_of(settings.model).defaults_for(settings, graph.entities, graph.triples)
     chosen = settings.model_dump(exclude_unset=True, exclude_none=True)
-    settings = settings.model_copy(
-        update={
-            name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items() if name not in chosen
-        }
-    )
+    rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items()}
+    settings = settings.model_copy(update=rounded | chosen)
     return with_defaults(
         settings,
         lr=DEFAULT_RATES[settings.optimizer],

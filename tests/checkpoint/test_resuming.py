@@ -92,7 +92,7 @@ def test_each_triple_is_trained_once_an_epoch_as_workers_come_and_go(
     read, make_plan = {}, Sampler.plan
     monkeypatch.setattr(Sampler, "plan", remembering)
     monkeypatch.setattr(trainer, "train_rounds", recording)
-    settings = {"partitioning": partitioning, "epochs": 3, "round_triples": 40}
+    settings = {"partitioning": partitioning, "epochs": 3, "round_triples": 40, "reciprocal": False}
     assert stopped_after(0.3, data, out, workers=counts[0], **settings).assignments
     assert stopped_after(1.3, data, out, workers=counts[1], **settings).assignments
     trained(data, out, workers=counts[2], **settings)
@@ -142,7 +142,7 @@ def test_a_run_copied_without_its_claims_resumes(data, out, tmp_path):
     ("change", "message"),
     [
         ({"dim": 16}, "dim is 16, not 8"),
-        ({"optimizer": "sgd", "seed": 1}, "optimizer is sgd, not .*seed is 1, not 0"),
+        ({"optimizer": "adam", "seed": 1}, "optimizer is adam, not .*seed is 1, not 0"),
         ({"model": "transe", "manifold": "euclidean"}, "model is transe, not rte"),
         ({"epochs": 3}, "reached epoch 4"),
     ],

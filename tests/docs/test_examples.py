@@ -6,9 +6,11 @@ from dist_rte.errors import InputError
 from tests.docs.examples import ROOT, run_examples
 
 PAGES = [
+    "docs/data.md",
     "docs/growing.md",
     "docs/report.md",
     "docs/tuning.md",
+    "docs/using.md",
 ]
 
 

@@ -14,7 +14,9 @@ class Bench:
     def __init__(self, graph, edit=lambda tables, ids: None, **given):
         self.graph, self._edit = graph, edit
         self.settings = resolve(
-            {"init_spread": 1, "init_length": 0.7, "optimizer": "adagrad", "seed": 0} | given
+            {"model": "rte"}
+            | {"init_spread": 1, "init_length": 0.7, "optimizer": "adagrad", "seed": 0}
+            | given
         )
         self._model, self._whole = self._shard(None, None)
         self.splits = {split: graph.held_out(split) for split in ("valid", "test")}

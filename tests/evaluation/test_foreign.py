@@ -29,7 +29,7 @@ def metrics(report):
 def expected_of(model, asked, known):
     def rank(triple, column):
         rivals = {(*triple[:column], name, *triple[column + 1 :]) for name in NAMES} - known
-        scores = model.score(*zip(triple, *rivals, strict=True))
+        scores = model.score(*zip(triple, *rivals, strict=True), side="tail" if column else "head")
         return 1 + np.sum(scores[1:] > scores[0]) + np.sum(scores[1:] == scores[0]) / 2
 
     return pytest.approx(

@@ -76,3 +76,23 @@ def test_the_largest_round_fits_its_rows_even_if_none_repeats(rows, negatives, c
     triples = np.zeros((sampler.most_triples(rows), 3), np.int32)
     triples[:, 1] = np.minimum(np.arange(len(triples)), relations - 1)
     assert 2 * len(triples) + len(sampler.plan(triples, POOL, np.random.default_rng(0)).negatives) <= rows
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("side", [0, 1])
+def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(shared, side):
+    sampler = Sampler(SAMPLERS["mixed"], 200, shared, 7, np.full(2, 0.5), relation_share=0.25)
+    plan = sampler.plan(TRIPLES, Pool(np.array([0, 1]), partition_size=5, size=8), np.random.default_rng(0))
+    for relation in (0, 1):
+        answers = TRIPLES[TRIPLES[:, 1] == relation, 2 * side]
+        chances = 0.75 / 8 + 0.25 * np.bincount(answers, minlength=8) / len(answers)
+        slots = []
+        for index, (start, stop, _) in enumerate(plan.chunks):
+            first, last = (index, index + 1) if shared else (start, stop)
+            if plan.triples[start, 1] == relation:
+                slots.extend(np.arange(200 * first, 200 * last).reshape(2, -1)[side])
+        drawn, own = plan.negatives[slots], plan.triples[:, 1] == relation
+        assert np.bincount(drawn) / len(drawn) == pytest.approx(chances, abs=0.03)
+        assert plan.negative_boosts[slots] == pytest.approx(np.log(8 * chances[drawn]), abs=1e-6)
+        expected = np.log(8 * chances[plan.triples[own, 2 * side]])
+        assert plan.answer_boosts[side, own] == pytest.approx(expected, abs=1e-6)

@@ -12,7 +12,7 @@ from tests.fixtures.graphs import write_splits
 
 
 def plans_of(graph, rank=0, size=1, **given):
-    planner = Planner(graph, resolve(given), SimpleNamespace(rank=rank, size=size))
+    planner = Planner(graph, resolve({"model": "rte"} | given), SimpleNamespace(rank=rank, size=size))
     return list(planner.rounds(Position()))
 
 

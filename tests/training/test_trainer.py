@@ -136,10 +136,10 @@ def test_divergence_keeps_the_last_good_state(data_folder, tmp_path, monkeypatch
     """The last step of the fourth epoch breaks the table, after its loss is taken."""
     kernel, rounds = fused_step.train_chunks, itertools.count(1)
 
-    def breaking(launcher, metric, space, entities, relations, plan, *rest):
-        loss = kernel(launcher, metric, space, entities, relations, plan, *rest)
+    def breaking(model, tables, plan, *rest):
+        loss = kernel(model, tables, plan, *rest)
         if len(plan.triples) and next(rounds) == 8:
-            entities.rows[:] = torch.nan
+            tables.entities.rows[:] = torch.nan
         return loss
 
     monkeypatch.setattr(fused_step, "train_chunks", breaking)
