@@ -21,7 +21,12 @@ from benchmarks.threads import Threads
 from dist_rte.api.model import Embedding
 from dist_rte.api.training import train
 
-MODELS = {"TransE": {"model": "transe"}, "rte on (H⁴)⁸": {"model": "rte", "manifold": "product-hyperbolic"}}
+MODELS = {
+    "the default": {},
+    "the default, hyperbolic": {"manifold": "hyperbolic"},
+    "TransE": {"model": "transe", "epochs": 20},
+    "rte on (H⁴)⁸": {"model": "rte", "manifold": "product-hyperbolic", "epochs": 20},
+}
 WORKERS = (1, 2, 4, 8)
 
 
@@ -39,13 +44,13 @@ def main(
     graphs: tuple[str, ...] = ("fb15k-237", "wn18rr"),
     partitioning: str = "stratified",
     split: str = "test",
-    epochs: int = 20,
+    models: tuple[str, ...] = tuple(MODELS),
     seeds: int = 3,
 ) -> None:
     """Print the mean over the seeds. To choose between schedules, compare them on `--split valid`."""
 
     def rows(pool: ProcessPoolExecutor) -> Iterator[list[str]]:
-        common = {"epochs": epochs, "partitioning": partitioning}
+        common = {"partitioning": partitioning}
         runs = {
             (graph, model, workers): [
                 pool.submit(
@@ -53,9 +58,9 @@ def main(
                 )
                 for seed in range(seeds)
             ]
-            for graph, model, workers in product(graphs, MODELS, WORKERS)
+            for graph, model, workers in product(graphs, models, WORKERS)
         }
-        for graph, model in product(graphs, MODELS):
+        for graph, model in product(graphs, models):
             one, *several = (
                 statistics.mean(run.result() for run in runs[graph, model, count]) for count in WORKERS
             )

@@ -5,8 +5,10 @@ from pathlib import Path
 import cyclopts
 
 from benchmarks.common import print_table
+from benchmarks.published import papers, records
 from benchmarks.published.lab import Lab
-from benchmarks.published.tables import TABLES
+
+TABLES = records.TABLES | papers.TABLES
 
 
 def main(

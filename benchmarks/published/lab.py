@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import time
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import dist_rte
+from dist_rte.api.model import Embedding
+from dist_rte.api.training import train
 from dist_rte.recipes import layered
+from dist_rte.training.events import Event, TrainingBegan, TrainingEnded
 
 Report = dict[str, Any]
 
@@ -25,7 +28,7 @@ class Lab:
     ) -> "Future[Report]":
         """`family` is the generated graph. `evaluation` has the options of `dist-rte evaluate`."""
         settings = layered(recipe, None, settings)
-        run = self.out / f"{graph}-{settings['model']}-{_digest(settings)}"
+        run = self.out / f"{graph}-{_digest(settings)}"
         key, data = f"{run.name}-{_digest(evaluation)}", None if graph == "family" else self.graphs / graph
         if key not in self._started:
             self._started[key] = self.pool.submit(
@@ -42,8 +45,13 @@ def _report(
     data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any], kept: Path
 ) -> Report:
     if not kept.exists():
-        model = dist_rte.fit(data, run, **settings, threads=1, test_triples=1)
-        checkpoint = model.run.checkpoint(model.checkpoint)
+        moments = [time.process_time()]
+
+        def watch(event: Event) -> None:
+            if isinstance(event, TrainingBegan | TrainingEnded):
+                moments.append(time.process_time())
+
+        model = Embedding(train(data, run, settings | {"threads": 1, "test_triples": 1}, watch)[0])
         rows = {
             "entity": model.graph.entities,
             "relation": model.graph.relations * model.model.directions,
@@ -51,7 +59,9 @@ def _report(
         }
         report = model.evaluate(threads=1, **evaluation) | {
             "parameters": sum(rows[block.scope] * block.manifold.dim for block in model.model.blocks()),
-            "seconds": sum(epoch["seconds"] for epoch in checkpoint.progress.history),
+            "cpu_seconds_before": moments[1] - moments[0],
+            "cpu_seconds": moments[2] - moments[1],  # with validation and checkpoints
+            "manifold": model.settings.manifold,
         }
         draft = kept.with_suffix(".draft")
         draft.write_text(json.dumps(report))

@@ -1,11 +1,15 @@
 """The bookkeeping of a run: epochs' metrics, the best epoch, and when to stop."""
 
+import math
 from typing import Any
 
 from dist_rte.checkpoint.manifest import SCHEDULE_VERSION, Best, Position, Progress
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
 from dist_rte.training.rounds import PHASES
+
+# Accuracy levels off long before ranks do, and chance should not then pick an early epoch.
+ACCURACY_NOISE = 0.005
 
 
 def continued(progress: Progress, settings: Settings) -> Progress:
@@ -51,14 +55,14 @@ def after_validation(progress: Progress, name: str, value: float, checkpoint: st
     """If this is the best so far, the caller must save it as `checkpoint`."""
     history = [*progress.history[:-1], progress.history[-1] | {name: value}]
     sign = -1 if name.endswith("mean_rank") else 1
-    if progress.best is None or sign * value > sign * progress.best.value:
-        best = Best(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
-        return progress.model_copy(update={"history": history, "best": best, "validations_since_best": 0})
-    waited = progress.validations_since_best + 1
+    record = max((sign * epoch[name] for epoch in progress.history if name in epoch), default=-math.inf)
+    gain = math.inf if progress.best is None else sign * value - record
+    waited = 0 if gain > 0 else progress.validations_since_best + 1
     stop = 0 < patience <= waited and not progress.finished
-    return progress.model_copy(
-        update={"history": history, "validations_since_best": waited, "stopped_early": stop}
-    )
+    changes: dict[str, Any] = {"history": history, "validations_since_best": waited, "stopped_early": stop}
+    if gain > -(ACCURACY_NOISE if name == "valid_accuracy" else 0):
+        changes["best"] = Best(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
+    return progress.model_copy(update=changes)
 
 
 def triples_per_second(history: list[dict[str, Any]]) -> float:

@@ -1,4 +1,4 @@
-"""Each table starts its experiments, and returns its header and a lazy iterator of its rows."""
+"""The papers’ tables. Each starts its experiments, and returns its header and lazy rows."""
 
 from collections.abc import Iterator
 from itertools import product
