@@ -60,7 +60,13 @@ def measure(home: Path, minio: MinioServer, entities: int, triples: int) -> dict
         started = time.monotonic()
         job = in_background(
             lambda: cluster.submit(
-                *TRAIN, *options, "--manifold=hyperbolic", "--epochs=1", "--validate-every=0", "--json"
+                *TRAIN,
+                *options,
+                "--model=rte",
+                "--manifold=hyperbolic",
+                "--epochs=1",
+                "--validate-every=0",
+                "--json",
             )
         )
         peaks, prepare_seconds = watch_memory(cluster.process, job)

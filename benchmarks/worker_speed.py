@@ -29,7 +29,13 @@ def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         _, metrics = train_command(
             Path(scratch) / "run",
-            *(f"--data={data}", "--manifold=hyperbolic", f"--dim={DIM}", f"--negatives={NEGATIVES}"),
+            *(
+                f"--data={data}",
+                "--model=rte",
+                "--manifold=hyperbolic",
+                f"--dim={DIM}",
+                f"--negatives={NEGATIVES}",
+            ),
             *("--loss=logistic", f"--epochs={epochs}", "--validate-every=0", "--test-triples=1"),
             *(f"--workers={workers}", "--threads=1"),
         )

@@ -4,9 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dist_rte.api.inspection import inspect
     from dist_rte.api.model import Embedding, fit, load
+    from dist_rte.api.reporting import write_report
+    from dist_rte.api.tuning import tune
 
-__all__ = ["Embedding", "fit", "load"]
+__all__ = ["Embedding", "fit", "inspect", "load", "tune", "write_report"]
+_MODULES = {"inspect": "inspection", "tune": "tuning", "write_report": "reporting"}
 
 
 def __dir__() -> list[str]:
@@ -18,4 +22,4 @@ def __getattr__(name: str) -> Any:
     """Imported on first use, so that `dist-rte --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'dist_rte' has no attribute {name!r}")
-    return getattr(importlib.import_module("dist_rte.api.model"), name)
+    return getattr(importlib.import_module(f"dist_rte.api.{_MODULES.get(name, 'model')}"), name)

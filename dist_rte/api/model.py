@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from dist_rte.api.access import prove_access
 from dist_rte.api.outputs import PathLike, output_location
+from dist_rte.api.progress import watching
 from dist_rte.api.supervision import Supervisor
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
@@ -133,7 +134,8 @@ def fit(
     **settings: Any,
 ) -> Embedding:
     """Train as `dist-rte train` does. Each of its flags is a keyword."""
-    run, _ = train(data, out, layered(recipe, config, settings))
+    with watching() as watch:
+        run, _ = train(data, out, layered(recipe, config, settings), watch)
     return Embedding(run)
 
 

@@ -32,7 +32,7 @@ def train(
     Settings.parse(given)  # a misspelling need not wait for torch
 
     from dist_rte.api import training
-    from dist_rte.cli.progress import watching
+    from dist_rte.api.progress import watching
 
     with watching() as watch:
         _, summary = training.train(data, out, given, watch)

@@ -49,9 +49,11 @@ class CacheLocator(UserProvidedCacheLocator):
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It is cached on disk and releases the GIL."""
     others = numba.config.CACHE_LOCATOR_CLASSES
-    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.CacheLocator,InTreeCacheLocator"
+    numba.config.CACHE_LOCATOR_CLASSES = f"{__name__}.CacheLocator"
     try:
         return cast(Function, numba.njit(nogil=True, cache=True, **OPTIONS)(function))
+    except RuntimeError:  # the cache folder cannot be written
+        return cast(Function, numba.njit(nogil=True, **OPTIONS)(function))
     finally:
         numba.config.CACHE_LOCATOR_CLASSES = others
 

@@ -1,7 +1,5 @@
 """Tiny runs, trained in this process and interrupted at chosen moments."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -64,10 +62,6 @@ def once(kind, action, when=lambda event: True):
             pending.pop()()
 
     return watch
-
-
-def metrics_of(out):
-    return [json.loads(line) for line in (Location.of(out) / "metrics.jsonl").read().splitlines()]
 
 
 def contents(folder):

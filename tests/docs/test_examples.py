@@ -6,10 +6,13 @@ from dist_rte.errors import InputError
 from tests.docs.examples import ROOT, run_examples
 
 PAGES = [
+    "README.md",
+    "docs/choosing.md",
     "docs/data.md",
     "docs/growing.md",
     "docs/report.md",
     "docs/tuning.md",
+    "docs/tutorial.md",
     "docs/using.md",
 ]
 

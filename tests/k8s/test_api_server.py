@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.fixtures.ray_driver import wait_until
 from tests.k8s.control_plane import control_plane
 from tests.k8s.manifests import OVERLAYS, pod_templates
-from tests.launch.harness import wait_until
 
 EVICTED = [{"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}]
 

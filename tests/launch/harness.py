@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,8 @@ from pathlib import Path
 import fsspec
 import platformdirs
 import psutil
+
+from tests.fixtures.ray_driver import wait_until
 
 CHECKOUT = Path(__file__).parents[2]
 TRAIN = ("python", "-m", "dist_rte.train")
@@ -23,14 +24,6 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
-
-
-def wait_until(condition, what, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not (outcome := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.2)
-    return outcome
 
 
 def user_environment(home):

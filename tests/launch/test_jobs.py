@@ -5,15 +5,8 @@ import uuid
 import psutil
 import pytest
 
-from tests.launch.harness import (
-    CHECKOUT,
-    TRAIN,
-    entity_shares,
-    last_checkpoint,
-    last_json,
-    local_cluster,
-    wait_until,
-)
+from tests.fixtures.ray_driver import wait_until
+from tests.launch.harness import CHECKOUT, TRAIN, entity_shares, last_checkpoint, last_json, local_cluster
 
 HALVES = pytest.approx([0.5, 0.5], abs=0.05)
 ENDLESS = ("--epochs", 1_000_000, "--validate-every", 0)

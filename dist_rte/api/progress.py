@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, and plain lines anywhere else."""
+"""Progress on standard error: a bar on a terminal or in a notebook, and log lines anywhere else."""
 
 import logging
 import sys
@@ -9,7 +9,6 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from dist_rte.cli.output import readable
 from dist_rte.training.events import Advanced, EpochEnded, Event, Saved, TrainingBegan, TrainingEnded
 from dist_rte.training.rounds import PHASES
 
@@ -18,33 +17,36 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def watching() -> Iterator[Callable[[Event], None]]:
-    on_terminal = sys.stderr.isatty()
+    console = Console(stderr=True)
+    has_bar = sys.stderr.isatty() or console.is_jupyter
     columns = (
         TextColumn("epoch {task.completed:.0f}/{task.total}"),
         BarColumn(),
         TimeRemainingColumn(),
         TextColumn("{task.description}"),
     )
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
     task = bar.add_task("", visible=False)
 
     def watch(event: Event) -> None:
         match event:
             case TrainingBegan(resumed_from_epoch, epochs):
-                if resumed_from_epoch is not None:
+                if resumed_from_epoch == epochs:
+                    logger.info("The run has finished its %d epochs", epochs)
+                elif resumed_from_epoch is not None:
                     logger.info("Resuming from epoch %d", resumed_from_epoch)
                 bar.reset(task, total=epochs, completed=resumed_from_epoch or 0, visible=True)
-                if on_terminal:
+                if has_bar:
                     bar.start()
             case Advanced(epochs_done):
                 bar.update(task, completed=epochs_done)
             case EpochEnded(metrics):
                 bar.update(task, description=_headline(metrics))
-                if not on_terminal:
+                if not has_bar:
                     logger.info("epoch %d  %s  %s", metrics["epoch"], _headline(metrics), _costs(metrics))
                 elif _validation(metrics):
                     logger.info("epoch %d  %s", metrics["epoch"], _headline(metrics))
-            case Saved(checkpoint, seconds) if not on_terminal:
+            case Saved(checkpoint, seconds) if not has_bar:
                 logger.info("Saved checkpoint %s in %.3f s", checkpoint, seconds)
             case TrainingEnded():
                 bar.live.stop()
@@ -60,8 +62,8 @@ def _validation(metrics: dict[str, Any]) -> list[str]:
 
 
 def _headline(metrics: dict[str, Any]) -> str:
-    speed = readable(metrics["triples"] / metrics["seconds"])
-    return "  ".join([f"loss {metrics['loss']:.4f}", f"{speed} triples/s", *_validation(metrics)])
+    speed = metrics["triples"] / metrics["seconds"]
+    return "  ".join([f"loss {metrics['loss']:.4f}", f"{speed:,.0f} triples/s", *_validation(metrics)])
 
 
 def _costs(metrics: dict[str, Any]) -> str:
