@@ -2,12 +2,12 @@
 
 from torch import Tensor
 
-from dist_rte.formulas.curvature import root
 from dist_rte.geometry.euclidean import Euclidean
+from dist_rte.geometry.slopes import squared_norm
 
 
 def within_unit_ball(x: Tensor) -> Tensor:
-    return x / root(x.square().sum(-1, keepdim=True)).clamp_min(1)
+    return x * squared_norm(x).clamp_min(1).rsqrt()
 
 
 class Ball(Euclidean):

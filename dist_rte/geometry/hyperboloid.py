@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.formulas.curvature import MAX_SPATIAL_NORM, root
+from dist_rte.geometry.slopes import squared_norm
 from dist_rte.geometry.space import Space
 
 
@@ -17,17 +18,14 @@ class Hyperboloid(Space):
     def projx(self, x: Tensor) -> Tensor:
         """Keep the spatial coordinates, within the radius that float32 can serve, and solve for x₀."""
         spatial = x[..., 1:]
-        spatial = spatial * (MAX_SPATIAL_NORM / root(_square(spatial))).clamp_max(1)
-        return torch.cat([(1 + _square(spatial)).sqrt(), spatial], -1)
+        spatial = spatial * (MAX_SPATIAL_NORM / root(squared_norm(spatial))).clamp_max(1)
+        return torch.cat([(1 + squared_norm(spatial)).sqrt(), spatial], -1)
 
     @staticmethod
     def to_poincare(x: Tensor) -> Tensor:
-        return x[..., 1:] / (1 + x[..., :1])
+        height, spatial = x.split([1, x.shape[-1] - 1], -1)
+        return spatial * (1 + height).reciprocal()
 
     @staticmethod
     def from_poincare(ball: Tensor) -> Tensor:
-        return torch.cat([1 + _square(ball), 2 * ball], -1) / (1 - _square(ball))
-
-
-def _square(u: Tensor) -> Tensor:
-    return u.square().sum(-1, keepdim=True)
+        return torch.cat([1 + squared_norm(ball), 2 * ball], -1) / (1 - squared_norm(ball))

@@ -2,41 +2,45 @@
 
 from torch import Tensor
 
-from dist_rte.formulas.curvature import arc_and_sine, root
+from dist_rte.formulas.curvature import root
 from dist_rte.geometry.euclidean import Euclidean
+from dist_rte.geometry.slopes import curved_arc
 
 # Keeps points that rounding has put on the rim at a finite distance.
 _LEAST_ROOM = 1e-12
 _FLAT = Euclidean(0)
 
 
-def exp_origin(v: Tensor) -> Tensor:
-    length = root(_FLAT.inner(v, v))
-    return v * (length.tanh() / length)
+def exp_origin(v: Tensor, scale: Tensor | float = 1) -> Tensor:
+    """Of scale·v, for a positive scale."""
+    length = root(_FLAT.square(v))
+    return v * ((scale * length).tanh() / length)
 
 
 def log_origin(x: Tensor) -> Tensor:
-    length = root(_FLAT.inner(x, x))
+    length = root(_FLAT.square(x))
     return x * (length.atanh() / length)
 
 
 def mobius_add(x: Tensor, y: Tensor) -> Tensor:
-    xx, xy, yy = _FLAT.inner(x, x), _FLAT.inner(x, y), _FLAT.inner(y, y)
-    return ((1 + 2 * xy + yy) * x + (1 - xx) * y) / (1 + 2 * xy + xx * yy).clamp_min(_LEAST_ROOM)
+    xx, xy, yy = _FLAT.square(x), _FLAT.inner(x, y), _FLAT.square(y)
+    divisor = (1 + 2 * xy + xx * yy).clamp_min(_LEAST_ROOM)
+    return (1 + 2 * xy + yy) / divisor * x + (1 - xx) / divisor * y
 
 
 def dist(x: Tensor, y: Tensor) -> Tensor:
-    return _arc(_FLAT.inner(x - y, x - y), _room(x) * _room(y))[..., 0]
+    return _arc(_FLAT.square(x - y), _stretch(x) * _stretch(y))[..., 0]
 
 
 def cdist(x: Tensor, y: Tensor) -> Tensor:
-    return _arc(_FLAT.cross_chords_squared(x, y), _room(x) * _room(y).mT)
+    return _arc(_FLAT.cross_chords_squared(x, y), _stretch(x) * _stretch(y).mT)
 
 
-def _room(x: Tensor) -> Tensor:
-    return (1 - _FLAT.inner(x, x)).clamp_min(_LEAST_ROOM)
+def _stretch(x: Tensor) -> Tensor:
+    """The ball's conformal factor."""
+    return 2 / (1 - _FLAT.square(x)).clamp_min(_LEAST_ROOM)
 
 
-def _arc(gap_squared: Tensor, rooms: Tensor) -> Tensor:
+def _arc(gap_squared: Tensor, stretches: Tensor) -> Tensor:
     """By way of the chord between the same two points on the hyperboloid."""
-    return arc_and_sine(4 * gap_squared / rooms, -1)[0]
+    return curved_arc(gap_squared * stretches, -1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import reduce
 from itertools import accumulate, groupby
 
 import torch
@@ -43,15 +44,19 @@ class Product:
 
     def norm_squared(self, v: Tensor) -> Tensor:
         """Of a tangent vector. Rounding could make a hyperbolic factor's share negative."""
-        return _join([space.inner(*parts).clamp_min(0) for space, parts in self._split(v, v)]).sum(-1)
+        return _join([space.square(*parts).clamp_min(0) for space, parts in self._split(v)]).sum(-1)
 
     def dist(self, x: Tensor, y: Tensor) -> Tensor:
+        if len(self.factors) == 1:
+            return self.factors[0].dist(x, y).squeeze(-1)
         return root(_join([space.dist(*parts) for space, parts in self._split(x, y)]).square().sum(-1))
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
         """All distances: [..., m, width], [..., n, width] -> [..., m, n]."""
+        if len(self.factors) == 1:
+            return self.factors[0].cdist(x, y)
         arcs = [space.cdist(a.movedim(-2, 0), b.movedim(-2, 0)) for space, (a, b) in self._split(x, y)]
-        return arcs[0][0] if len(self.factors) == 1 else root(torch.cat(arcs).square().sum(0))
+        return root(reduce(torch.add, ((run * run).sum(0) for run in arcs)))
 
     def move(self, x: Tensor, target: Tensor, reach: Tensor) -> Tensor:
         """Walk `reach` from x towards `target`, and stop there: the same share of the way in every factor."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.formulas import curvature as trig
+from dist_rte.geometry.slopes import curved_arc, squared_norm
 
 
 @dataclass(frozen=True)
@@ -34,34 +35,38 @@ class Space(ABC):
     def inner(self, u: Tensor, v: Tensor) -> Tensor:
         return (self.lower(u) * v).sum(-1, keepdim=True)
 
+    def square(self, u: Tensor) -> Tensor:
+        """<u, u>"""
+        return squared_norm(u, is_minkowski=self.curvature < 0)
+
+    def arc(self, chord_squared: Tensor) -> Tensor:
+        return curved_arc(chord_squared, self.curvature)
+
     def dist(self, x: Tensor, y: Tensor) -> Tensor:
-        chord = x - y
-        return trig.arc_and_sine(self.inner(chord, chord), self.curvature)[0]
+        return self.arc(self.square(x - y))
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
         """All distances: [..., m, width], [..., n, width] -> [..., m, n]."""
-        return trig.arc_and_sine(self.cross_chords_squared(x, y), self.curvature)[0]
+        return self.arc(self.cross_chords_squared(x, y))
 
     def cross_chords_squared(self, x: Tensor, y: Tensor) -> Tensor:
         """By a matrix product."""
-        return self.inner(x, x) + self.inner(y, y).mT - 2 * self.lower(x) @ y.mT
+        return (self.square(x) + self.square(y).mT).sub(x @ self.lower(y).mT, alpha=2)
 
     def proju(self, x: Tensor, u: Tensor) -> Tensor:
         """The part of u that is tangent at x."""
-        return u - self.curvature * self.inner(x, u) * x
+        return u.addcmul(self.inner(x, u), x, value=-self.curvature)
 
     def egrad2rgrad(self, x: Tensor, gradient: Tensor) -> Tensor:
         return self.proju(x, self.lower(gradient))
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
-        stay, go = trig.exp_weights(trig.root(self.inner(v, v)), self.curvature)
-        return self.projx(stay * x + go * v)
+        stay, go = trig.exp_weights(trig.root(self.square(v)), self.curvature)
+        return self.projx((stay * x).addcmul(go, v))
 
     def logmap(self, x: Tensor, y: Tensor) -> Tensor:
         chord = y - x
-        return self.proju(x, chord) * trig.stretch(
-            *trig.arc_and_sine(self.inner(chord, chord), self.curvature)
-        )
+        return self.proju(x, chord) * trig.stretch(*trig.arc_and_sine(self.square(chord), self.curvature))
 
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         """Carry the tangent vector v in parallel along the geodesic from x to y."""

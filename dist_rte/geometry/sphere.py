@@ -11,4 +11,4 @@ class Sphere(Space):
     letter = "S"
 
     def projx(self, x: Tensor) -> Tensor:
-        return x / root(self.inner(x, x))
+        return x / root(self.square(x))

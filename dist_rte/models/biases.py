@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.models.flat import flat
-from dist_rte.models.model import Block, Model, Rows
+from dist_rte.models.model import Block, Model, Rows, without_last
 
 BIAS = Block("bias", "entity", flat(1), penalised=False)
 
@@ -27,10 +27,12 @@ class WithBiases(Model):
         return torch.cat([point, entity["bias"].expand(*point.shape[:-1], 1)], -1)
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.inner.dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1] - y[..., -1]
+        (x, x_bias), (y, y_bias) = without_last(x), without_last(y)
+        return self.inner.dissimilarity(x, y) - x_bias[..., 0] - y_bias[..., 0]
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return self.inner.cross_dissimilarity(x[..., :-1], y[..., :-1]) - x[..., -1:] - y[..., -1:].mT
+        (x, x_bias), (y, y_bias) = without_last(x), without_last(y)
+        return self.inner.cross_dissimilarity(x, y) - x_bias - y_bias.mT
 
     def penalty(self, rows: Rows) -> Tensor:
         return self.inner.penalty(rows)

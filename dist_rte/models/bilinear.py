@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from dist_rte.models.flat import InnerProductModel, complex_product, flat, transform, unit_ball
+from dist_rte.models.flat import InnerProductModel, complex_product, flat, times, unit_ball
 from dist_rte.models.model import HEAD, Block, Rows
 
 
@@ -30,7 +30,7 @@ class Rescal(Bilinear):
         return [Block("embedding", "entity", self.manifold), Block("weights", "relation", flat(self.dim**2))]
 
     def apply(self, weights: Tensor, head: Tensor) -> Tensor:
-        return transform(weights.unflatten(-1, (self.dim, self.dim)).mT.flatten(-2), head)
+        return times(head, weights.unflatten(-1, (self.dim, self.dim)))
 
 
 class DistMult(Bilinear):

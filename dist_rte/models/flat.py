@@ -26,8 +26,13 @@ def unit_sphere(width: int) -> Product:
 
 
 def transform(matrix: Tensor, x: Tensor) -> Tensor:
-    """W·x, where `matrix` holds W row after row. Unlike matmul, einsum does not copy W for each x."""
-    return torch.einsum("...ij,...j->...i", matrix.unflatten(-1, (-1, x.shape[-1])), x)
+    """W·x, where `matrix` holds W row after row."""
+    return times(x, matrix.unflatten(-1, (-1, x.shape[-1])).mT)
+
+
+def times(x: Tensor, matrix: Tensor) -> Tensor:
+    """xᵀ·W. Unlike matmul, einsum does not copy W for each x, and with x first its result is contiguous."""
+    return torch.einsum("...i,...ij->...j", x, matrix)
 
 
 def identities(count: int, size: int) -> Tensor:
@@ -76,4 +81,4 @@ class InnerProductModel(FlatModel):
         return -(x * y).sum(-1)
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return -x @ y.mT
+        return x @ -y.mT

@@ -9,7 +9,7 @@ from dist_rte.errors import InputError
 from dist_rte.geometry import Hyperboloid, Product, poincare
 from dist_rte.geometry.poincare import exp_origin, log_origin, mobius_add
 from dist_rte.models.flat import flat, rotate
-from dist_rte.models.model import HEAD, Block, Model, Rows
+from dist_rte.models.model import HEAD, Block, Model, Rows, without_last
 from dist_rte.settings import ModelSettings
 
 
@@ -77,19 +77,21 @@ class RotH(PoincareModel):
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         c = torch.nn.functional.softplus(relation["curvature"])
-        point = exp_origin(c.sqrt() * entity["embedding"])
+        point = exp_origin(entity["embedding"], c.sqrt())
         if side == HEAD:
             first, second = (
-                exp_origin(c.sqrt() * relation[f"{which}_translation"]) for which in ("first", "second")
+                exp_origin(relation[f"{which}_translation"], c.sqrt()) for which in ("first", "second")
             )
             point = mobius_add(rotate(mobius_add(point, first), relation["angles"]), second)
         return torch.cat([point, c.expand(*point.shape[:-1], 1)], -1)
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return poincare.dist(x[..., :-1], y[..., :-1]).square() / x[..., -1]
+        (x, c), (y, _) = without_last(x), without_last(y)
+        return poincare.dist(x, y).square() / c[..., 0]
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        return poincare.cdist(x[..., :-1], y[..., :-1]).square() / x[..., -1:]
+        (x, c), (y, _) = without_last(x), without_last(y)
+        return poincare.cdist(x, y).square() * c.reciprocal()
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         if block.name == "angles":

@@ -13,8 +13,8 @@ from dist_rte.settings import ModelSettings, Settings
 
 # The sides of a triple. The other side is `1 - side`, and its column in an array of triples is `2 * side`.
 HEAD, TAIL = 0, 1
-# Temporaries of this size stay in cache.
-_NUMBERS_AT_ONCE = 1 << 18
+# By whether they are on a CPU, where temporaries should stay in cache.
+_NUMBERS_AT_ONCE = {True: 1 << 18, False: 1 << 26}
 
 # A global block has one row, which all triples share.
 Scope: TypeAlias = Literal["entity", "relation", "global"]
@@ -40,6 +40,11 @@ class Block:
     def is_penalised(self) -> bool:
         is_flat = self.scope != "global" and self.manifold.width == self.manifold.dim
         return is_flat if self.penalised is None else self.penalised
+
+
+def without_last(point: Tensor) -> tuple[Tensor, ...]:
+    """A point and the number that rides along with it. The gradients of slices would be padded and added."""
+    return point.split([point.shape[-1] - 1, 1], -1)
 
 
 class Model(ABC):
@@ -87,7 +92,14 @@ class Model(ABC):
 
     def each_pair(self, x: Tensor, y: Tensor) -> Tensor:
         """`cross_dissimilarity` for any dissimilarity. A matrix product is faster, where there is one."""
-        pieces = y.split(max(1, _NUMBERS_AT_ONCE // x.numel()), -2)
+        most = _NUMBERS_AT_ONCE[x.is_cpu]
+        if x.dim() == y.dim() == 3 and len(x) == len(y) > (
+            step := max(1, most // (x[0].numel() * y.shape[1]))
+        ):
+            return torch.cat(
+                [self.each_pair(*pair) for pair in zip(x.split(step), y.split(step), strict=True)]
+            )
+        pieces = y.split(max(1, most // x.numel()), -2)
         return torch.cat([self.dissimilarity(x.unsqueeze(-2), piece.unsqueeze(-3)) for piece in pieces], -1)
 
     def penalty(self, rows: Rows) -> Tensor:

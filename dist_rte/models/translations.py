@@ -8,7 +8,8 @@ from torch import Tensor
 
 from dist_rte.formulas.curvature import root
 from dist_rte.geometry.ball import within_unit_ball
-from dist_rte.models.flat import FlatModel, flat, identities, rotate, transform, unit_ball, unit_sphere
+from dist_rte.geometry.slopes import squared_norm
+from dist_rte.models.flat import FlatModel, flat, identities, rotate, times, transform, unit_ball, unit_sphere
 from dist_rte.models.model import HEAD, Block, Rows
 
 
@@ -37,7 +38,7 @@ class TransH(ProjectingModel):
 
     def project(self, entity: Rows, relation: Rows) -> Tensor:
         e, w = entity["embedding"], relation["normal"]
-        return e - (e * w).sum(-1, keepdim=True) * w
+        return e + times(e, w[..., None]) * -w
 
 
 class TransR(ProjectingModel):
@@ -91,8 +92,8 @@ class TorusE(ProjectingModel):
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
         gaps = x - y
-        gaps = gaps - gaps.detach().round()
-        return gaps.abs().sum(-1) if self.settings.norm == "l1" else root(gaps.square().sum(-1))
+        gaps -= gaps.detach().round()
+        return gaps.abs().sum(-1) if self.settings.norm == "l1" else root(squared_norm(gaps).squeeze(-1))
 
 
 class RotatE(FlatModel):
