@@ -12,7 +12,7 @@ from torch.distributed import TCPStore
 
 from dist_rte.cluster.calls import reporting_errors
 from dist_rte.cluster.site import Check, Job
-from dist_rte.store.group import GlooGroup, Group, SoloGroup, noticing_lost_peers
+from dist_rte.store.group import GROUPS, Group, SoloGroup, noticing_lost_peers
 from dist_rte.training.events import Event, Link
 
 Address = tuple[str, int]
@@ -22,7 +22,8 @@ _TIME_TO_MEET = timedelta(minutes=5)
 class Worker:
     """`work` runs on one thread, while `poll` answers on another."""
 
-    def __init__(self, rank: int, size: int) -> None:
+    def __init__(self, rank: int, size: int, device: str) -> None:
+        self._device = device
         self._rank, self._size, self._host = rank, size, ray.util.get_node_ip_address()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._stop = threading.Event()
@@ -53,5 +54,5 @@ class Worker:
         if self._size > 1:
             with noticing_lost_peers():
                 meeting = TCPStore(*meeting_place, timeout=_TIME_TO_MEET)
-            self._group = GlooGroup(meeting, self._rank, self._size, self._host)
+            self._group = GROUPS[self._device](meeting, self._rank, self._size, self._host)
         return job(self._group, Link(self._events.put if self._rank == 0 else lambda event: None, self._stop))

@@ -27,7 +27,7 @@ def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link
     with reserved(settings, link) as group:
         workers = [
             actor.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote(
-                rank, group.bundle_count
+                rank, group.bundle_count, settings.device
             )
             for rank in range(group.bundle_count)
         ]

@@ -15,6 +15,7 @@ from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
 from dist_rte.evaluation.metrics import break_down, summarise
 from dist_rte.evaluation.ranking import Ranker, every_nth
 from dist_rte.evaluation.scorers import Scorer, TorchScorer, through_inverses
+from dist_rte.evaluation.torch_ranking import TorchRanker
 from dist_rte.kernels.fused import fused_form
 from dist_rte.models import Model
 from dist_rte.settings import EvaluationSettings, Settings
@@ -37,12 +38,6 @@ class Evaluator:
     ) -> None:
         self._model, self._shard, self._graph, self._settings = model, shard, graph, settings
         self._known, self._valid = KnownTriples(graph, shard, also_known), graph.held_out("valid")
-        fused = fused_form(model) if settings.backend == "fused" else None
-        self._scorer: Scorer = (
-            FusedScorer(fused, shard) if fused else TorchScorer(model, shard, settings.device)
-        )
-        if settings.reciprocal:
-            self._scorer = through_inverses(self._scorer)
         # Not a cached_property: Python 3.11 has one lock for all instances, so workers that are threads
         # of one process would wait for each other for ever.
         self._valid_ranker: Ranker | None = None
@@ -94,9 +89,13 @@ class Evaluator:
         return report
 
     def _ranker(self, triples: np.ndarray) -> Ranker:
-        # torch spreads each operation over the threads by itself.
-        threads = self._settings.threads if self._settings.backend == "fused" else 1
-        return Ranker(triples, self._known, self._shard, self._scorer, threads or 1)
+        settings, model, shard = self._settings, self._model, self._shard
+        fused = fused_form(model) if settings.backend == "fused" else None
+        if not fused:
+            return TorchRanker(triples, self._known, shard, TorchScorer(model, shard, settings.device))
+        scorer: Scorer = FusedScorer(fused, shard)
+        scorer = through_inverses(scorer) if settings.reciprocal else scorer
+        return Ranker(triples, self._known, shard, scorer, settings.threads or 1)
 
     def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:
         """The same whatever the run's seed, so that runs can be compared."""

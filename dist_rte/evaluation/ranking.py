@@ -52,12 +52,17 @@ class Ranker:
         for start in range(0, len(counts), _QUERIES_PER_LOOK_UP):
             batch = slice(start, start + _QUERIES_PER_LOOK_UP)
             anchors, answers = (self._shard.look_up(ids[batch]) for ids in (self._anchors, self._answers))
-            count = partial(self._count, start, anchors, answers, candidates, counts)
-            list(self._executor.map(count, _runs_of_one_role(self._roles[batch])))
+            self._count_batch(batch, anchors, answers, candidates, counts)
         counts[self._order] = self._shard.group.sum(counts).copy()
         if counts[:, NOT_A_NUMBER].any():
             raise DivergedError("the model gives scores that are not numbers, so it has no metrics")
         return Ranks(*(1 + counts[:, kind].reshape(2, -1) / 2 for kind in (RAW, FILTERED)))
+
+    def _count_batch(
+        self, batch: slice, anchors: Rows, answers: Rows, candidates: Candidates, counts: np.ndarray
+    ) -> None:
+        count = partial(self._count, batch.start, anchors, answers, candidates, counts)
+        list(self._executor.map(count, runs_of_one_role(self._roles[batch])))
 
     def _count(
         self,
@@ -97,7 +102,7 @@ def every_nth(shard: Shard, step: int) -> Candidates:
     return lambda role: ids
 
 
-def _runs_of_one_role(roles: np.ndarray) -> Iterator[slice]:
+def runs_of_one_role(roles: np.ndarray) -> Iterator[slice]:
     for first, last in pairwise([*np.flatnonzero(np.diff(roles, prepend=-1)).tolist(), len(roles)]):
         yield from (
             slice(start, min(start + _QUERIES_AT_ONCE, last))

@@ -14,6 +14,7 @@ import torch
 import torch.distributed as distributed
 
 from dist_rte.errors import PassingError
+from dist_rte.store.device import Device
 
 
 class Group(ABC):
@@ -63,20 +64,13 @@ class SoloGroup(Group):
         return values
 
 
-class GlooGroup(Group):
-    """Over torch.distributed, listening only on `host`."""
+class _TorchGroup(Group):
+    """Over a backend of torch.distributed, whose tensors lie on `_device`."""
 
     # A round may take any time. The driver is what notices a frozen worker.
     _TIMEOUT = timedelta(days=7)
-
-    def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
-        self.rank, self.size = rank, size
-        gloo: Any = distributed.ProcessGroupGloo
-        options = gloo._Options()
-        with _starting_patient_threads():
-            options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
-        with noticing_lost_peers():
-            self._gloo = gloo(meeting, rank, size, options)
+    _backend: Any
+    _device = Device("cpu")
 
     def exchange_into(
         self,
@@ -85,16 +79,48 @@ class GlooGroup(Group):
         sent: np.ndarray,
         sent_counts: Sequence[int],
     ) -> None:
-        tensors = torch.from_numpy(received), torch.from_numpy(np.ascontiguousarray(sent))
+        home, outgoing = torch.from_numpy(received), self._device.receive(np.ascontiguousarray(sent))
+        incoming = torch.empty_like(home, device=self._device.name) if self._device.is_apart else home
         with noticing_lost_peers():
-            self._gloo.alltoall_base(*tensors, list(received_counts), list(sent_counts)).wait()
+            self._backend.alltoall_base(incoming, outgoing, list(received_counts), list(sent_counts)).wait()
+            home.copy_(incoming)
         self.bytes_sent += sent[: len(sent) - sent_counts[self.rank]].nbytes
 
     def sum(self, values: np.ndarray) -> np.ndarray:
-        total = values.copy()
+        total = self._device.receive(values.copy())
         with noticing_lost_peers():
-            self._gloo.allreduce([torch.from_numpy(total)]).wait()
-        return total
+            self._backend.allreduce([total]).wait()
+            return total.cpu().numpy()
+
+
+class GlooGroup(_TorchGroup):
+    """For CPUs. It listens only on `host`."""
+
+    def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
+        self.rank, self.size = rank, size
+        gloo: Any = distributed.ProcessGroupGloo
+        options = gloo._Options()
+        with _starting_patient_threads():
+            options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
+        with noticing_lost_peers():
+            self._backend = gloo(meeting, rank, size, options)
+
+
+class NcclGroup(_TorchGroup):
+    """For workers that each see one GPU, of their own."""
+
+    def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
+        self.rank, self.size, self._device = rank, size, Device("cuda", is_apart=True)
+        if host.startswith("127."):  # NCCL takes no address, and prefers any other interface
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
+        nccl: Any = distributed.ProcessGroupNCCL
+        options = nccl.Options()
+        options._timeout = self._TIMEOUT
+        with noticing_lost_peers():
+            self._backend = nccl(meeting, rank, size, options)
+
+
+GROUPS: dict[str, type[GlooGroup | NcclGroup]] = {"cpu": GlooGroup, "cuda": NcclGroup}
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dist_rte.formulas.steps import state_width
 from dist_rte.models import Block, Model, Scope
+from dist_rte.store.device import Tables
 from dist_rte.store.group import Group
 
 # Starting points are drawn in fixed runs of ids, so they do not depend on who owns them.
@@ -31,7 +32,7 @@ class Shard:
     def __init__(self, blocks: list[Block], optimizer: int, sizes: Sizes, group: Group) -> None:
         self.blocks, self.optimizer, self.sizes, self.group = blocks, optimizer, sizes, group
         self.owned = range(*sizes.owned_rows[group.rank : group.rank + 2].tolist())
-        self.tables = {block.name: self._allocate(block) for block in blocks}
+        self.tables = Tables({block.name: self._allocate(block) for block in blocks})
 
     @property
     def trained_blocks(self) -> list[Block]:

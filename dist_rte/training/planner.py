@@ -9,7 +9,9 @@ from dist_rte.checkpoint.manifest import Deal, Position
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler
 from dist_rte.settings import Settings
+from dist_rte.store.device import Device
 from dist_rte.store.group import Group
+from dist_rte.training.batches import OpenPlan
 from partitioning import SCHEDULES, Assignment, Grid, Limits, regroup
 
 # Negatives that are not shared take more memory than the triples do.
@@ -18,7 +20,7 @@ _SCHEDULE, _PLAN = range(2)
 
 
 class PlannedRound(NamedTuple):
-    plan: Plan
+    plan: Plan | OpenPlan
     triples: int  # without their inverses
     start: float  # in epochs
     end: float
@@ -52,6 +54,11 @@ class Planner:
     def __init__(self, graph: PreparedGraph, settings: Settings, group: Group) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
         self._sampler = _sampler_for(graph, settings)
+        # Several workers must know their negatives on the host, to ask each other for the rows.
+        is_alone_on_device = (
+            group.size == 1 and settings.backend == "torch" and Device.named(settings.device).is_apart
+        )
+        self._leaves_open = is_alone_on_device and settings.sampler == "uniform"
         bounds = settings.model_dump(include=set(Deal.model_fields) - {"workers"})
         self._deal = Deal(workers=group.size, **bounds)
 
@@ -69,12 +76,13 @@ class Planner:
                 start, end = epoch + places.start / total, epoch + places.stop / total
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
-    def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
+    def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan | OpenPlan:
         partitions, triples = assignment.partitions, self._graph.read_train(assignment.spans)
         pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
-        return self._sampler.plan(
-            _with_inverses(triples) if self._settings.reciprocal else triples, pool, random
-        )
+        triples = _with_inverses(triples) if self._settings.reciprocal else triples
+        if self._leaves_open:
+            return OpenPlan.of(self._sampler, triples, pool, random)
+        return self._sampler.plan(triples, pool, random)
 
     def _limits(self, deal: Deal) -> Limits:
         most = deal.round_triples

@@ -26,13 +26,18 @@ class LastGood:
     """
 
     def __init__(self, shard: Shard, progress: Progress) -> None:
-        self._shard, self._rows = shard, [shard.rows(block) for block in shard.blocks]
+        self._shard = shard
         self._bytes = max(shard.group.share(sum(rows.nbytes for rows in self._rows)))
         self._copy: Copy | None = None
         self._candidate: Copy | None = None
         self._triples_since = 0.0
         if self._bytes <= _LARGEST_COPY_BYTES:
             self._copy = self._take(progress)
+
+    @property
+    def _rows(self) -> list[torch.Tensor]:
+        """Asked for afresh, since a table may be away on a device."""
+        return [self._shard.rows(block) for block in self._shard.blocks]
 
     def after_good_round(self, progress: Progress, triples: float) -> None:
         """A copy counts as good once a round that started from it has gone well."""

@@ -1,0 +1,57 @@
+"""Where torch works, and the tables that may stay there."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+class Device(NamedTuple):
+    """`Device("cpu", True, room)` takes every path that a GPU takes, which is how those are tested."""
+
+    name: str
+    is_apart: bool = False  # it has memory of its own, and the host must not wait for it
+    room: int = 0  # bytes of it that tables may take
+
+    @classmethod
+    def named(cls, name: str) -> "Device":
+        return cls(name) if name == "cpu" else cls(name, True, torch.cuda.mem_get_info()[0] // 2)
+
+    def receive(self, values: np.ndarray | Tensor) -> Tensor:
+        return torch.as_tensor(values).to(self.name, copy=self.is_apart)
+
+
+def numbers_at_once(device: torch.device | str) -> int:
+    """A size for temporaries. On a CPU they should stay in cache, while a GPU wants few, large calls."""
+    return torch.get_num_threads() << 19 if str(device) == "cpu" else 1 << 26
+
+
+class Tables(Mapping[str, Tensor]):
+    """Tables in host memory. One that is lent to a device comes home when the host next asks for it."""
+
+    def __init__(self, tables: dict[str, Tensor]) -> None:
+        self._at_home, self._lent, self._lock = tables, dict[str, Tensor](), threading.Lock()
+
+    def __getitem__(self, name: str) -> Tensor:
+        with self._lock:
+            if name in self._lent:
+                self._at_home[name].copy_(self._lent.pop(name))
+        return self._at_home[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._at_home
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._at_home)
+
+    def __len__(self) -> int:
+        return len(self._at_home)
+
+    def lent_to(self, device: Device, name: str) -> Tensor:
+        """What `self[name]` gave before is out of date from now on: ask again."""
+        if name not in self._lent:
+            self._lent[name] = device.receive(self._at_home[name])
+        return self._lent[name]

@@ -1,0 +1,178 @@
+"""The paths that a GPU takes, on a CPU that stands in for one, and on torch's device without data."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from dist_rte.errors import DivergedError
+from dist_rte.kernels.optimizers import Optimizer
+from dist_rte.kernels.sampling import SAMPLERS, UNIFORM, Pool, Sampler
+from dist_rte.models import MODELS
+from dist_rte.store.device import Device
+from dist_rte.store.group import GlooGroup
+from dist_rte.training import torch_step
+from dist_rte.training.batches import DevicePlan, OpenPlan
+from dist_rte.training.resolution import resolve
+from dist_rte.training.torch_step import TorchStep
+from tests.checkpoint.runs import metrics_of, parameters_digest, run_at, stopped_after, trained, write_graph
+from tests.fixtures.graphs import random_shard
+
+RESIDENT, STAGED = Device("cpu", True, 1 << 30), Device("cpu", True, 0)
+SMALL = {"dim": 8, "negatives": 6, "chunk_size": 7, "torch_batch": 21, "sharing": "chunk", "backend": "torch"}
+VARIANTS = {name: {"model": name} for name in MODELS} | {
+    "unshared": {"model": "rte", "manifold": "H3xS3xE2", "sharing": "none", "optimizer": "adam"},
+    "everything": {"model": "rte-rot", "manifold": "H8", "own_weight": 0.3, "regularisation": 0.1},
+    "frozen": {"model": "sme", "freeze_old": True, "init_from": "old"},
+}
+every_variant = pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
+both_placements = pytest.mark.parametrize("device", [RESIDENT, STAGED], ids=["resident", "staged"])
+
+
+def prepared(variant, device, entities=150):
+    settings = resolve(SMALL | variant)
+    model, shard = random_shard(settings, entities, 3)
+    for block in shard.trained_blocks:  # fresh state would magnify the rounding of tiny gradients
+        shard.rows(block)[:, block.manifold.width :][:, :1] = 1e-2
+    random, relations = np.random.default_rng(0), shard.sizes.relations
+    triples = random.integers([entities, relations, entities], size=(50, 3), dtype=np.int32)
+    shape = settings.negatives, settings.sharing == "chunk", settings.chunk_size
+    sampler = Sampler(SAMPLERS[settings.sampler], *shape, np.full(relations, 0.4), 0.3)
+    plan = sampler.plan(triples, Pool(np.array([0]), entities, entities), random)
+    return TorchStep(model, shard, settings, device), shard, plan, Optimizer(shard.optimizer, 0.05, 1.0)
+
+
+def after_two_rounds(variant, device):
+    step, shard, plan, optimizer = prepared(variant, device)
+    return [step(plan, optimizer, True) for _ in range(2)], dict(shard.tables)
+
+
+class RefusingHostTensors(TorchDispatchMode):
+    """A tensor without axes is handed to a GPU's kernel as a plain number, and so needs no copy."""
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        result = operation(*arguments, **(keywords or {}))
+        on_host = [
+            leaf for leaf in tree_leaves((arguments, keywords, result)) if getattr(leaf, "is_cpu", False)
+        ]
+        is_copy = "copy" in operation.__name__
+        assert not any(is_copy or tensor.dim() for tensor in on_host), operation
+        return result
+
+
+def step_without_data(variant, device):
+    """The meta device has no values, so it fails on `.item()` and on any shape that depends on them."""
+    step, shard, plan, optimizer = prepared(variant, device)
+    margins = np.ones((2, len(plan.triples)), np.float32)
+    plan = DevicePlan(plan._replace(chunks=plan.chunks[:3]), margins, device)
+    tables = {name: device.receive(table) for name, table in shard.tables.items()}
+    with RefusingHostTensors():
+        return step.train(plan, tables, optimizer, True)
+
+
+@every_variant
+def test_a_step_neither_waits_for_the_device_nor_copies_to_it(variant):
+    assert step_without_data(variant, Device("meta", is_apart=True)).is_meta
+
+
+def test_that_check_catches_the_step_of_a_cpu_which_asks_how_many_rows_are_distinct():
+    with pytest.raises(RuntimeError, match="meta"):
+        step_without_data({"model": "transe"}, Device("meta"))
+
+
+@every_variant
+@both_placements
+def test_static_shapes_train_as_exact_ones_do(variant, device):
+    found, expected = after_two_rounds(variant, device), after_two_rounds(variant, Device("cpu"))
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
+
+
+@every_variant
+def test_a_batch_in_pieces_takes_the_step_of_the_whole(variant, monkeypatch):
+    expected = after_two_rounds(variant, Device("cpu"))
+    monkeypatch.setattr(torch_step, "numbers_at_once", lambda device: 1)
+    torch.testing.assert_close(after_two_rounds(variant, Device("cpu")), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_a_resident_table_stays_away_until_the_host_asks_and_then_takes_its_changes():
+    step, shard, plan, optimizer = prepared({"model": "transe"}, RESIDENT)
+    at_home = shard.tables["embedding"]
+    start = at_home.clone()
+    losses = [step(plan, optimizer, False) for _ in range(2)]
+    assert losses[1] < losses[0]
+    assert torch.equal(at_home, start)
+    assert not torch.equal(shard.tables["embedding"], start)
+    shard.tables["embedding"].copy_(start)
+    assert step(plan, optimizer, False) == losses[0]
+
+
+@pytest.mark.parametrize(("shared", "count"), [(True, 5000), (False, 50_000)])
+def test_the_device_draws_evenly_from_the_pool_and_repeats_with_the_seed(shared, count):
+    sampler, pool = Sampler(UNIFORM, 50, shared, 10, np.array([0.5])), Pool(np.array([1, 4]), 3, 5)
+    first, again, other = (
+        OpenPlan.of(sampler, np.zeros((1000, 3), np.int32), pool, np.random.default_rng(seed)).draw(STAGED)
+        for seed in (0, 0, 1)
+    )
+    entities, counts = first.unique(return_counts=True)
+    assert (entities.tolist(), len(first)) == ([3, 4, 5, 12, 13], count)
+    assert counts.tolist() == pytest.approx([count / 5] * 5, rel=0.1)
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    return write_graph(tmp_path_factory.mktemp("data"), entities=48, triples=400)
+
+
+def stand_in(monkeypatch, device):
+    monkeypatch.setattr(Device, "named", lambda name: device)
+    monkeypatch.setattr(GlooGroup, "_device", device)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [{"model": "transh"}, {"model": "transa", "margin_refresh_epochs": 1}, {"model": "transh", "workers": 2}],
+    ids=str,
+)
+def test_a_run_on_a_device_has_the_losses_and_validations_of_one_on_the_cpu(
+    given, data, tmp_path, monkeypatch
+):
+    given = given | {"backend": "torch", "sampler": "degree", "epochs": 4, "validate_every": 2}
+    trained(data, tmp_path / "cpu", **given)
+    stand_in(monkeypatch, RESIDENT)
+    trained(data, tmp_path / "apart", **given)
+    for found, expected in zip(metrics_of(tmp_path / "apart"), metrics_of(tmp_path / "cpu"), strict=True):
+        assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+        assert found.get("valid_mrr", 0) == pytest.approx(expected.get("valid_mrr", 0), rel=1e-2)
+
+
+@both_placements
+def test_a_run_whose_device_draws_learns_and_resumes_in_the_same_bits(device, data, tmp_path, monkeypatch):
+    stand_in(monkeypatch, device)
+    draws, draw = [], OpenPlan.draw
+    monkeypatch.setattr(OpenPlan, "draw", lambda *arguments: draws.append(1) or draw(*arguments))
+    given = {"model": "transh", "sampler": "uniform", "epochs": 4}
+    trained(data, tmp_path / "whole", **given)
+    first, *_, last = (epoch["loss"] for epoch in metrics_of(tmp_path / "whole"))
+    assert draws
+    assert last < first
+    stopped_after(1.2, data, tmp_path / "resumed", **given)
+    trained(data, tmp_path / "resumed", **given)
+    assert parameters_digest(run_at(tmp_path / "resumed")) == parameters_digest(run_at(tmp_path / "whole"))
+
+
+def test_a_run_that_diverges_on_a_device_saves_its_last_good_state(data, tmp_path, monkeypatch):
+    stand_in(monkeypatch, RESIDENT)
+    rounds, train = [], TorchStep.train
+
+    def spoil_in_time(step, plan, tables, *rest):
+        rounds.append(1)
+        if len(rounds) > 12:
+            tables["embedding"].fill_(torch.nan)
+        return train(step, plan, tables, *rest)
+
+    monkeypatch.setattr(TorchStep, "train", spoil_in_time)
+    with pytest.raises(DivergedError, match="last good state"):
+        trained(data, tmp_path, model="transh", epochs=30, validate_every=0)
