@@ -13,7 +13,6 @@ from dist_rte.data.generate import write_power_law
 from dist_rte.data.reading import read_triples
 from dist_rte.storage import Location
 
-_HELD_OUT_TRIPLES = 5_000
 _PLAIN_TSV = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 
 
@@ -27,12 +26,14 @@ def train_command(run: Path, *options: str) -> tuple[dict[str, Any], list[dict[s
     return json.loads(finished.stdout), epochs
 
 
-def write_tsv_graph(folder: Path, entities: int, triples: int) -> int:
+def write_tsv_graph(
+    folder: Path, entities: int, triples: int, relations: int = 50, held_out: int = 5_000
+) -> int:
     """A power-law graph in the form that the peers read. Return the number of rows."""
-    sizes = {"train": triples, "valid": _HELD_OUT_TRIPLES, "test": _HELD_OUT_TRIPLES}
+    sizes = {"train": triples, "valid": held_out, "test": held_out}
     for seed, (split, size) in enumerate(sizes.items()):
         parts = Location.of(folder / "parts")
-        write_power_law(parts, entities=entities, triples=size, seed=seed)
+        write_power_law(parts, entities=entities, triples=size, relations=relations, seed=seed)
         with (folder / f"{split}.tsv").open("wb") as file:
             for table in read_triples(parts):
                 csv.write_csv(table, file, _PLAIN_TSV)

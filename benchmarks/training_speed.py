@@ -1,7 +1,7 @@
-"""Positives a second against DGL-KE and PyTorch-BigGraph, side by side, and the loss on each of our paths.
+"""Our speed beside that of DGL-KE, PyTorch-BigGraph and PyKEEN, with each ratio's target.
 
     python -m benchmarks.peers  # once
-    python -m benchmarks.training_speed GRAPH_FOLDER
+    python -m benchmarks.training_speed GRAPH_FOLDER [--sections light heavy models ranking command]
 
 Use an idle machine: under load the peers slow down far more than we do.
 """
@@ -9,122 +9,243 @@ Use an idle machine: under load the peers slow down far more than we do.
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
 
 import cyclopts
 
+import dist_rte
+from benchmarks import peers
 from benchmarks.common import print_table, train_command
-from benchmarks.peers import time_dglke, time_pbg
+from benchmarks.limits import memory_bandwidth, product_flops, row_bytes, scoring_flops
+from benchmarks.workloads import HEAVY, LIGHT, Workload, train_ours
+
+THREADS = 2
+THREADS_TARGET = 1.7
+WANTED_MRR = 0.29
+EPOCH_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 40)
+FAST_BATCHES = {LIGHT: (8192, 16384, 34015), HEAVY: (2048, 4096, 8192)}
+# The peers copy a relation's matrix for each triple or each negative, so a large batch would fill the memory.
+MATRIX_MODELS = {"TransR", "RESCAL", "SE"}
+
+HYPERBOLIC = {"model": "rte", "manifold": "hyperbolic"}
+SPHERICAL = {"model": "rte", "manifold": "spherical"}
+# Our settings, DGL-KE's model, and the target.
+FUSED: dict[Workload, list[tuple[dict[str, Any], str, float]]] = {
+    LIGHT: [
+        (HYPERBOLIC, "TransE_l2", 5),
+        (SPHERICAL, "TransE_l2", 5),
+        ({"model": "rte", "manifold": "product-hyperbolic"}, "TransE_l2", 2),
+        ({"model": "rte", "manifold": "product-spherical"}, "TransE_l2", 2),
+        ({"model": "rte-rot", "manifold": "euclidean"}, "TransE_l2", 2),
+        ({"model": "rte-rot", "manifold": "hyperbolic"}, "TransE_l2", 2),
+    ],
+    HEAVY: [
+        (HYPERBOLIC, "TransE_l2", 6),
+        (SPHERICAL, "TransE_l2", 6),
+        ({"model": "transe"}, "TransE_l2", 8),
+        ({"model": "distmult", "regularisation": 0}, "DistMult", 8),
+        ({"model": "complex", "regularisation": 0}, "ComplEx", 8),
+    ],
+}
+# PyKEEN's model for each of ours. Where it has none, a cheaper one of its own stands in.
+IN_PYKEEN = {
+    **{"transh": "TransH", "transr": "TransR", "transd": "TransD", "toruse": "TorusE", "rotate": "RotatE"},
+    **{"rescal": "RESCAL", "hole": "HolE", "unstructured": "UM", "se": "SE"},
+    **{"analogy": "DistMult", "sme": "DistMult", "sme-bilinear": "DistMult", "murp": "MuRE", "roth": "MuRE"},
+}
+IN_DGLKE = {"transr": "TransR", "rescal": "RESCAL", "rotate": "RotatE"}
+
+Section = Literal["light", "heavy", "models", "ranking", "command"]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Workload:
+class Row(NamedTuple):
     name: str
-    dim: int
-    negatives: int
-    peer_batches: tuple[int, ...]
+    ours: float
+    peer: str
+    theirs: float
+    target: float | None
+    share: str = ""
+    is_time: bool = False
+
+    def cells(self) -> list[str]:
+        ratio = self.theirs / self.ours if self.is_time else self.ours / self.theirs
+        ours, theirs = (
+            f"{value:.1f} s" if self.is_time else f"{value:,.0f}" for value in (self.ours, self.theirs)
+        )
+        verdict = f"{self.target:g}, {'met' if ratio >= self.target else 'MISSED'}" if self.target else ""
+        return [self.name, ours, self.peer, theirs, f"{ratio:.2f}", verdict, self.share]
 
 
 @dataclass(frozen=True)
-class Measurement:
-    positives_per_second: float
-    loss_by_epoch: list[float] = field(default_factory=list)
+class Comparison:
+    graph: Path
+    epochs: int
+    repeats: int
+    peer_seconds: float
 
-
-Trainer = Callable[[], Measurement]
-
-WORKLOADS = (
-    Workload(name="light", dim=32, negatives=1, peer_batches=(4096, 8192, 16384, 34015, 68028)),
-    Workload(name="heavy", dim=128, negatives=64, peer_batches=(1024, 2048, 4096, 8192, 16384)),
-)
-PEERS = {"DGL-KE": time_dglke, "PyTorch-BigGraph": time_pbg}
-THREADS = 2
-HYPERBOLIC = ("--model=rte", "--manifold=hyperbolic")
-SAME_TRAINING = {
-    "hyperbolic": (*HYPERBOLIC, f"--threads={THREADS}"),
-    "hyperbolic, 1 thread": (*HYPERBOLIC, "--threads=1"),
-    "hyperbolic, torch": (*HYPERBOLIC, f"--threads={THREADS}", "--backend=torch"),
-}
-OURS = SAME_TRAINING | {
-    "spherical": ("--model=rte", "--manifold=spherical", f"--threads={THREADS}"),
-    "TransE": ("--model=transe", f"--threads={THREADS}"),
-}
-
-
-def train_ours(graph: Path, workload: Workload, epochs: int, options: Iterable[str]) -> Measurement:
-    with tempfile.TemporaryDirectory() as scratch:
-        summary, metrics = train_command(
-            Path(scratch) / "run",
-            *(
-                f"--data={graph}",
-                f"--dim={workload.dim}",
-                f"--negatives={workload.negatives}",
-                "--loss=logistic",
-            ),
-            *(f"--epochs={epochs}", "--validate-every=0", "--test-triples=1", *options),
+    def fused(self, workload: Workload) -> Iterator[Row]:
+        """Positives a second."""
+        rows, shape = FUSED[workload], (self.graph, workload.dim, workload.negatives, self.epochs, THREADS)
+        trainers: dict[str, Callable[[], float]] = {}
+        labels = {}
+        for model in dict.fromkeys(model for _, model, _ in rows):
+            time_batch = partial(peers.time_dglke, *shape, model=model)
+            batch, _ = _best(f"DGL-KE {model}", {size: time_batch(size) for size in FAST_BATCHES[workload]})
+            trainers[model], labels[model] = partial(time_batch, batch), f"DGL-KE {model}, batch {batch}"
+        for settings, _, _ in rows:
+            trainers[_name(settings)] = partial(self._ours, workload, **settings)
+        trainers["1 thread"] = partial(self._ours, workload, **HYPERBOLIC, threads=1)
+        rates = _medians_in_turn(trainers, self.repeats)
+        for settings, model, target in rows:
+            rate = rates[_name(settings)]
+            yield Row(_name(settings), rate, labels[model], rates[model], target, _share(workload, rate))
+        name = _name(HYPERBOLIC)
+        yield Row(name, rates[name], "the same on 1 thread", rates["1 thread"], THREADS_TARGET)
+        time_batch = partial(peers.time_pbg, self.graph, workload.dim, workload.negatives, 3, THREADS)
+        batch, rate = _best(
+            "PyTorch-BigGraph", {size: time_batch(size) for size in FAST_BATCHES[workload][:2]}
         )
-    return Measurement(summary["triples_per_second"], [epoch["loss"] for epoch in metrics])
+        yield Row(name, rates[name], f"PyTorch-BigGraph TransE, batch {batch}", rate, None)
+
+    def models(self) -> Iterator[Row]:
+        """Positives a second, on the heavy workload."""
+        shape = self.graph, HEAVY.dim, HEAVY.negatives
+        sweeps = {
+            model: (4, 16, 64) if model in MATRIX_MODELS else (64, 256, 1024) for model in IN_PYKEEN.values()
+        }
+        in_pykeen = peers.time_pykeen(*shape, THREADS, sweeps, self.peer_seconds)
+        for name, model in IN_PYKEEN.items():
+            ours = self._ours(HEAVY, model=name, epochs=2)
+            batch, rate = _best(f"PyKEEN {model}", in_pykeen[model])
+            yield Row(name, ours, f"PyKEEN {model}, batch {batch}", rate, 5, _share(HEAVY, ours))
+            if name in IN_DGLKE:
+                model, is_slow = IN_DGLKE[name], IN_DGLKE[name] in MATRIX_MODELS
+                triples = round(self.peer_seconds * (8192 if is_slow else 32768))
+                time_batch = partial(peers.time_dglke, *shape, 2, THREADS, model=model, epoch_triples=triples)
+                sizes = (64, 256, 1024) if is_slow else (128, 512, 2048)
+                batch, rate = _best(f"DGL-KE {model}", {size: time_batch(size) for size in sizes})
+                yield Row(name, ours, f"DGL-KE {model}, batch {batch}", rate, 1)
+
+    def ranking(self) -> Iterator[Row]:
+        """Queries a second, filtered and among all entities. Only our time includes finding the filters."""
+        rates = peers.time_pbg_ranking(self.graph, HEAVY.dim, THREADS, (100, 250, 1000))
+        batch, theirs = _best("PyTorch-BigGraph", rates)
+        for settings in (HYPERBOLIC, {"model": "transe"}):
+            # The validation loads the kernels.
+            whole = {"epochs": 1, "validate_every": 1, "test_triples": None, "threads": THREADS}
+            runs = [train_ours(self.graph, HEAVY, **settings, **whole) for _ in range(self.repeats)]
+            ours = statistics.median(run["test"]["queries_per_second"] for run in runs)
+            share = _of_products(ours * 2 * HEAVY.dim * runs[0]["entities"])
+            yield Row(_name(settings), ours, f"PyTorch-BigGraph, batch {batch}", theirs, 3, share)
+
+    def command(self) -> Iterator[Row]:
+        """From TSV files to a model. Ours, on compiled kernels, also saves it and ranks the test split."""
+        for epochs in EPOCH_LADDER:
+            with tempfile.TemporaryDirectory() as scratch:
+                model = dist_rte.fit(self.graph, scratch, epochs=epochs, validate_every=0, test_triples=1)
+                mrr = model.evaluate(split="valid")["mrr"]
+            print(f"validation MRR after {epochs} epochs: {mrr:.3f}", file=sys.stderr)
+            if mrr >= WANTED_MRR:
+                break
+        options = f"--data={self.graph}", f"--epochs={epochs}", "--validate-every=0", f"--threads={THREADS}"
+        times = []
+        for _ in range(self.repeats):
+            with tempfile.TemporaryDirectory() as scratch:
+                started = time.perf_counter()
+                summary, _ = train_command(Path(scratch) / "run", *options)
+                times.append(time.perf_counter() - started)
+        seconds, their_mrr = peers.time_dglke_command(self.graph, THREADS)
+        name = f"the defaults, {epochs} epochs, test MRR {summary['test']['mrr']:.3f}"
+        peer = f"DGL-KE TransE_l2, MRR {their_mrr:.3f} on a quarter of the test split"
+        yield Row(name, statistics.median(times), peer, seconds, 5, is_time=True)
+
+    def _ours(self, workload: Workload, **settings: Any) -> float:
+        # Our epochs are so short that more are needed for a steady figure.
+        settings = {"epochs": 3 * self.epochs, "threads": THREADS} | settings
+        return train_ours(self.graph, workload, **settings)["triples_per_second"]
 
 
-def peer_at_its_best(name: str, graph: Path, workload: Workload, epochs: int) -> tuple[str, Trainer]:
-    time_batch = partial(PEERS[name], graph, workload.dim, workload.negatives, epochs, THREADS)
-    rates = {batch: round(time_batch(batch)) for batch in workload.peer_batches}
-    print(f"{name}, positives a second by batch size: {rates}", file=sys.stderr)
-    best = max(rates, key=rates.__getitem__)
-    return f"{name} TransE, batch {best}", lambda: Measurement(time_batch(best))
+def _name(settings: dict[str, Any]) -> str:
+    return ", ".join(settings[key] for key in ("model", "manifold") if key in settings)
 
 
-def measure_in_turn(trainers: dict[str, Trainer], repeats: int) -> dict[str, list[Measurement]]:
+def _best(peer: str, rates: dict[int, float]) -> tuple[int, float]:
+    print(
+        f"{peer}, by batch size: { {batch: round(rate) for batch, rate in rates.items()} }", file=sys.stderr
+    )
+    return max(rates.items(), key=lambda item: item[1])
+
+
+def _medians_in_turn(trainers: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
     """Taking turns spreads any drift in the machine's speed over all of the trainers."""
-    measurements: dict[str, list[Measurement]] = {name: [] for name in trainers}
+    rates: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(repeats):
         for name, train in trainers.items():
-            measurements[name].append(measurement := train())
-            print(f"{name}: {measurement.positives_per_second:,.0f}", file=sys.stderr)
-    return measurements
+            rates[name].append(train())
+            print(f"{name}: {rates[name][-1]:,.0f}", file=sys.stderr)
+    return {name: statistics.median(values) for name, values in rates.items()}
 
 
-def print_speeds(measurements: dict[str, list[Measurement]], peers: Iterable[str]) -> None:
-    millions = {name: [run.positives_per_second / 1e6 for run in runs] for name, runs in measurements.items()}
-    medians = {name: statistics.median(rates) for name, rates in millions.items()}
-    rows = (
-        [name, f"{medians[name]:.2f}", f"{min(rates):.2f} to {max(rates):.2f}"]
-        + [f"{medians[name] / medians[peer]:.2f}" for peer in peers]
-        for name, rates in millions.items()
+def _share(workload: Workload, rate: float) -> str:
+    if workload == HEAVY:
+        return _of_products(rate * scoring_flops(workload.dim, workload.negatives))
+    return (
+        f"{rate * row_bytes(workload.dim, 2 + workload.negatives) / memory_bandwidth(THREADS):.0%} of memory"
     )
-    print_table(["trainer", "M positives/s", "range", *(f"× {peer}" for peer in PEERS)], rows)
 
 
-def print_losses(measurements: dict[str, list[Measurement]]) -> None:
-    by_epoch = zip(*(measurements[name][0].loss_by_epoch for name in SAME_TRAINING), strict=True)
-    rows = ([str(epoch), *(f"{loss:.4f}" for loss in losses)] for epoch, losses in enumerate(by_epoch, 1))
-    print_table(["loss at epoch", *SAME_TRAINING], rows)
+def _of_products(flops: float) -> str:
+    return f"{flops / product_flops(THREADS):.0%} of products"
 
 
-def main(graph: Path, *, epochs: int = 10, repeats: int = 3) -> None:
-    """Print Markdown tables of training speed and loss.
+def _print_section(title: str, rows: Iterable[Row]) -> None:
+    started = time.perf_counter()
+    print(f"### {title}\n")
+    header = ["dist-rte", "ours", "against", "theirs", "ratio", "target", "share of the limit"]
+    print_table(header, (row.cells() for row in rows))
+    print(f"That took {time.perf_counter() - started:.0f} seconds.", file=sys.stderr)
+
+
+def main(
+    graph: Path,
+    *,
+    sections: Annotated[list[Section] | None, cyclopts.Parameter(consume_multiple=True)] = None,
+    epochs: int = 5,
+    repeats: int = 3,
+    peer_seconds: float = 1,
+) -> None:
+    """Print a Markdown table for each section, a row at a time.
 
     Parameters
     ----------
     graph
         A folder of train, valid and test TSV files, plain or gzipped.
+    sections
+        By default all.
     epochs
-        Epochs in each run. The first is not timed.
+        Of DGL-KE in the light and heavy sections. The first is not timed.
     repeats
-        Runs of each trainer. The table gives their median and range.
+        Runs whose median is given, in all sections but models.
+    peer_seconds
+        Roughly how long a peer is timed at each batch size in the models section.
     """
-    for workload in WORKLOADS:
-        peers = dict(peer_at_its_best(name, graph, workload, epochs) for name in PEERS)
-        ours = {name: partial(train_ours, graph, workload, epochs, options) for name, options in OURS.items()}
-        measurements = measure_in_turn({**peers, **ours}, repeats)
-        print(
-            f"### {workload.name}: D = {workload.dim}, negatives = {workload.negatives}, {THREADS} threads\n"
-        )
-        print_speeds(measurements, peers)
-        print_losses(measurements)
+    comparison = Comparison(graph, epochs, repeats, peer_seconds)
+    flops, bandwidth = product_flops(THREADS) / 1e9, memory_bandwidth(THREADS) / 1e9
+    print(f"Limits on {THREADS} threads: {flops:.0f} GFLOP/s of products, {bandwidth:.0f} GB/s of memory\n")
+    tables = {
+        "light": ("Light: positives a second at D = 32, with 1 negative", comparison.fused(LIGHT)),
+        "heavy": ("Heavy: positives a second at D = 128, with 64 negatives", comparison.fused(HEAVY)),
+        "models": ("The other models: positives a second, heavy", comparison.models()),
+        "ranking": ("Full filtered ranking: queries a second at D = 128", comparison.ranking()),
+        "command": (f"The whole command, from TSV to MRR {WANTED_MRR}", comparison.command()),
+    }
+    for section in sections or tables:
+        _print_section(*tables[section])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,22 @@
-"""Time DGL-KE and PyTorch-BigGraph, each in an environment of its own.
+"""Time DGL-KE, PyTorch-BigGraph and PyKEEN, in environments of their own.
 
 Install them once with `python -m benchmarks.peers`. They go under `$PEERS`, or else the user's cache folder.
 """
 
-from benchmarks.peers.timing import time_dglke, time_dglke_import, time_pbg
+from benchmarks.peers.timing import (
+    time_dglke,
+    time_dglke_command,
+    time_dglke_import,
+    time_pbg,
+    time_pbg_ranking,
+    time_pykeen,
+)
 
-__all__ = ["time_dglke", "time_dglke_import", "time_pbg"]
+__all__ = [
+    "time_dglke",
+    "time_dglke_command",
+    "time_dglke_import",
+    "time_pbg",
+    "time_pbg_ranking",
+    "time_pykeen",
+]

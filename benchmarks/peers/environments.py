@@ -1,4 +1,4 @@
-"""A virtual environment for each peer, because neither runs on our versions of its dependencies."""
+"""Virtual environments for the peers, which do not all run on our versions of their dependencies."""
 
 import os
 import shutil
@@ -34,7 +34,8 @@ class Peer:
             subprocess.run([self.find_interpreter(), "-m", "venv", self.folder], check=True)
         pip_install = [self.python, "-m", "pip", "install", "--quiet"]
         subprocess.run([*pip_install, *self.dependencies], check=True)
-        subprocess.run([*pip_install, "--no-deps", *self.packages], check=True)
+        if self.packages:
+            subprocess.run([*pip_install, "--no-deps", *self.packages], check=True)
 
 
 def _find_python37() -> str:
@@ -62,4 +63,12 @@ PBG = Peer(
     # It imports pkg_resources, which later releases of setuptools have dropped.
     dependencies=("torch==2.13.0", "numpy", "h5py", "attrs", "tqdm", "setuptools==80.9.0"),
     packages=("torchbiggraph==1.0.0",),
+)
+
+PYKEEN = Peer(
+    name="PyKEEN",
+    folder_name=PBG.folder_name,
+    find_interpreter=PBG.find_interpreter,
+    dependencies=(*PBG.dependencies, "pykeen==1.11.1"),
+    packages=(),
 )

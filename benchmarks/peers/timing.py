@@ -6,18 +6,62 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from benchmarks.peers.environments import DGLKE, PBG, Peer
+from benchmarks.peers.environments import DGLKE, PBG, PYKEEN, Peer
 
 _DRIVERS = Path(__file__).parent / "drivers"
-# Both peers spread over processes; thread pools inside those would only fight for the same cores.
+# DGL-KE and PyTorch-BigGraph spread over processes; thread pools inside those would fight for the cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 
 
-def time_dglke(folder: Path | str, dim: int, negatives: int, epochs: int, threads: int, batch: int) -> float:
-    """Positives a second of DGL-KE's TransE on `threads` processes, after the first epoch."""
-    return _time_training(DGLKE, "dglke_training.py", folder, dim, negatives, epochs, threads, batch)
+def time_dglke(
+    folder: Path | str,
+    dim: int,
+    negatives: int,
+    epochs: int,
+    threads: int,
+    batch: int,
+    model: str = "TransE_l2",
+    epoch_triples: int | None = None,
+) -> float:
+    """Positives a second of DGL-KE on `threads` processes, after the first epoch."""
+    shape = dim, negatives, epochs, threads, batch
+    return _time_training(
+        DGLKE, "dglke_training.py", folder, *shape, model=model, epoch_triples=epoch_triples
+    )
+
+
+def time_dglke_command(folder: Path | str, processes: int) -> tuple[float, float]:
+    """Seconds from DGL-KE's start to the end of its training, on several processes, and its test MRR."""
+    with _plain_copy(folder) as plain:
+        started = time.time()
+        ended, mrr = _run_driver(DGLKE, "dglke_command.py", plain, processes=processes)
+    return ended - started, mrr
+
+
+def time_pykeen(
+    folder: Path | str,
+    dim: int,
+    negatives: int,
+    threads: int,
+    batches: Mapping[str, Sequence[int]],
+    seconds: float,
+) -> dict[str, dict[int, float]]:
+    """Positives a second, for each of PyKEEN's models at each of its batch sizes."""
+    shape = {"dim": dim, "negatives": negatives, "threads": threads}
+    rates = _run_driver(PYKEEN, "pykeen_training.py", folder, **shape, batches=batches, seconds=seconds)
+    return {model: dict(zip(sizes, rates[model], strict=True)) for model, sizes in batches.items()}
+
+
+def time_pbg_ranking(folder: Path | str, dim: int, workers: int, batches: Sequence[int]) -> dict[int, float]:
+    """Queries a second of PyTorch-BigGraph's filtered ranking, by batch size."""
+    rates = _run_driver(PBG, "pbg_ranking.py", folder, dim=dim, processes=workers, batches=batches)
+    return dict(zip(batches, rates, strict=True))
 
 
 def time_pbg(folder: Path | str, dim: int, negatives: int, epochs: int, workers: int, batch: int) -> float:
@@ -31,32 +75,55 @@ def time_dglke_import(folder: Path | str) -> float:
 
 
 def _time_training(
-    peer: Peer, driver: str, folder: Path | str, dim: int, negatives: int, epochs: int, cores: int, batch: int
+    peer: Peer,
+    driver: str,
+    folder: Path | str,
+    dim: int,
+    negatives: int,
+    epochs: int,
+    cores: int,
+    batch: int,
+    **more: Any,
 ) -> float:
     if epochs < 2:
         raise ValueError("the first epoch is not timed, so at least two are needed")
     return _run_driver(
-        peer, driver, folder, dim=dim, negatives=negatives, epochs=epochs, processes=cores, batch=batch
+        peer,
+        driver,
+        folder,
+        dim=dim,
+        negatives=negatives,
+        epochs=epochs,
+        processes=cores,
+        batch=batch,
+        **more,
     )
 
 
-def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: int) -> float:
-    """A driver runs in a scratch folder that holds the plain splits, and prints its rate last."""
+def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:
+    """A driver runs in a scratch folder that holds the plain splits, and prints JSON last."""
     if not peer.python.exists():
         raise FileNotFoundError(f"{peer.name} is not in {peer.folder}: run `python -m benchmarks.peers`")
-    with tempfile.TemporaryDirectory(prefix="dist-rte-peer-") as scratch:
-        for split in ("train", "valid", "test"):
-            _place_plain(Path(graph) / f"{split}.tsv", Path(scratch))
+    with _plain_copy(graph) as scratch:
+        homes = dict.fromkeys(("DGL_DOWNLOAD_DIR", "PYSTOW_HOME"), scratch)
         finished = subprocess.run(
             [peer.python, _DRIVERS / driver, json.dumps(arguments)],
             cwd=scratch,
-            env=os.environ | _ONE_THREAD | {"DGLBACKEND": "pytorch", "DGL_DOWNLOAD_DIR": scratch},
+            env=os.environ | ({} if peer is PYKEEN else _ONE_THREAD) | homes | {"DGLBACKEND": "pytorch"},
             capture_output=True,
             text=True,
         )
     if finished.returncode != 0:
         raise RuntimeError(f"{peer.name} failed:\n{finished.stderr}")
-    return float(finished.stdout.splitlines()[-1])
+    return json.loads(finished.stdout.splitlines()[-1])
+
+
+@contextmanager
+def _plain_copy(graph: Path | str) -> Iterator[str]:
+    with tempfile.TemporaryDirectory(prefix="dist-rte-peer-") as scratch:
+        for split in ("train", "valid", "test"):
+            _place_plain(Path(graph) / f"{split}.tsv", Path(scratch))
+        yield scratch
 
 
 def _place_plain(split: Path, folder: Path) -> None:

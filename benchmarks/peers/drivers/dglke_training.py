@@ -1,4 +1,4 @@
-"""Time DGL-KE's own training command: TransE (L2), logistic loss, no regulariser. Runs on Python 3.7.
+"""Time DGL-KE's own training command: logistic loss, no regulariser. Runs on Python 3.7.
 
 Its sampler works several batches ahead, so the untimed first epoch does some of the timed work.
 That errs in DGL-KE's favour, by less the more epochs there are.
@@ -11,6 +11,7 @@ import multiprocessing
 import sys
 import time
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,39 @@ class TimedSampler:
         return self.positives / (time.perf_counter() - self.started)
 
 
-def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> float:
+def steps_for(triples_per_step: int, most_triples: int | None = None) -> int:
+    """In an epoch, which may be cut short."""
     with Path("train.tsv").open("rb") as lines:
-        steps_per_epoch = max(1, round(sum(1 for _ in lines) / (batch * processes)))
+        return max(1, round(sum(1 for _ in islice(lines, most_triples)) / triples_per_step))
+
+
+def run_command(
+    model: str, dim: int, negatives: int, processes: int, batch: int, steps: int, options: list[str]
+) -> None:
+    sys.argv[1:] = [
+        f"--model_name={model}",
+        "--dataset=graph",
+        "--format=raw_udd_hrt",
+        "--data_path=.",
+        *("--data_files", "train.tsv", "valid.tsv", "test.tsv"),
+        "--no_save_emb",
+        "--regularization_coef=0",
+        "--num_thread=1",
+        f"--num_proc={processes}",
+        # An entity has `dim` real numbers, as ours has.
+        *([f"--hidden_dim={dim // 2}", "--double_ent"] if model == "RotatE" else [f"--hidden_dim={dim}"]),
+        f"--neg_sample_size={negatives}",
+        f"--batch_size={batch}",
+        f"--max_step={steps}",
+        *options,
+    ]
+    dglke.train.main()
+
+
+def positives_per_second(
+    model: str, dim: int, negatives: int, epochs: int, processes: int, batch: int, epoch_triples: int | None
+) -> float:
+    steps_per_epoch = steps_for(batch * processes, epoch_triples)
     rates = multiprocessing.SimpleQueue()
     train = dglke.train_pytorch.train
 
@@ -51,23 +82,7 @@ def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, 
 
     # One process calls the first name; several are forked and call the second.
     dglke.train.train = dglke.train_pytorch.train = timed_train
-    sys.argv[1:] = [
-        "--model_name=TransE_l2",
-        "--dataset=graph",
-        "--format=raw_udd_hrt",
-        "--data_path=.",
-        *("--data_files", "train.tsv", "valid.tsv", "test.tsv"),
-        "--no_save_emb",
-        "--regularization_coef=0",
-        "--lr=0.25",
-        "--num_thread=1",
-        f"--num_proc={processes}",
-        f"--hidden_dim={dim}",
-        f"--neg_sample_size={negatives}",
-        f"--batch_size={batch}",
-        f"--max_step={steps_per_epoch * epochs}",
-    ]
-    dglke.train.main()
+    run_command(model, dim, negatives, processes, batch, steps_per_epoch * epochs, ["--lr=0.25"])
 
     total = 0.0
     for _ in range(processes):

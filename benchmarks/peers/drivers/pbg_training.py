@@ -24,34 +24,41 @@ def optional_content(annotation: Any) -> Any:
     raise TypeError(f"{annotation} is not optional")
 
 
-def write_edges() -> None:
+def write_edges(splits: list[str], warm_up_triples: int = 0) -> None:
     """In its stored form. Its own import writes a row at a time, and takes minutes on a large graph."""
     entities: dict[str, int] = {}
     relations: dict[str, int] = {}
-    columns: dict[str, list[int]] = {"lhs": [], "rel": [], "rhs": []}
-    with Path("train.tsv").open(encoding="utf-8") as lines:
-        for line in lines:
-            names = line.rstrip("\n").split("\t")
-            for ids, column, name in zip(
-                (entities, relations, entities), columns.values(), names, strict=True
-            ):
-                column.append(ids.setdefault(name, len(ids)))
-    for folder in ("entities", "edges"):
-        Path(folder).mkdir()
+    for split in splits:
+        columns: dict[str, list[int]] = {"lhs": [], "rel": [], "rhs": []}
+        with Path(f"{split}.tsv").open(encoding="utf-8") as lines:
+            for line in lines:
+                names = line.rstrip("\n").split("\t")
+                for ids, column, name in zip(
+                    (entities, relations, entities), columns.values(), names, strict=True
+                ):
+                    column.append(ids.setdefault(name, len(ids)))
+        write_columns(split, columns)
+    if warm_up_triples:
+        write_columns("warm-up", {name: column[:warm_up_triples] for name, column in columns.items()})
+    Path("entities").mkdir()
     Path("entities/entity_count_entity_0.txt").write_text(f"{len(entities)}\n")
     Path("entities/dynamic_rel_count.txt").write_text(f"{len(relations)}\n")
-    with h5py.File("edges/edges_0_0.h5", "w") as file:
+
+
+def write_columns(folder: str, columns: dict[str, list[int]]) -> None:
+    Path(folder).mkdir()
+    with h5py.File(f"{folder}/edges_0_0.h5", "w") as file:
         file.attrs["format_version"] = 1
         for name, column in columns.items():
             file.create_dataset(name, data=column)
 
 
-def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> float:
+def configuration(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> Any:
     torchbiggraph.schema.unpack_optional = optional_content
-    config = parse_config(
+    return parse_config(
         {
             "entity_path": "entities",
-            "edge_paths": ["edges"],
+            "edge_paths": ["train"],
             "checkpoint_path": "model",
             "entities": {"entity": {"num_partitions": 1}},
             "relations": [{"name": "any", "lhs": "entity", "rhs": "entity", "operator": "translation"}],
@@ -71,18 +78,28 @@ def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, 
             "eval_fraction": 0,
         }
     )
-    write_edges()
 
-    epoch_seconds = []
-    wait_for_workers = torchbiggraph.train.get_async_result
+
+def timing_workers(module: Any) -> list[float]:
+    """A list that gains the seconds of each of the module's waits for its workers."""
+    seconds, wait_for_workers = [], module.get_async_result
 
     def timed_wait(*arguments: Any) -> Any:
         started = time.perf_counter()
         statistics = wait_for_workers(*arguments)
-        epoch_seconds.append(time.perf_counter() - started)
+        seconds.append(time.perf_counter() - started)
         return statistics
 
-    torchbiggraph.train.get_async_result = timed_wait
+    module.get_async_result = timed_wait
+    return seconds
+
+
+def positives_per_second(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> float:
+    write_edges(["train"])
+    config, epoch_seconds = (
+        configuration(dim, negatives, epochs, processes, batch),
+        timing_workers(torchbiggraph.train),
+    )
     positives = [trained.count for _, _, trained, _ in torchbiggraph.train.train_and_report_stats(config)]
     return sum(positives[1:]) / sum(epoch_seconds[1:])
 

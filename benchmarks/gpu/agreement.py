@@ -1,0 +1,75 @@
+"""Each model's training and ranking on the device, against the same on the CPU."""
+
+import tempfile
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+import dist_rte
+from dist_rte.store.device import Device
+from dist_rte.training.torch_step import TorchStep
+
+# The host draws these negatives, so both train one plan. Small steps of SGD do not magnify rounding.
+_SETTINGS = {
+    **{"dim": 16, "negatives": 16, "sampler": "mixed", "optimizer": "sgd", "lr": 0.01, "epochs": 2},
+    **{"backend": "torch", "torch_batch": 512, "validate_every": 0, "test_triples": 1, "threads": 1},
+}
+# As shares of the rows' norm and of the mean rank.
+_ROW_TOLERANCE, _RANK_TOLERANCE = 1e-3, 1e-4
+
+
+@contextmanager
+def running_on(device: Device) -> Iterator[None]:
+    """Whatever the settings name and however much memory is free."""
+    with mock.patch.object(Device, "named", return_value=device):
+        yield
+
+
+def check_model(name: str, graph: Path, device: Device) -> list[str]:
+    """Three relative errors, and a verdict. A failure must not cost the other checks their turn."""
+    try:
+        rows, ranks = _errors(name, graph, device)
+    except Exception as error:
+        traceback.print_exc()
+        return ["", "", "", f"FAILED: {type(error).__name__}"]
+    agrees = all(error <= _ROW_TOLERANCE for error in rows) and ranks <= _RANK_TOLERANCE
+    return [*(f"{error:.1e}" for error in (*rows, ranks)), "ok" if agrees else "FAILED"]
+
+
+def _errors(name: str, graph: Path, device: Device) -> tuple[list[float], float]:
+    with tempfile.TemporaryDirectory() as scratch:
+        reference = dist_rte.fit(graph, Path(scratch, "cpu"), model=name, **_SETTINGS)
+        expected, rank, errors = _entities(reference), reference.evaluate(backend="torch")["mean_rank"], []
+        for room in (device.room, 0):
+            with running_on(device._replace(room=room)), _refusing_to_wait(device):
+                found = dist_rte.fit(
+                    graph, Path(scratch, str(room)), model=name, device=device.name, **_SETTINGS
+                )
+            errors.append(float((_entities(found) - expected).norm() / expected.norm()))
+        return errors, abs(reference.evaluate(backend="torch", device=device.name)["mean_rank"] / rank - 1)
+
+
+def _entities(model: Any) -> torch.Tensor:
+    return torch.cat(list(model.parameters.entities(np.arange(model.graph.entities)).values()), 1)
+
+
+@contextmanager
+def _refusing_to_wait(device: Device) -> Iterator[None]:
+    """Let CUDA raise an error if a step synchronises with the host."""
+    train, set_mode = TorchStep.train, torch.cuda.set_sync_debug_mode
+
+    def strictly(*arguments: Any) -> torch.Tensor:
+        set_mode("error")
+        try:
+            return train(*arguments)
+        finally:
+            set_mode("default")
+
+    with mock.patch.object(TorchStep, "train", strictly if device.name == "cuda" else train):
+        yield
