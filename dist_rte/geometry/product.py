@@ -63,9 +63,14 @@ class Product:
         share = share_of_way(reach, self.dist(x, target))[..., None, None]
         return _join([space.geodesic(a, b, share) for space, (a, b) in self._split(x, target)])
 
-    def spatial(self, x: Tensor) -> Tensor:
-        """The coordinates that are zero at the origin: all but each curved factor's x₀."""
-        return _join([part[..., abs(space.curvature) :] for space, (part,) in self._split(x)])
+    def from_origin(self, x: Tensor) -> Tensor:
+        """x less the origin, whose x₀ is 1 in each curved factor."""
+        return _join(
+            [
+                torch.cat([part[..., :1] - abs(space.curvature), part[..., 1:]], -1)
+                for space, (part,) in self._split(x)
+            ]
+        )
 
     def planes(self) -> list[tuple[int, int]]:
         """The pairs of coordinates that `turn` rotates: neighbours in a factor, after its x₀."""
@@ -92,8 +97,7 @@ class Product:
 
     def near_origin(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
         """As `random`, but on a sphere too the points gather, at the pole x₀ = 1."""
-        origin = torch.cat([torch.eye(1, factor.width)[0] * abs(factor.curvature) for factor in self.factors])
-        return self.projx(origin + self._noise(count, spread, generator))
+        return self.projx(-self.from_origin(-self._noise(count, spread, generator)))
 
     def random(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
         """Uniform noise of norm about `spread`, projected: near the origin, or all over a sphere."""

@@ -6,7 +6,7 @@ from dist_rte.formulas.curvature import root
 from dist_rte.kernels.jit import routine
 from dist_rte.kernels.lanes import Lanes, splat
 from dist_rte.kernels.memory import Tile
-from dist_rte.kernels.tiles import Factors, factor_at
+from dist_rte.kernels.tiles import Factors, factor_at, first_sign
 
 
 class Penalty(NamedTuple):
@@ -21,11 +21,12 @@ def penalise(penalty: Penalty, factors: Factors, row: Tile, weight: Lanes, gradi
     total, half = splat(0), factors.width // 2
     for index in range(factors.size):
         factor = factor_at(factors, index)
-        for c in range(factor.start + abs(factor.curvature), factor.stop):
-            scale = weight
+        for c in range(factor.start, factor.stop):
+            is_height = c == factor.start and factor.curvature != 0
+            offset, scale = row[c] - int(is_height), weight
             if penalty.is_cubic:
                 partner = row[c + half if c < half else c - half] if penalty.is_complex else splat(0)
-                scale *= root(row[c] * row[c] + partner * partner)
-            total += scale * row[c] * row[c]
-            gradient[c] += (2 + penalty.is_cubic) * scale * row[c]
+                scale *= root(offset * offset + partner * partner)
+            total += scale * offset * offset
+            gradient[c] += (2 + penalty.is_cubic) * (first_sign(factor) if is_height else 1) * scale * offset
     return total

@@ -108,8 +108,8 @@ class Model(ABC):
         total = torch.zeros(())
         for block in self.blocks():
             if block.name in rows and block.is_penalised:
-                spatial = block.manifold.spatial(rows[block.name])
-                total = total + self.squared_sizes(spatial).pow(power).sum(-1)
+                offsets = block.manifold.from_origin(rows[block.name])
+                total = total + self.squared_sizes(offsets).pow(power).sum(-1)
         return total
 
     def squared_sizes(self, values: Tensor) -> Tensor:
