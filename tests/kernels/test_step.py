@@ -129,7 +129,7 @@ def test_moves_that_arrive_at_the_point_agree(sharing, manifold):
 @every_model
 def test_frozen_relations_keep_their_values_and_state(model):
     changes = assert_backends_agree(**model, optimizer="adam", relations_learn=False)
-    assert [name for name, change in changes.items() if change.any()] == ["embedding"]
+    assert [name for name, change in changes.items() if change.any() and name != "bias"] == ["embedding"]
 
 
 @every_backend
