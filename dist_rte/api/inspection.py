@@ -23,4 +23,5 @@ def inspect(data: Data, out: PathLike | None = None, **options: Any) -> dict[str
             graph = PreparedGraph.open(Location.of(data))  # preparing would copy it
         else:
             graph = prepare_data(data, scratch if out is None else out, settings)
+        graph.manifest.log_summary()
         return inspection.inspect(graph, asked.sample_triples, asked.seed)

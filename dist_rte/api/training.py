@@ -102,10 +102,11 @@ class _Driver:
     def _resume(self, site: Site, run: Run, settings: Settings, resumed: RunManifest) -> TrainingJob:
         """Everything is checked before the claim, so that a mistaken command cannot stop a running job."""
         refuse_changes(settings, resumed)
+        graph = self._prepare(site, run, settings, resumed.data_fingerprint)
+        settings = resolve_for_data(settings, graph)
+        refuse_changes(settings, resumed)
         if latest := next(run.readable_checkpoints(), None):
             continued(latest.progress, settings)
-        graph = self._prepare(site, run, settings, resumed.data_fingerprint)
-        refuse_changes(resolve_for_data(settings, graph), resumed)
         return self._launch(site, self._take_claim(), resumed.lineage, settings, graph)
 
     def _start(self, site: Site, run: Run, settings: Settings) -> TrainingJob:
@@ -117,7 +118,9 @@ class _Driver:
         self._describe(claim, lineage, settings, None)
         try:
             graph = self._prepare(site, run, settings, None)
-            if self._is_auto and not self._origin:
+            if self._is_auto and self._origin:
+                logger.info("The manifold is that of the run it grows from, so none is tried")
+            elif self._is_auto:
                 settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
             return self._launch(site, claim, lineage, settings, graph)
         except InputError:
@@ -131,8 +134,7 @@ class _Driver:
     ) -> TrainingJob:
         settings = with_defaults(resolve_for_data(settings, graph), **site.size(settings, graph.partitions))
         manifest = self._describe(claim, lineage, settings, graph.fingerprint)
-        if graph.manifest.summary:
-            graph.manifest.summary.log()
+        graph.manifest.log_summary()
         logger.info(
             "%s on %s, dimension %d: %s entities, %s relations, %s triples; workers %d, threads %d",
             *(settings.model, settings.manifold, settings.dim),

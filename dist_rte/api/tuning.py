@@ -25,7 +25,7 @@ from dist_rte.training.resolution import resolve, resolve_for_data, with_default
 from dist_rte.training.worker import require_device
 from dist_rte.tuning.sample import prepare_sample
 from dist_rte.tuning.search import Search, import_optuna
-from dist_rte.tuning.space import space_around
+from dist_rte.tuning.space import carried_over, space_around
 from dist_rte.tuning.study import STUDY_NAME, Study, Trial
 from dist_rte.tuning.trial import require_validation
 
@@ -74,6 +74,7 @@ class _Driver:
         study = Study.open(self._folder) or Study()
         study.hold_to(settings.model_dump(include=_LEARNING) | {"sample_triples": limits.sample_triples})
         whole, graph = self._prepare(study)
+        whole.manifest.log_summary()
         resolved = partial(self._resolved, graph)
         space = space_around(resolved, self._given)
         defaults = resolved({}).model_dump(include=_LEARNING)
@@ -89,16 +90,16 @@ class _Driver:
             with closing(Search(study, graph, space, resolved).run(executor, at_once, limits)) as trials:
                 for trial in trials:
                     if time.monotonic() > save_due:
-                        self._save(study, whole)
+                        self._save(study, whole, graph)
                         save_due = time.monotonic() + _SAVE_SECONDS
                     logger.info("trial %d  %s", len(study.trials), _describe(trial))
         finally:
-            self._save(study, whole)
+            changes = self._save(study, whole, graph)
         if study.best is None and study.of_defaults:
             raise DivergedError("every trial that ran to its end diverged: try a lower lr in a new --out")
         if study.best is None:
             logger.warning("The budget ended within the first trial: raise --budget-seconds to go on")
-        return self._summary(study, None if graph is whole else graph.triples)
+        return self._summary(study, changes, None if graph is whole else graph.triples)
 
     def _prepare(self, study: Study) -> tuple[PreparedGraph, PreparedGraph]:
         """The graph, and the one that trials train on."""
@@ -123,18 +124,20 @@ class _Driver:
         """One thread makes a trial repeatable."""
         return with_defaults(resolve_for_data(resolve(self._given | dict(drawn)), graph), threads=1)
 
-    def _save(self, study: Study, whole: PreparedGraph) -> None:
-        """The config pins all that is learned. Defaults follow the whole graph's size, and not a sample's."""
+    def _save(self, study: Study, whole: PreparedGraph, graph: PreparedGraph) -> dict[str, Any]:
+        """The config pins all that is learned, for the whole graph. Returns what it changes."""
         study.save(self._folder)
         drawn = study.best.drawn if study.best else {}
-        settings = self._resolved(whole, drawn)
+        changes = carried_over(drawn, self._resolved(graph, {}), self._resolved(whole, {}))
+        settings = self._resolved(whole, changes)
         names = _LEARNING | set(self._given).difference(ResourceSettings.model_fields)
         values = settings.model_dump(mode="json", include=names, exclude_none=True)
         # JSON spells numbers, truth values, text and lists as TOML does.
         lines = (f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in values.items())
         self._config.write("".join(lines).encode())
+        return changes
 
-    def _summary(self, study: Study, sampled_triples: int | None) -> dict[str, Any]:
+    def _summary(self, study: Study, changes: dict[str, Any], sampled_triples: int | None) -> dict[str, Any]:
         best, defaults = study.best, study.of_defaults
         return {
             "config": str(self._config),
@@ -144,7 +147,7 @@ class _Driver:
             "sampled_triples": sampled_triples,
             "defaults": defaults and _figures(defaults),
             "best": best and _figures(best),
-            "changes": best.drawn if best else {},
+            "changes": changes,
         }
 
 

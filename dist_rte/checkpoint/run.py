@@ -52,7 +52,7 @@ class Run:
             return RunManifest.read(self.manifest_file)
         except (FileNotFoundError, NotADirectoryError):
             state = "is not a run" if self.location.exists() else "does not exist"
-            error: Exception = InputError(f"{self.location} {state}")
+            error: Exception = InputError(f"{self.location} {state}: give the --out folder of dist-rte train")
         except DamagedError as damage:
             error = damage
         for checkpoint in self.readable_checkpoints():

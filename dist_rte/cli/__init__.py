@@ -9,6 +9,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from dist_rte.cli import choosing, data, queries, reporting, runs
+from dist_rte.cli.usage import explain
 from dist_rte.errors import DistRteError, InputError, StoppedError
 
 app = App(
@@ -38,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        _fail(InputError(str(error)))
+        _fail(InputError(explain(error)))
     except KeyboardInterrupt:
         _fail(StoppedError("interrupted"))
     except DistRteError as error:

@@ -35,6 +35,10 @@ class Contents(BaseModel, frozen=True):
     def rows(self, table: str) -> int:
         return sum(file.rows for file in self.tables[table])
 
+    def log_summary(self) -> None:
+        if self.summary:
+            self.summary.log()
+
     def counts(self) -> dict[str, int]:
         triples = {f"{split} triples": self.rows(split) for split in ("train", "valid", "test")}
         return {"entities": self.entities, "relations": self.relations, **triples}

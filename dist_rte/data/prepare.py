@@ -27,7 +27,7 @@ DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 def check_source(source: Source, reading: ReadingSettings | None = None) -> None:
     """Raise an InputError unless `source` is a prepared graph or stands for files that we can read."""
     if isinstance(source, Location) and not PreparedGraph.exists_at(source):
-        find_files(source, reading)
+        find_files(source, reading, warns=False)
 
 
 def prepare(

@@ -44,7 +44,7 @@ _FORMS = {
 _COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
 _SUPPORTED = (
     f"triples are read from .{', .'.join(_FORMS)} files (text may be .{', .'.join(_COMPRESSIONS)}). "
-    "For another ending, give --form"
+    "Save a spreadsheet as CSV, and for another ending give --form"
 )
 _SPLIT_STEM = re.compile(rf"(?P<prefix>.*[-_.])?(?P<split>{'|'.join(SPLITS)})(?P<part>[-_.]?\d[-_.\dof]*)?")
 _HIVE_SPLIT = re.compile(rf"(?P<prefix>)split=(?P<split>{'|'.join(SPLITS)})(?P<part>)")
@@ -72,15 +72,18 @@ def split_name(name: str) -> FileName:
     return FileName(stem or ending, None if form == "parquet" and compression else form, compression)
 
 
-def find_files(source: Location, reading: ReadingSettings | None = None) -> dict[str, list[SourceFile]]:
+def find_files(
+    source: Location, reading: ReadingSettings | None = None, *, warns: bool = True
+) -> dict[str, list[SourceFile]]:
     """The files of train, then of valid and test if there are any. A source without splits is all train."""
-    splits, numbers = _Finder(reading or ReadingSettings()).find(source), count()
+    splits, numbers = _Finder(reading or ReadingSettings(), warns).find(source), count()
     return {split: [replace(file, number=next(numbers)) for file in files] for split, files in splits.items()}
 
 
 @dataclass(frozen=True)
 class _Finder:
     reading: ReadingSettings
+    warns: bool
 
     def find(self, source: Location) -> dict[str, list[SourceFile]]:
         if not source.exists():
@@ -92,6 +95,11 @@ class _Finder:
             return {"train": [self._file(source, details)]}
         entries = _visible_entries(source)
         splits = self._find_splits(source, entries)
+        if not splits and entries.keys() >= {"run.json", "data"}:
+            raise InputError(
+                f"{source} is a run, and not data. Its prepared graph is {source / 'data'}, "
+                "and --init-from starts from its model"
+            )
         if not splits:
             return {"train": self._parts(source, entries)}
         if "train" not in splits:
@@ -156,7 +164,8 @@ class _Finder:
         folders = [name for name in entries if _is_folder(entries[name])]
         names = self._likeliest([name for name in entries if name not in folders])
         below = [] if names else [name for name in folders if "=" in name]
-        if (names or below or partition) and (others := sorted(entries.keys() - {*names, *below})):
+        others = sorted(entries.keys() - {*names, *below})
+        if self.warns and others and (names or below or partition):
             logger.warning("Not reading %d other entries of %s, such as %s", len(others), folder, others[0])
         for name in names:
             yield replace(self._file(folder / name, entries[name]), partition=partition)

@@ -30,7 +30,7 @@ def as_column(names: Names) -> pa.ChunkedArray:
             pa.string()
         )
     except (pa.ArrowException, TypeError, UnicodeError) as error:
-        raise InputError(f"names must be text: {error}") from None
+        raise InputError(f"names must be text, even numbers such as '7': {error}") from None
 
 
 def side_by_side(given: Mapping[str, Names | None]) -> pa.Table:

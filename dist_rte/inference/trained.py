@@ -64,6 +64,10 @@ class TrainedModel:
             f"{self.graph.relations:,} relations, at {self.run.location}>"
         )
 
+    def __fspath__(self) -> str:
+        """The model may go wherever its run's folder does, as in `fit(init_from=model)`."""
+        return self.run.location.url
+
     @property
     def entities(self) -> pa.Array:
         """All names, in the order of `embeddings()`."""

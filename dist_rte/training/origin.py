@@ -33,6 +33,7 @@ _FOLLOWERS = {
     "optimizer": ("lr", "relation_rate", "angle_rate", "bias_rate"),
     "loss": ("temperature", "margin"),
     "negatives": ("sharing", "own_weight"),
+    "sharing": ("own_weight",),
     "angle_penalty": ("angle_weight",),
     "margin_policy": ("loss",),
 }

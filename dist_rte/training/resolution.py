@@ -124,4 +124,7 @@ def _refuse_changes_in(names: list[str], settings: Settings, before: Settings) -
         if getattr(settings, name) not in (None, getattr(before, name))
     ]
     if changes:
-        raise InputError(f"cannot resume the run with other settings: {'; '.join(changes)}. Use a new --out")
+        raise InputError(
+            f"cannot resume the run with other settings: {'; '.join(changes)}. "
+            "Give the flags that it began with, or use a new --out"
+        )

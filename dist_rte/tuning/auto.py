@@ -28,6 +28,7 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
     settings = resolve_for_data(resolve(given), graph)
     spaces = [name for name in _SPACES if _suits(given, name)]
     if len(spaces) == 1:
+        logger.info("The other settings allow only the %s manifold, so none is tried", spaces[0])
         return spaces[0]
     require_validation(graph)
     with (

@@ -85,6 +85,16 @@ def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
     return space
 
 
+def carried_over(drawn: Mapping[str, Any], on_sample: Settings, on_whole: Settings) -> dict[str, Any]:
+    """Where a default follows the graph's size, a value found on a sample keeps its ratio to the default."""
+    carried = dict(drawn)
+    for name, value in drawn.items():
+        before, after = getattr(on_sample, name), getattr(on_whole, name)
+        if isinstance(value, float) and before != after:
+            carried[name] = value * after / before
+    return carried
+
+
 def _values(axis: Axis, default: Any) -> list[Any]:
     if axis.factor is None:
         return list(axis.choices)

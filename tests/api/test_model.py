@@ -33,3 +33,15 @@ def test_fit_and_evaluate_take_triples_in_memory(tmp_path):
     model = dist_rte.fit(splits, out=tmp_path, **QUICK)
     assert model.graph.triples == len(splits["train"])
     assert model.evaluate(splits["test"])["mrr"] == model.evaluate()["mrr"]
+
+
+def test_a_model_stands_for_its_run(run_folder, data_folder, tmp_path):
+    old = dist_rte.load(run_folder)
+    grown = dist_rte.fit(data_folder, tmp_path, init_from=old, epochs=1)
+    assert grown.settings.init_from == dist_rte.load(old).run.manifest().lineage
+
+
+def test_inspect_logs_what_the_import_left_out(caplog):
+    caplog.set_level("INFO", "dist_rte")
+    dist_rte.inspect([("a", "r", "b", 1), ("a", "r", "b", 1), ("b", "r", "a", -1)])
+    assert "repeated rows 1, false rows 1" in caplog.text

@@ -126,3 +126,30 @@ def test_divergence_fails_without_metrics(command, data_folder):
     outcome = command("train", "--data", data_folder, *QUICKLY, *flags)
     assert (outcome.status, outcome.out) == (1, "")
     assert "diverged" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause", "usage"),
+    [
+        ("train a.csv", "did not expect 'a.csv'", "dist-rte train [--data DATA] [--out OUT]"),
+        ("predict run --head New York", "did not expect 'York'", "dist-rte predict RUN [--head HEAD]"),
+        ("inspect a.csv", "give --data.", "dist-rte inspect --data DATA"),
+        ("export run --out", "give --out a value", "dist-rte export RUN --out OUT"),
+        ("neighbors", "give RUN", "dist-rte neighbors RUN [NAMES ...]"),
+    ],
+)
+def test_a_stray_or_missing_argument_gets_the_usage(command, arguments, cause, usage):
+    outcome = command(*arguments.split())
+    outcome.assert_refused(cause)
+    outcome.assert_refused(usage)
+
+
+def test_a_run_given_as_data_is_refused_and_its_graph_is_offered(command, run_folder):
+    command("train", "--data", run_folder).assert_refused(f"Its prepared graph is {run_folder / 'data'}")
+    assert command("evaluate", run_folder, "--data", run_folder / "data").status == 0
+
+
+def test_resuming_compares_the_epochs_done_with_the_default_for_this_graph(command, data_folder):
+    arguments = ("train", "--data", data_folder, "--out=run", "--dim=8", "--patience=0", "--json")
+    assert command(*arguments, "--epochs=101").json["epochs"] == 101
+    assert command(*arguments).json["resumed_from_epoch"] == 101

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from dist_rte.data.prepare import check_source
 from dist_rte.data.sources import find_files
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
@@ -84,3 +85,9 @@ def test_a_link_is_measured_by_the_file_that_it_points_to(tmp_path):
 def test_an_unusable_source_is_refused_with_the_cause(tmp_path, names, source, message):
     with pytest.raises(InputError, match=message):
         found(tmp_path, names, source)
+
+
+def test_checking_a_source_leaves_the_warnings_to_reading_it(tmp_path, caplog):
+    found(tmp_path, "part.tsv notes.md")
+    check_source(Location.of(tmp_path))
+    assert caplog.text.count("Not reading 1 other") == 1

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -10,11 +11,17 @@ PAGES = [
     "docs/choosing.md",
     "docs/data.md",
     "docs/growing.md",
+    "docs/launching.md",
+    "docs/models.md",
+    "docs/reliability.md",
     "docs/report.md",
+    "docs/scaling.md",
+    "docs/training.md",
     "docs/tuning.md",
     "docs/tutorial.md",
     "docs/using.md",
 ]
+WITH_NOTHING_TO_RUN = ["docs/launching.md", "docs/scaling.md"]
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +36,15 @@ def run_text(text):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_work(page):
-    assert run_examples(ROOT / page) > 0
+    assert (run_examples(ROOT / page) == 0) == (page in WITH_NOTHING_TO_RUN)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_a_file_and_a_heading(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*\.md)?#([\w-]+)\)", (ROOT / page).read_text("utf-8")):
+        target = (ROOT / page).parent / name if name else ROOT / page
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+        assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
 
 
 def test_blocks_run_in_order_and_share_files_and_names():

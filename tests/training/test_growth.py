@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from dist_rte import load
+from dist_rte import fit, load
 from dist_rte.checkpoint import shards
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.inference.parameters import Parameters
@@ -225,3 +225,9 @@ def test_data_that_shares_no_name_is_refused(old, tmp_path):
     data = write_splits(tmp_path / "data", {"train": EXTRA[1:]})
     with pytest.raises(InputError, match="shares no entity"):
         trained(data, tmp_path / "run", init_from=old)
+
+
+def test_a_run_of_the_defaults_grows_without_shared_negatives(old_data, new_data, tmp_path):
+    assert fit(old_data, tmp_path / "old", epochs=1).settings.own_weight > 0
+    grown = fit(new_data, tmp_path / "new", init_from=tmp_path / "old", epochs=1, sharing="none")
+    assert grown.settings.own_weight == 0

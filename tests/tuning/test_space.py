@@ -4,7 +4,7 @@ import pytest
 
 from dist_rte.models import MODELS
 from dist_rte.training.resolution import resolve, resolve_for_data
-from dist_rte.tuning.space import Range, space_around
+from dist_rte.tuning.space import Range, carried_over, space_around
 from tests.data.graphs import prepared
 
 
@@ -35,3 +35,9 @@ def test_what_is_given_or_has_no_effect_is_not_searched(graph):
     space = space_around(partial(resolved, graph, given), given)
     assert "margin" in space
     assert not {"lr", "temperature", "manifold", "margin_floor"} & set(space)
+
+
+def test_a_value_from_a_sample_keeps_its_ratio_to_a_default_that_follows_the_graph():
+    on_sample, on_whole = (resolve({"lr": lr}) for lr in (0.5, 0.125))
+    others = {"init_spread": 0.1, "negatives": 32, "biases": False}
+    assert carried_over({"lr": 1.0} | others, on_sample, on_whole) == {"lr": 0.25} | others

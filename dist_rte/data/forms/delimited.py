@@ -1,5 +1,6 @@
 """TSV, in which every character between two tabs is part of the name, and CSV, which has quotes."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,11 +13,18 @@ from dist_rte.data.forms.quoting import MISQUOTED, has_quotes, join_rows, split_
 from dist_rte.data.forms.rows import Sieve, Tally
 from dist_rte.data.forms.shape import SEPARATORS, Shape, find_shape
 
+logger = logging.getLogger(__name__)
+
 
 def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     shape = find_shape(piece)
     if piece.start == 0:
         tally.title_lines += shape.title_lines
+        if shape.header_lookalike:
+            logger.warning(
+                "%s begins with %.80r, which is read as a triple. If it is a header, give --header yes",
+                *(piece.location, shape.header_lookalike),
+            )
     for values, sieve in read_fields(piece, shape, tally):
         yield shape.columns.checked(values, sieve)
 
@@ -61,6 +69,8 @@ def _split(rows: pa.StringArray, shape: Shape, sieve: Sieve) -> dict[str, pa.Str
     def misfit(index: int) -> str:
         roles = ", ".join(sorted(positions, key=positions.__getitem__))
         advice = ". If something else separates them, give --separator" if widths[index] == 1 else ""
+        if widths[index] > shape.width and not shape.first_byte:
+            advice = ". If the file has a header, give its names as --columns HEAD,RELATION,TAIL"
         return (
             f"expected {shape.width} fields separated by {shape.separator}s ({roles}), "
             f"but found {widths[index]}: {rows[index].as_py()!r:.80}{advice}"

@@ -16,6 +16,7 @@ from dist_rte.errors import InputError
 
 MAX_LINE_BYTES = 2**20
 BYTE_ORDER_MARK = "\ufeff"
+CR_ALONE = "lines must end in LF or CRLF, but not in CR alone"
 _BLOCK_BYTES = 2**20
 _TOP_LINES = 200
 _ENCODING_ADVICE = ": name its encoding, as in --encoding cp1252 or --encoding utf-16"
@@ -56,8 +57,11 @@ def read_lines(piece: Piece) -> Iterator[Block]:
         borders = np.concatenate([[0], np.flatnonzero(text == ord("\n")) + 1])
         lengths = np.diff(borders, append=len(text))
         if lengths.max() > MAX_LINE_BYTES:
-            place = line_at(piece, offset + int(borders[lengths.argmax()]))
-            raise InputError(f"{piece.location}, {place}: the row is over {MAX_LINE_BYTES:,} bytes long")
+            start = int(borders[lengths.argmax()])
+            cause = f"the row is over {MAX_LINE_BYTES:,} bytes long"
+            if ord("\r") in text[start : start + MAX_LINE_BYTES - 1]:
+                cause += f", and {CR_ALONE}"
+            raise InputError(f"{piece.location}, {line_at(piece, offset + start)}: {cause}")
         first, last = int(skips_first), len(borders) - 1
         if stops_early:
             last = min(last, int(np.searchsorted(borders, piece.stop - offset)))

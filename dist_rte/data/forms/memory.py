@@ -10,10 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.forms.columns import choose_columns, roles_in
-from dist_rte.data.forms.rows import Sieve, Tally, row_at
+from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, row_at
 from dist_rte.data.forms.typed import BATCH_ROWS, SAMPLE_ROWS, as_bytes, check_type
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
+
+_PANDAS_ADVICE = "pandas loses names such as NA, unless it reads with dtype=str, keep_default_na=False"
 
 
 class _Table(NamedTuple):
@@ -41,6 +43,8 @@ def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> I
             sieve = Sieve(len(part), origin, partial(row_at, table.first_row + row), reading, tally)
             if table.misfits is not None:
                 sieve.refuse(table.misfits[row : row + len(part)], f"expected {len(table.columns)} values")
+            for role in filter(chosen.__contains__, NAME_COLUMNS) if hasattr(triples, "iloc") else ():
+                sieve.refuse(part[role].is_null(), f"the {role} is empty. {_PANDAS_ADVICE}")
             yield columns.checked({role: sieve.as_text(part[role]) for role in chosen}, sieve)
             row += len(part)
 

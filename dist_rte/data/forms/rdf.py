@@ -2,16 +2,17 @@
 
 import io
 import re
+import sqlite3
 from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import count, islice
+from itertools import islice
 from types import ModuleType
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.lines import decode, joined, read_lines
+from dist_rte.data.forms.lines import CR_ALONE, decode, joined, read_lines
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
 from dist_rte.errors import InputError
@@ -22,7 +23,7 @@ _TRIPLES_AT_ONCE = 256
 # Relative IRIs are resolved against this, and then lose it, so that names do not depend on where a file is.
 _BASE = "relative:/"
 _RANDOM_LABEL = re.compile(rb"_:[0-9a-f]{20,32}\b")
-_MOST_OPEN_NODES = 2**18
+_LABELS_IN_MEMORY = 2**12
 
 
 def read_ntriples(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
@@ -45,7 +46,7 @@ def read_ntriples(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
                 try:
                     each.append(respelt(lines[index].as_py().encode()))
                     if each[-1].count(b"\n") != 1:
-                        causes[index] = "lines must end in LF or CRLF, but not in CR alone"
+                        causes[index] = CR_ALONE
                         each.pop()
                 except SyntaxError as error:
                     causes[index] = _cause(error)
@@ -58,14 +59,9 @@ def read_ntriples(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
 
 def read_turtle(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     """A statement may run over many lines, so there is no telling what to skip after a bad one."""
-    oxigraph, text = _oxigraph(), _TurtleText(piece, tally)
-    parser = oxigraph.parse(text, oxigraph.RdfFormat.TURTLE, base_iri=_BASE)
-    numbers, first = count(1), 0
-
-    @lru_cache(_MOST_OPEN_NODES)
-    def lasting(label: bytes) -> bytes:
-        """Oxigraph labels each anonymous node at random, but the same file must give the same graph."""
-        return label if label in text.labels else b"_:anonymous-%d-%d" % (piece.file.number, next(numbers))
+    oxigraph, labels = _oxigraph(), _Labels(piece.file.number)
+    parser = oxigraph.parse(_TurtleText(piece, tally, labels), oxigraph.RdfFormat.TURTLE, base_iri=_BASE)
+    lasting, first = lru_cache(_LABELS_IN_MEMORY)(labels.lasting), 0
 
     def respelt() -> bytes:
         batch = bytearray()
@@ -92,20 +88,47 @@ def read_turtle(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
         raise InputError(
             f"{piece.location}, after {first:,} triples: a literal is too long. {error}"
         ) from None
+    finally:
+        labels.close()
+
+
+class _Labels:
+    """Oxigraph labels each anonymous node at random, but the same file must give the same graph.
+
+    A node may come up again after any number of others, so they are kept in a temporary file.
+    """
+
+    def __init__(self, file_number: int) -> None:
+        self._file_number, self._anonymous = file_number, 0
+        self._seen = sqlite3.connect("", check_same_thread=False)
+        self._seen.execute("CREATE TABLE seen (label BLOB PRIMARY KEY, number INTEGER) WITHOUT ROWID")
+        self.close = self._seen.close
+
+    def keep(self, labels: list[bytes]) -> None:
+        """The file's own, which only look like Oxigraph's."""
+        self._seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, 0)", zip(labels))
+
+    def lasting(self, label: bytes) -> bytes:
+        if row := self._seen.execute("SELECT number FROM seen WHERE label = ?", [label]).fetchone():
+            (number,) = row
+        else:
+            number = self._anonymous = self._anonymous + 1
+            self._seen.execute("INSERT INTO seen VALUES (?, ?)", [label, number])
+        return b"_:anonymous-%d-%d" % (self._file_number, number) if number else label
 
 
 class _TurtleText(io.RawIOBase):
-    """The file as Oxigraph reads it, and those of its own labels that look like Oxigraph's."""
+    """The file as Oxigraph reads it."""
 
-    def __init__(self, piece: Piece, tally: Tally) -> None:
+    def __init__(self, piece: Piece, tally: Tally, labels: _Labels) -> None:
         self._piece = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
         self._blocks, self._tally, self._block = read_lines(piece), tally, io.BytesIO()
-        self.labels: set[bytes] = set()
+        self._labels = labels
 
     def read(self, size: int = -1) -> bytes:
         while not (content := self._block.read(size)) and (block := next(self._blocks, None)):
             text = joined(decode(block, self._piece, self._tally)[0]).tobytes()
-            self.labels.update(_RANDOM_LABEL.findall(text))
+            self._labels.keep(_RANDOM_LABEL.findall(text))
             self._block = io.BytesIO(text)
         return content
 

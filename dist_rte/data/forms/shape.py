@@ -5,10 +5,11 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from dist_rte.data.forms.columns import Columns, asked_names, choose_columns, position_of, role_of, roles_in
-from dist_rte.data.forms.lines import BYTE_ORDER_MARK, Block, line_at, read_top
+from dist_rte.data.forms.lines import BYTE_ORDER_MARK, CR_ALONE, Block, line_at, read_top
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.quoting import join_rows
 from dist_rte.data.forms.rows import NAME_COLUMNS
@@ -17,6 +18,7 @@ from dist_rte.errors import InputError
 SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 _MOST_WIDE_TITLE_LINES = 10
+_ROWS_TO_COMPARE = 10
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Shape:
     width: int
     first_byte: int = 0  # of the first line below the header
     title_lines: int = 0
+    header_lookalike: list[str] | None = None  # the first row, if it is read as a triple but is unlike one
 
 
 class _Row(NamedTuple):
@@ -69,7 +72,8 @@ def find_shape(piece: Piece) -> Shape:
     is_quoted, width, header = _is_quoted(piece, top.separator), top.width, top.header
     first = next((at for at, row in enumerate(top.rows) if len(row.fields) == width), None)
     if header is None and reading.header == "yes":
-        header = first
+        # Empty cells make a header wider or narrower than most rows, and none of those may be taken for it.
+        header = next((at for at, row in enumerate(top.rows) if len(row.fields) >= min(width, 3)), None)
     below = top.rows if header is None else top.rows[header + 1 :]
     if is_quoted and not (reading.separator or reading.trim_spaces):
         _refuse_padding(piece, below)
@@ -89,7 +93,8 @@ def find_shape(piece: Piece) -> Shape:
         if reading.header is None and len(roles_in(field for field in row.fields if len(field) > 1)) > 1:
             raise InputError(f"{place}: this may be a header or a triple: give --header yes or --header no")
         columns = choose_columns(place, width, sample, reading, piece.file.partition)
-        return Shape(top.separator, is_quoted, columns, width)
+        lookalike = None if reading.header else _header_lookalike(top.rows, columns)
+        return Shape(top.separator, is_quoted, columns, width, header_lookalike=lookalike)
     row = top.rows[header]
     place = _Place(piece, row.start)
     if not is_quoted and any(field.startswith('"') and role_of(field) for field in row.fields):
@@ -117,7 +122,7 @@ def _choose_separator(piece: Piece) -> _Top:
         line = block.lines[0].as_py().rstrip(b"\t\r\n")
         if b"\r" in (re.sub(rb'"[^"]*"?', b"", line) if _is_quoted(piece, candidates[0]) else line):
             raise InputError(
-                f"{_Place(piece, block.offset)}: lines must end in LF or CRLF, but not in CR alone"
+                f"{_Place(piece, block.offset)}: {CR_ALONE}. From a spreadsheet, save as CSV UTF-8"
             )
     tops = sorted((_split(block, piece, each) for each in candidates), key=lambda top: top.fit, reverse=True)
     if len(tops) > 1 and tops[0].fit == tops[1].fit and tops[0].fit[1]:
@@ -168,6 +173,19 @@ def _find_header(rows: list[_Row], piece: Piece) -> int | None:
         if is_header and (asked or roles_in(row.fields)):
             return at
     return None
+
+
+def _header_lookalike(rows: list[_Row], columns: Columns) -> list[str] | None:
+    """The first row, if no other has its names, and its relation is the only rare one or is a usual name."""
+    at = columns.positions.get("relation")
+    if at is None or len(rows[0].fields) <= at:
+        return None
+    first, *others = (row.fields for row in rows if len(row.fields) > at)
+    if not others or set(first).intersection(filter(None, chain(*others))):
+        return None
+    is_only_rare = min(Counter(fields[at] for fields in others).values()) > 1
+    is_odd = role_of(first[at]) == "relation" or (is_only_rare and len(others) >= _ROWS_TO_COMPARE)
+    return first if is_odd else None
 
 
 def _refuse_padding(piece: Piece, rows: list[_Row]) -> None:

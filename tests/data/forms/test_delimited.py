@@ -201,3 +201,35 @@ def test_bad_rows_are_skipped_and_counted_once_each_on_request(tmp_path):
     tally = Tally()
     rows = read_cut(saved(tmp_path / "graph.csv", content), tally=tally, skip_bad_rows=True)
     assert (rows, tally.bad_rows) == ([(*"abc", True), (*"def", False)], 5)
+
+
+MENU = [(f"dish {n}", ["has", "lacks"][n % 2], f"spice {n % 5}") for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "reading", "warns"),
+    [
+        ([("Dish", "Link", "Thing"), *MENU], {}, True),
+        ([("Dish", "Relation", "Thing"), *MENU[:2]], {}, True),
+        ([("Dish", "Link", "Thing"), *MENU], {"header": "no"}, False),
+        ([("dish 1", "is like", "soup"), *MENU], {}, False),
+        ([("soup", "is like", "stew"), *MENU, ("tea", "suits", "cake")], {}, False),
+    ],
+)
+def test_a_first_row_that_may_be_a_header_is_kept_with_a_warning(tmp_path, caplog, rows, reading, warns):
+    assert read_rows(write_tsv(tmp_path / "graph.tsv", rows), **reading) == rows
+    assert ("--header yes" in caplog.text) == warns
+
+
+def test_a_header_that_is_wider_than_most_rows_costs_no_triple(tmp_path):
+    text = "Dish,Link,Thing,Added,Note\n" + "".join(f"{','.join(row)},today,\n" for row in MENU)
+    path = saved(tmp_path / "graph.csv", text)
+    assert read_rows(path, header="yes", columns="1,2,3") == MENU
+    with pytest.raises(InputError, match="If the file has a header, give its names as --columns"):
+        read_rows(path)
+
+
+@pytest.mark.parametrize("rows", [3, 200_000])
+def test_lines_that_end_in_cr_alone_are_named_as_the_cause(tmp_path, rows):
+    with pytest.raises(InputError, match=r"line 1: .*CR alone"):
+        read_rows(saved(tmp_path / "graph.csv", "a,r,b\r" * rows))

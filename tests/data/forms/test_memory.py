@@ -72,3 +72,8 @@ def test_changed_rows_replace_the_prepared_ones(tmp_path):
 def test_bad_data_is_refused_with_its_row_and_cause(data, message):
     with pytest.raises(InputError, match=message):
         read_rows(data)
+
+
+def test_a_name_that_pandas_lost_is_explained():
+    with pytest.raises(InputError, match=r"row 2: the tail is empty.*keep_default_na=False"):
+        read_rows(pd.DataFrame([("a", "r", "b"), ("a", "r", None)]))

@@ -1,5 +1,6 @@
 import pytest
 
+from dist_rte.data.forms import rdf
 from dist_rte.data.forms.rows import Tally
 from dist_rte.errors import InputError
 from tests.data.graphs import read_cut, read_rows, saved
@@ -64,3 +65,10 @@ def test_an_endless_literal_is_refused(tmp_path):
     path = saved(tmp_path / "graph.ttl", '<urn:a> <urn:b> """' + ("x" * 999 + "\n") * 20_000)
     with pytest.raises(InputError, match="a literal is too long"):
         read_rows(path)
+
+
+def test_an_anonymous_node_stays_one_however_many_are_nested_in_it(tmp_path):
+    many = "[] " * (2 * rdf._LABELS_IN_MEMORY)
+    path = saved(tmp_path / "graph.ttl", f"[ <a> <first>; <has> [ <list> ({many}) ]; <a> <last> ] .")
+    first, last = (head for head, relation, _ in read_rows(path) if relation == "a")
+    assert first == last
