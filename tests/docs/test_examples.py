@@ -4,24 +4,22 @@ from pathlib import Path
 import pytest
 
 from dist_rte.errors import InputError
-from tests.docs.examples import ROOT, run_examples
+from tests.docs.examples import ROOT, blocks_of, run_examples
 
 PAGES = [
     "README.md",
     "docs/choosing.md",
     "docs/data.md",
     "docs/growing.md",
-    "docs/launching.md",
     "docs/models.md",
     "docs/reliability.md",
     "docs/report.md",
-    "docs/scaling.md",
     "docs/training.md",
     "docs/tuning.md",
     "docs/tutorial.md",
     "docs/using.md",
 ]
-WITH_NOTHING_TO_RUN = ["docs/launching.md", "docs/scaling.md"]
+ONLY_SHOWN = ["docs/launching.md", "docs/scaling.md"]
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +34,17 @@ def run_text(text):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_work(page):
-    assert (run_examples(ROOT / page) == 0) == (page in WITH_NOTHING_TO_RUN)
+    assert run_examples(ROOT / page) > 0
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", ONLY_SHOWN)
+def test_examples_for_a_cluster_are_marked(page):
+    """These pages are never run, so that a forgotten mark cannot reach the reader's own cluster."""
+    blocks = blocks_of((ROOT / page).read_text("utf-8"))
+    assert [it.line for it in blocks if it.language and not it.mark.startswith("not run: ")] == []
+
+
+@pytest.mark.parametrize("page", PAGES + ONLY_SHOWN)
 def test_links_lead_to_a_file_and_a_heading(page):
     for name, anchor in re.findall(r"\]\(([\w./-]*\.md)?#([\w-]+)\)", (ROOT / page).read_text("utf-8")):
         target = (ROOT / page).parent / name if name else ROOT / page

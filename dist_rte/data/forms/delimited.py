@@ -26,7 +26,16 @@ def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
                 *(piece.location, shape.header_lookalike),
             )
     for values, sieve in read_fields(piece, shape, tally):
+        if shape.header and _holds(values, shape.header, shape.columns.positions):
+            logger.warning("%s has its header again further down, where it is a triple", piece.location)
         yield shape.columns.checked(values, sieve)
+
+
+def _holds(values: dict[str, pa.StringArray], row: list[str], positions: dict[str, int]) -> bool:
+    heads = pc.equal(values["head"], row[positions["head"]]) if "head" in positions else None
+    return bool(heads and heads.true_count) and all(
+        pc.equal(values[role].filter(heads), row[at]).true_count for role, at in positions.items()
+    )
 
 
 def read_fields(

@@ -29,6 +29,7 @@ class Shape:
     width: int
     first_byte: int = 0  # of the first line below the header
     title_lines: int = 0
+    header: list[str] | None = None
     header_lookalike: list[str] | None = None  # the first row, if it is read as a triple but is unlike one
 
 
@@ -107,7 +108,9 @@ def find_shape(piece: Piece) -> Shape:
     by_order = reading.header == "yes" and not reading.columns and in_order and len(row.fields) <= 3
     named = len(row.fields) if by_order and "tail" not in roles_in(row.fields) else row.fields
     columns = choose_columns(place, named, sample, reading, piece.file.partition)
-    return Shape(top.separator, is_quoted, columns, len(row.fields), row.stop, title_lines=header)
+    return Shape(
+        top.separator, is_quoted, columns, len(row.fields), row.stop, title_lines=header, header=row.fields
+    )
 
 
 def _is_quoted(piece: Piece, separator: str) -> bool:

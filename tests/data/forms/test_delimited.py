@@ -233,3 +233,12 @@ def test_a_header_that_is_wider_than_most_rows_costs_no_triple(tmp_path):
 def test_lines_that_end_in_cr_alone_are_named_as_the_cause(tmp_path, rows):
     with pytest.raises(InputError, match=r"line 1: .*CR alone"):
         read_rows(saved(tmp_path / "graph.csv", "a,r,b\r" * rows))
+
+
+@pytest.mark.parametrize(
+    ("row", "warns"), [(("head", "relation", "tail"), True), (("head", "has", "hair"), False)]
+)
+def test_the_second_header_of_joined_files_gets_a_warning(tmp_path, caplog, row, warns):
+    path = write_tsv(tmp_path / "graph.tsv", [("head", "relation", "tail"), *MENU, row, *MENU])
+    assert read_rows(path) == [*MENU, row, *MENU]
+    assert ("header again" in caplog.text) == warns
