@@ -20,6 +20,7 @@ from benchmarks.common import print_table
 from benchmarks.threads import Threads
 from dist_rte.api.model import Embedding
 from dist_rte.api.training import train
+from dist_rte.executor import usable_cores
 
 MODELS = {
     "the default": {},
@@ -66,7 +67,7 @@ def main(
             )
             yield [graph, model, f"{one:.4f}", *(f"{value:.4f} ({value / one:.1%})" for value in several)]
 
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with ProcessPoolExecutor(usable_cores(), mp_context=get_context("spawn")) as pool:
         print_table(
             ["graph", "model", "1 worker", *(f"{count} workers" for count in WORKERS[1:])], rows(pool)
         )

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 from dist_rte.formulas.losses import HIDDEN
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, where
-from dist_rte.kernels.lookahead import Lookahead, fetch_part
+from dist_rte.kernels.lookahead import Lookahead, fetch_some
 from dist_rte.kernels.losses import Loss, side_loss
 from dist_rte.kernels.memory import Pointer, Tile, as_floats, load_square, transposed
 from dist_rte.kernels.scratch import Scratch
-from dist_rte.kernels.slots import Layout, row_tile, side_of
-from dist_rte.kernels.tiles import Factors, fill, lane_of, tile_at, tiles_for
+from dist_rte.kernels.slots import Layout, groups_of, row_tile, side_of
+from dist_rte.kernels.tiles import Factors, fill, lane_of, tile_at
 
 
 class Chunk(NamedTuple):
@@ -69,12 +69,6 @@ def _crossed_biases_back(x: Points, y: Points, slopes: Tile) -> None:
     x.d_bias[0], y.d_bias[0] = d_x, d_y
 
 
-@inlined
-def _groups(layout: Layout, side: int) -> int:
-    """The tiles of negatives that a tile of triples meets."""
-    return tiles_for(layout.negatives[side]) if layout.shared else layout.negatives[side]
-
-
 @routine
 def contrast(
     metric: Any,
@@ -92,20 +86,17 @@ def contrast(
     weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
     # The own negative's distance comes just before the others.
     distances, total, positive_slope = scratch.distances.start + 1, splat(0), splat(0)
-    parts = layout.height * (_groups(layout, 0) + _groups(layout, 1))
-    part = tile * parts // layout.height
 
     for side in range(2):
         count, anchors = layout.negatives[side], ends[1 - side]
         if count == 0:
             continue
-        groups = _groups(layout, side)
+        groups = groups_of(layout, side)
         first = layout.negative_tile[side] + (0 if layout.shared else tile)
         step = 1 if layout.shared else layout.height
 
         for group in range(groups):
-            fetch_part(chunk.ahead, part, parts)
-            part += 1
+            fetch_some(chunk.ahead)
             others = _points(chunk, factors, scratch, first + group * step)
             note = tile_at(scratch.negative_memos, group)
             if layout.shared:

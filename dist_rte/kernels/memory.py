@@ -97,14 +97,17 @@ def store_some(typing: Any, floats: Any, count: Any, lanes: Any) -> Any:
     )
 
 
-@intrinsic
-def prefetch(typing: Any, floats: Any) -> Any:
-    """Start to bring a cache line into the second-level cache."""
-
+def _prefetcher(to_write: bool) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        call_llvm(builder, "prefetch.p0", ir.VoidType(), values[0], _INT32(0), _INT32(2), _INT32(1))
+        call_llvm(
+            builder, "prefetch.p0", ir.VoidType(), values[0], _INT32(int(to_write)), _INT32(2), _INT32(1)
+        )
 
-    return types.void(floats), lower
+    return intrinsic(lambda typing, floats: (types.void(floats), lower))
+
+
+prefetch = _prefetcher(to_write=False)  # start to bring a line into the cache
+reserve = _prefetcher(to_write=True)  # and to take it from any other core that holds it
 
 
 @intrinsic

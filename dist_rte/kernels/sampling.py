@@ -49,7 +49,7 @@ def _below(bound: int, seed: np.uint64, counter: int) -> np.int64:
 
 
 @inlined
-def _from_pool(pool: Pool, seed: np.uint64, counter: int) -> np.int64:
+def _from_pool(pool: Pool, seed: np.uint64, counter: int) -> int:
     partition, offset = divmod(np.uint32(_below(pool.size, seed, counter)), np.uint32(pool.partition_size))
     return pool.partitions[partition] * pool.partition_size + offset
 

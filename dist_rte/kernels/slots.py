@@ -34,12 +34,13 @@ class Slots(NamedTuple):
     writes: np.ndarray  # the same, but UNUSED in all slots except a row's first
     first: np.ndarray  # the first slot that holds the same row
     repeats: np.ndarray  # the slots that are not the first with their row, and then UNUSED
+    fetched: np.ndarray  # scratch: how far the lookahead has come
     marks: np.ndarray  # scratch, by slot
     hashed: np.ndarray  # scratch: an open-addressing table of slots
 
     @classmethod
     def allocate(cls, tiles: int) -> "Slots":
-        by_slot = [np.zeros(tiles * WIDTH, np.int32) for _ in range(5)]
+        by_slot = [np.zeros(tiles * WIDTH, np.int32) for _ in range(6)]
         return cls._make([*by_slot, np.zeros(8 << (tiles * WIDTH).bit_length(), np.int32)])
 
 
@@ -62,6 +63,12 @@ def side_of(layout: Layout, tile: int) -> int:
     if tile >= layout.tiles:
         return int(tile - layout.tiles < layout.height)
     return int(layout.height <= tile < 2 * layout.height or tile >= layout.negative_tile[1])
+
+
+@inlined
+def groups_of(layout: Layout, side: int) -> int:
+    """The tiles of negatives that a tile of triples meets."""
+    return tiles_for(layout.negatives[side]) if layout.shared else layout.negatives[side]
 
 
 @inlined

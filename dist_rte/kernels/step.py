@@ -13,7 +13,7 @@ from dist_rte.kernels.handicaps import hide_true_negatives, offset_boosts
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
 from dist_rte.kernels.launches import Relation
-from dist_rte.kernels.lookahead import lookahead
+from dist_rte.kernels.lookahead import fetch_row, fetch_some, lookahead
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.memory import address, as_floats, load_some, take_ticket
 from dist_rte.kernels.optimizers import Optimizer, update
@@ -25,12 +25,16 @@ from dist_rte.kernels.slots import (
     Layout,
     Slots,
     assign_slots,
+    groups_of,
     is_in_use,
     layout_of,
     row_tile,
     side_of,
 )
 from dist_rte.kernels.tiles import Factors, Table, as_factors, factors_of, fill, gather, scatter, tile_at
+
+# Threads take chunks in runs, because the counter has to travel between their cores.
+_CHUNKS_A_TICKET = 8
 
 
 class Tables(NamedTuple):
@@ -63,7 +67,7 @@ def train_chunks(
     scratch, blocks = as_tiles(memory), len(tables.relations)
     relation = Relation(scratch.relation, scratch.relation_gradient, tile_at(scratch.relation, blocks))
     factors = as_factors(model.space)
-    total, index = 0.0, take_ticket(address(next_chunk))
+    total, index = 0.0, _CHUNKS_A_TICKET * take_ticket(address(next_chunk))
     while index < len(plan.chunks):
         layout, start = layout_of(plan, index, loss.own_negative), plan.chunks[index, 0]
         relation_id = plan.triples[start, 1]
@@ -72,8 +76,13 @@ def train_chunks(
         for block in range(blocks):
             fill(tile_at(relation.gradients, block), tables.relations[block].rows.shape[1], 0.0)
         moves = model.launcher.moves(0, relation), model.launcher.moves(1, relation)
-        upcoming = take_ticket(address(next_chunk))
-        ahead = lookahead(plan, upcoming, tables.entities.rows, tables.biases.rows)
+        upcoming = index + 1
+        if upcoming % _CHUNKS_A_TICKET == 0:
+            upcoming = _CHUNKS_A_TICKET * take_ticket(address(next_chunk))
+        chances = 2 * layout.tiles + layout.height * (groups_of(layout, 0) + groups_of(layout, 1))
+        ahead = lookahead(
+            plan, upcoming, chances, address(slots.fetched), tables.entities.rows, tables.biases.rows
+        )
         chunk = Chunk(layout, moves, len(tables.biases.rows) > 0, address(slots.reads), ahead)
 
         _gather_and_launch(model, tables, factors, relation, chunk, scratch)
@@ -88,7 +97,9 @@ def train_chunks(
         if model.penalty.weight:
             total += _penalise(model.penalty, tables, relation, layout, scratch)
 
-        _update_entities(optimizer, tables, layout, slots, scratch)
+        for table in tables.relations:
+            fetch_row(address(table.rows), table.rows.shape[1], ahead.triples[1])
+        _update_entities(optimizer, tables, chunk, slots, scratch)
         if relations_learn and not (len(tables.frozen_relations) and tables.frozen_relations[relation_id, 0]):
             _update_relation(optimizer, tables.relations, relation_id, scratch)
         index = upcoming
@@ -114,6 +125,7 @@ def _gather_and_launch(
             continue
         row, side = tile_at(scratch.rows, row_tile(layout, tile)), side_of(layout, tile)
         if tile < layout.tiles:
+            fetch_some(chunk.ahead)
             ids = chunk.entities + tile * WIDTH
             gather(row, address(entities), entities.shape[1], entities.shape[1], ids)
             if chunk.has_biases:
@@ -160,10 +172,10 @@ def _penalise(
 
 @routine
 def _update_entities(
-    optimizer: Optimizer, tables: Tables, layout: Layout, slots: Slots, scratch: Scratch
+    optimizer: Optimizer, tables: Tables, chunk: Chunk, slots: Slots, scratch: Scratch
 ) -> None:
     """An entity takes one step, on the sum of its gradients, however often the chunk holds it."""
-    entities, biases = tables.entities, tables.biases
+    layout, entities, biases = chunk.layout, tables.entities, tables.biases
     factors = factors_of(entities)
     for slot in slots.repeats:
         if slot == UNUSED:
@@ -178,6 +190,7 @@ def _update_entities(
             slots.writes[slot] = UNUSED
     for tile in range(layout.tiles):
         row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)
+        fetch_some(chunk.ahead)
         ids = address(slots.writes) + tile * WIDTH
         update(optimizer, entities.rate, factors, row, gradient, scratch.points.start)
         scatter(row, address(entities.rows), entities.rows.shape[1], ids)
