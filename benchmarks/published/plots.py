@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
 from benchmarks.published.lab import Report
 
@@ -21,8 +22,10 @@ def plot_curves(curves: dict[tuple[str, str, str], list[Report]], file: Path) ->
             [r[key] for r in reports], [r["mrr"] for r in reports], marker="o", markersize=4, label=name
         )
         panel.set(xscale="log", xlabel=label, ylabel=f"test MRR on {TITLES[graph]}")
+        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), minor_locator=NullLocator())
+        panel.xaxis.set_major_formatter(EngFormatter(sep="") if axis == "dim" else "{x:g}")
         panel.spines[["top", "right"]].set_visible(False)
         panel.grid(visible=True, alpha=0.25)
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    figure.legend(*panel.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
     with rc_context({"svg.fonttype": "none"}):
         figure.savefig(file, metadata={"Date": None})

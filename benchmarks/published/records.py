@@ -32,7 +32,6 @@ CURVES: dict[str, dict[str, Any]] = {
     "rte-rot, flat": {},
     "rte-rot, hyperbolic": {"manifold": "hyperbolic"},
     "rte, hyperbolic": {"model": "rte", "manifold": "hyperbolic"},
-    "complex": {"model": "complex"},
 }
 AXES = {"dim": (4, 8, 16, 32, 64), "epochs": (3, 10, 20, 40)}
 

@@ -24,9 +24,11 @@ def penalise(penalty: Penalty, factors: Factors, row: Tile, weight: Lanes, gradi
         for c in range(factor.start, factor.stop):
             is_height = c == factor.start and factor.curvature != 0
             offset, scale = row[c] - int(is_height), weight
-            if penalty.is_cubic:
-                partner = row[c + half if c < half else c - half] if penalty.is_complex else splat(0)
+            if penalty.is_cubic and penalty.is_complex:
+                partner = row[c + half if c < half else c - half]
                 scale *= root(offset * offset + partner * partner)
+            elif penalty.is_cubic:
+                scale *= offset.abs()
             total += scale * offset * offset
             gradient[c] += (2 + penalty.is_cubic) * (first_sign(factor) if is_height else 1) * scale * offset
     return total

@@ -11,7 +11,10 @@ from dist_rte.models.model import HEAD, Block, Rows
 
 
 class Bilinear(InnerProductModel):
-    defaults: ClassVar[dict[str, Any]] = {"temperature": 1.0, "lr": 1.0, "regularisation": 0.01}
+    defaults: ClassVar[dict[str, Any]] = {
+        **{"temperature": 1.0, "lr": 3.0, "init_spread": 1.0},
+        **{"regulariser": "n3", "regularisation": 0.05},
+    }
 
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold), Block("weights", "relation", self.manifold)]
@@ -25,6 +28,8 @@ class Bilinear(InnerProductModel):
 
 class Rescal(Bilinear):
     """f = -hᵀ W t"""
+
+    defaults: ClassVar[dict[str, Any]] = {"temperature": 1.0, "lr": 1.0, "regularisation": 0.01}
 
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold), Block("weights", "relation", flat(self.dim**2))]

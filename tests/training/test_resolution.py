@@ -39,7 +39,7 @@ def test_what_the_user_chose_is_not_scaled_even_if_it_is_a_settings_plain_defaul
         ({"side_choice": "bernoulli"}, {"reciprocal": False}),
         ({"margin_policy": "transa"}, {"model": "rte", "loss": "margin"}),
         ({"optimizer": "adam"}, {"lr": 0.02, "relation_rate": 1}),
-        ({"model": "complex"}, {"lr": 1.0}),
+        ({"model": "complex"}, {"lr": 3.0}),
         ({"model": "complex", "optimizer": "sgd"}, {"lr": 0.01}),
     ],
 )
