@@ -79,12 +79,15 @@ class PreparedGraph:
         table = self._small_table("relations")
         return RelationCounts(*(table[column].to_numpy() for column in RelationCounts._fields))
 
-    def read_train(self, spans: np.ndarray) -> np.ndarray:
-        """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3]."""
+    def read_train(self, spans: np.ndarray, *, alone: bool = False) -> np.ndarray:
+        """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3].
+
+        A reader that is `alone` pays for every bucket in every epoch, so it keeps a larger split in memory.
+        """
         spans = np.asarray(spans, np.int64).reshape(-1, 2)
         if np.any((spans[:, 0] < 0) | (spans[:, 0] > spans[:, 1]) | (spans[:, 1] > self.triples)):
             raise IndexError(f"spans must lie within the {self.triples} train rows")
-        if self.triples > RESIDENT_TRIPLES:
+        if self.triples > RESIDENT_TRIPLES * (4 if alone else 1):
             return self._fetch_train(spans)
         train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
         triples = np.empty((np.sum(spans[:, 1] - spans[:, 0]), 3), np.int32)

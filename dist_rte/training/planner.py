@@ -77,7 +77,10 @@ class Planner:
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
     def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan | OpenPlan:
-        partitions, triples = assignment.partitions, self._graph.read_train(assignment.spans)
+        partitions, triples = (
+            assignment.partitions,
+            self._graph.read_train(assignment.spans, alone=self._group.size == 1),
+        )
         pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
         triples = _with_inverses(triples) if self._settings.reciprocal else triples
         if self._leaves_open:
