@@ -59,15 +59,13 @@ class RotatingTransE(RiemannianTransE):
     def blocks(self) -> list[Block]:
         entities, *moves = super().blocks()
         rate, angles = self.settings.relation_rate, flat(max(1, len(self.manifold.planes())))
-        stretch = Block(
-            "stretch", "relation", self.manifold, rate=self.settings.stretch_rate, penalised=False
-        )
+        shift = Block("shift", "relation", self.manifold, rate=rate, penalised=False)
         return [
             replace(entities, penalised=True),
             *(replace(block, rate=rate, penalised=False) for block in moves),
             Block("angles", "relation", angles, rate=self.settings.angle_rate, penalised=False),
-            Block("shift", "relation", self.manifold, rate=rate, penalised=False),
-            *[stretch] * self.stretches,
+            shift,
+            *[replace(shift, name="stretch", rate=self.settings.stretch_rate)] * self.stretches,
         ]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
