@@ -26,6 +26,7 @@ class Recovery(NamedTuple):
 def settings_for(epochs: int, stall_seconds: float) -> dict[str, Any]:
     """Checkpoints come every few rounds, so most lie within an epoch."""
     return {
+        "model": "rte",
         "workers": 2,
         "epochs": epochs,
         "validate_every": 0,

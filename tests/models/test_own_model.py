@@ -9,7 +9,8 @@ from tests.launch.harness import CHECKOUT, last_json, local_cluster
 
 def test_a_users_own_model_trains_on_a_cluster_and_opens_afterwards(tmp_path):
     section = (CHECKOUT / "docs/models.md").read_text().partition("## Your own model")[2]
-    source, command = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    source, *commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)
+    (command,) = (command for command in commands if command.startswith("ray job submit"))
     project, out = tmp_path / "project", tmp_path / "run"
     project.mkdir()
     (project / "scaled.py").write_text(source)
