@@ -42,7 +42,8 @@ def start(cluster, data, out):
 
 def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s3_url, data, out):
     cluster.resize(campaign.NODES)
-    settings = TINY | campaign.settings_for(epochs=60, stall_seconds=5)
+    # Long enough that the job cannot finish while a fault is still taking effect.
+    settings = TINY | campaign.settings_for(epochs=150, stall_seconds=5) | {"model": "rte-rot"}
     trained(data, out, **settings)
     stage, expected = Stage(cluster, minio, settings | {"data": data}), parameters_digest(run_at(out))
     recoveries = list(campaign.under_faults(stage, s3_url, list(ON_MINIO), expected, Random(0)))
