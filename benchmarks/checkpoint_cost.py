@@ -6,7 +6,6 @@ The default graph is generated, with few triples for each entity, so its checkpo
 between them. The share is of the time from the first round to the last checkpoint, without validation.
 """
 
-import os
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -17,7 +16,7 @@ from dist_rte.api.training import train
 from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location
 from dist_rte.training.events import EpochEnded, Event, Saved
-from tests.fixtures.minio import BUCKET, MinioServer
+from harness.minio import BUCKET, running_minio
 
 LARGEST_SHARE = 0.05
 
@@ -50,10 +49,7 @@ def main(
         if data is None:
             write_power_law(Location.of(data := f"{folder}/graph"), entities=entities, triples=triples)
         if minio:
-            server = MinioServer(Path(folder, "minio"))
-            os.environ.update(server.environment)
-            server.start()
-            servers.callback(server.stop)
+            servers.enter_context(running_minio(Path(folder, "minio")))
         share = measure(data, f"s3://{BUCKET}/run" if minio else f"{folder}/run", {"workers": workers})
     assert share < LARGEST_SHARE
 

@@ -5,7 +5,6 @@
 It runs at a tenth of the size first. It needs Linux, MinIO (`make setup`), 16 GB of memory and 15 GB of disk.
 """
 
-import os
 import re
 import tempfile
 import time
@@ -23,8 +22,9 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location, in_background
 from dist_rte.training.rounds import PHASES
-from tests.fixtures.minio import BUCKET, MinioServer
-from tests.launch.harness import TRAIN, last_json, local_cluster
+from harness.driver import SAVED
+from harness.local_cluster import TRAIN, last_json, local_cluster
+from harness.minio import BUCKET, MinioServer, running_minio
 
 WORKERS, TEST_TRIPLES = 4, 1000
 
@@ -83,7 +83,7 @@ def measure(home: Path, minio: MinioServer, entities: int, triples: int) -> dict
         f"of which {', '.join(PHASES)}": ", ".join(f"{epoch[f'{phase}_seconds']:.1f}" for phase in PHASES),
         "epoch, ns a triple": f"{1e9 / summary['triples_per_second']:.0f}",
         "bytes moved a triple": f"{epoch['bytes_moved'] / epoch['triples']:.0f}",
-        "checkpoint, s": re.search(r"Saved checkpoint \S+ in (\S+) s", log)[1],
+        "checkpoint, s": re.search(SAVED, log)[2],
         "ranking, s": f"{2 * TEST_TRIPLES / summary['test']['queries_per_second']:.0f}",
         "MRR": f"{summary['test']['mrr']:.5f}",
         "a worker's rows and state, GB": f"{own_bytes / 1e9:.2f}",
@@ -95,14 +95,8 @@ def main(
     *, entities: int = 20_000_000, triples: int = 100_000_000, divisors: tuple[int, ...] = (10, 1)
 ) -> None:
     """Print a column for each size."""
-    with tempfile.TemporaryDirectory() as scratch:
-        minio = MinioServer(Path(scratch))
-        os.environ.update(minio.environment)
-        minio.start()
-        try:
-            columns = [measure(Path(scratch), minio, entities // each, triples // each) for each in divisors]
-        finally:
-            minio.stop()
+    with tempfile.TemporaryDirectory() as scratch, running_minio(Path(scratch)) as minio:
+        columns = [measure(Path(scratch), minio, entities // each, triples // each) for each in divisors]
     header = ["", *(f"size ÷ {each}" for each in divisors)]
     print_table(header, ([name, *(column[name] for column in columns)] for name in columns[0]))
 

@@ -17,10 +17,10 @@ from typing import Any
 import cyclopts
 
 from benchmarks.common import print_table
-from benchmarks.threads import Threads
 from dist_rte.api.model import Embedding
 from dist_rte.api.training import train
 from dist_rte.executor import usable_cores
+from harness.threads import Threads
 
 MODELS = {
     "the default": {},

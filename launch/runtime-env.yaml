@@ -2,7 +2,7 @@
 # Put no credentials here: whoever can list the cluster's jobs can read it.
 
 # Ray also leaves out what .gitignore names: .venv, .tools and runs.
-excludes: [/benchmarks/, /docs/, /k8s/, /tests/]
+excludes: [/benchmarks/, /docs/, /harness/, /k8s/, /tests/]
 
 env_vars:
   # Time for a checkpoint after `ray job stop`. Ray's default is 3 seconds.

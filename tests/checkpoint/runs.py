@@ -3,13 +3,12 @@
 import numpy as np
 import pytest
 
-from benchmarks.fault_campaign.trial import parameters_digest as parameters_digest
-from benchmarks.threads import Threads
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import StoppedError
 from dist_rte.storage import Location
 from dist_rte.training.events import Advanced
+from harness.threads import Threads
 
 TINY = {"dim": 8, "negatives": 8, "epochs": 4, "threads": 1, "round_triples": 150, "validate_every": 0}
 

@@ -5,7 +5,8 @@ import pytest
 import dist_rte
 from dist_rte.errors import DamagedError
 from dist_rte.evaluation.evaluator import Evaluator
-from tests.checkpoint.runs import flip_a_bit, parameters_digest, run_at, shard_of, trained
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import flip_a_bit, run_at, shard_of, trained
 
 DAMAGE = {
     "flipped shard": lambda run, name: flip_a_bit(shard_of(run, name)),

@@ -8,7 +8,8 @@ from dist_rte.errors import InputError
 from dist_rte.kernels.sampling import Sampler
 from dist_rte.training import rounds, stepper, trainer
 from dist_rte.training.events import Advanced
-from tests.checkpoint.runs import contents, parameters_digest, run_at, stopped_after, trained, write_graph
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import contents, run_at, stopped_after, trained, write_graph
 from tests.fixtures.graphs import metrics_of
 
 

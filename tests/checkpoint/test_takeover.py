@@ -9,7 +9,8 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError, SupersededError
 from dist_rte.inference.status import status
 from dist_rte.training.events import Advanced, Saved, TrainingBegan, TrainingEnded
-from tests.checkpoint.runs import once, parameters_digest, run_at, stopped_after, trained, write_graph
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import once, run_at, stopped_after, trained, write_graph
 from tests.fixtures.graphs import metrics_of
 
 

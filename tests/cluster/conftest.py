@@ -1,7 +1,7 @@
 import pytest
 
+from harness.ray_nodes import ray_nodes
 from tests.checkpoint.conftest import data, out
-from tests.fixtures.ray_nodes import ray_nodes
 
 __all__ = ["data", "out"]
 

@@ -16,8 +16,8 @@ from dist_rte.api.training import train
 from dist_rte.cluster.site import open_site
 from dist_rte.settings import Settings
 from dist_rte.training.events import Link, TrainingBegan
+from harness.processes import is_gone
 from tests.checkpoint.runs import TINY, once, write_graph
-from tests.fixtures.ray_driver import is_gone
 
 
 def add_a_way_out():

@@ -3,9 +3,9 @@ import json
 
 from dist_rte import load
 from dist_rte.storage import Location
+from harness.driver import Driver
 from tests.checkpoint.runs import TINY
 from tests.data.graphs import all_rows, random_graph
-from tests.fixtures.ray_driver import Driver
 
 
 def test_several_nodes_read_every_form_of_text_from_minio(cluster, s3_url, out):

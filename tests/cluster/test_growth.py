@@ -1,8 +1,8 @@
 import torch
 
 from dist_rte import load
+from harness.driver import Driver
 from tests.checkpoint.runs import TINY, trained, write_graph
-from tests.fixtures.ray_driver import Driver
 
 
 def test_a_run_in_minio_grows_on_several_nodes_and_its_rows_stay_frozen(cluster, s3_url, data, out):

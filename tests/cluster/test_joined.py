@@ -3,8 +3,10 @@ from pathlib import Path
 import pytest
 
 from dist_rte.storage import Location
-from tests.checkpoint.runs import TINY, contents, parameters_digest, run_at, trained
-from tests.fixtures.ray_driver import Driver, wait_until
+from harness.digest import parameters_digest
+from harness.driver import Driver
+from harness.processes import wait_until
+from tests.checkpoint.runs import TINY, contents, run_at, trained
 
 
 def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_url, data, out):

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.fault_campaign.trial import SAVED
 from dist_rte.inference.status import status
-from tests.checkpoint.runs import TINY, parameters_digest, run_at, trained
-from tests.fixtures.ray_driver import Driver, is_gone, wait_until
-from tests.fixtures.ray_nodes import workers_under
-from tests.launch.harness import user_environment
+from harness.digest import parameters_digest
+from harness.driver import SAVED, Driver
+from harness.processes import is_gone, user_environment, wait_until
+from harness.ray_nodes import workers_under
+from tests.checkpoint.runs import TINY, run_at, trained
 
 ENDLESS = TINY | {"workers": 2, "epochs": 10**6}
 

@@ -1,6 +1,6 @@
 from dist_rte.api.tuning import tune
 from dist_rte.storage import Location
-from tests.fixtures.ray_driver import Driver
+from harness.driver import Driver
 
 SETTINGS = {"model": "rte", "manifold": "H4xH4", "epochs": 300}
 

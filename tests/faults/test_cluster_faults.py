@@ -5,12 +5,13 @@ from random import Random
 
 import pytest
 
-from benchmarks.fault_campaign import campaign
-from benchmarks.fault_campaign.faults import ON_MINIO
-from benchmarks.fault_campaign.trial import SAVED, Stage
 from dist_rte.inference.status import status
-from tests.checkpoint.runs import TINY, parameters_digest, run_at, trained
-from tests.fixtures.ray_driver import Driver, wait_until
+from harness.driver import SAVED, Driver
+from harness.faults import campaign
+from harness.faults.kinds import ON_MINIO
+from harness.faults.trial import Stage
+from harness.processes import wait_until
+from tests.checkpoint.runs import TINY, run_at
 
 ENDLESS = TINY | {"workers": 2, "epochs": 10**6, "checkpoint_every_epochs": 2, "stall_seconds": 5}
 
@@ -40,14 +41,12 @@ def start(cluster, data, out):
     )
 
 
-def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s3_url, data, out):
+def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s3_url, data):
     cluster.resize(campaign.NODES)
-    # Long enough that the job cannot finish while a fault is still taking effect.
-    settings = TINY | campaign.settings_for(epochs=150, stall_seconds=5) | {"model": "rte-rot"}
-    trained(data, out, **settings)
-    stage, expected = Stage(cluster, minio, settings | {"data": data}), parameters_digest(run_at(out))
-    recoveries = list(campaign.under_faults(stage, s3_url, list(ON_MINIO), expected, Random(0)))
+    stage = Stage(cluster, minio, data, TINY | campaign.settings_for(stall_seconds=5) | {"model": "rte-rot"})
+    recoveries = campaign.under_faults(stage, s3_url, list(ON_MINIO), Random(0))
     assert [each.kind for each in recoveries] == list(ON_MINIO)
+    assert campaign.equals_an_undisturbed_run(stage, s3_url)
 
 
 def test_a_slow_round_is_not_taken_for_a_frozen_worker(cluster):

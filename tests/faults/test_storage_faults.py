@@ -6,7 +6,8 @@ import pytest
 from dist_rte.errors import PassingError, StorageError
 from dist_rte.inference.status import status
 from dist_rte.training.events import Saved
-from tests.checkpoint.runs import once, parameters_digest, run_at, trained
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import once, run_at, trained
 
 
 class SmallDisk:

@@ -5,15 +5,15 @@ import pyarrow.parquet as pq
 import pytest
 
 import dist_rte
-from benchmarks.threads import Threads
 from dist_rte.api import model as api
 from dist_rte.errors import InputError
 from dist_rte.inference import batch
 from dist_rte.storage import Location
+from harness.driver import Driver
+from harness.ray_nodes import ray_nodes
+from harness.threads import Threads
 from tests.data.graphs import write_parquet
 from tests.fixtures.graphs import train_quickly
-from tests.fixtures.ray_driver import Driver
-from tests.fixtures.ray_nodes import ray_nodes
 from tests.inference.conftest import KNOWN, NAMES, ODD_NAMES
 
 TRIPLES = sorted(KNOWN)[::40]

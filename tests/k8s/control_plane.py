@@ -6,9 +6,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.fixtures.ray_driver import wait_until
+from harness.processes import background, free_port, run, wait_until
 from tests.k8s.manifests import program
-from tests.launch.harness import background, free_port, run
 
 
 @dataclass(frozen=True)

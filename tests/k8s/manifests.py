@@ -1,19 +1,17 @@
 """The overlays under k8s/, as kustomize renders them."""
 
-import os
-import shutil
 from functools import cache
 
 import pytest
 import yaml
 
-from tests.launch.harness import CHECKOUT, run
+from harness.processes import CHECKOUT, find_program, run
 
 OVERLAYS = ["job/cpu", "job/gpu", "rayjob/cpu", "rayjob/gpu"]
 
 
 def program(name):
-    path = shutil.which(name, path=os.pathsep.join([str(CHECKOUT / ".tools/bin"), os.environ["PATH"]]))
+    path = find_program(name)
     if path is None:
         pytest.skip(f"{name} is missing: `make setup` installs it if micromamba is on PATH")
     return path

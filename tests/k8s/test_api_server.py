@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.fixtures.ray_driver import wait_until
+from harness.processes import wait_until
 from tests.k8s.control_plane import control_plane
 from tests.k8s.manifests import OVERLAYS, pod_templates
 

@@ -5,8 +5,10 @@ import shlex
 
 import pytest
 
+from harness.local_cluster import local_cluster
+from harness.processes import run, user_environment
 from tests.k8s.manifests import container, rendered, variables
-from tests.launch.harness import entity_shares, local_cluster, run, user_environment
+from tests.launch.shards import entity_shares
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.slow)]
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from harness.processes import CHECKOUT
 from tests.k8s.manifests import OVERLAYS, container, pod_templates, rendered, variables
-from tests.launch.harness import CHECKOUT
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)

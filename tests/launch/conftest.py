@@ -1,6 +1,6 @@
 import pytest
 
-from tests.launch.harness import local_cluster
+from harness.local_cluster import local_cluster
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,7 @@ import pytest
 import yaml
 from ray.autoscaler._private.util import prepare_config, validate_config
 
-from tests.launch.harness import CHECKOUT
+from harness.processes import CHECKOUT
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ import uuid
 import psutil
 import pytest
 
-from tests.fixtures.ray_driver import wait_until
-from tests.launch.harness import CHECKOUT, TRAIN, entity_shares, last_checkpoint, last_json, local_cluster
+from harness.local_cluster import TRAIN, last_json, local_cluster
+from harness.processes import CHECKOUT, wait_until
+from tests.launch.shards import entity_shares, last_checkpoint
 
 HALVES = pytest.approx([0.5, 0.5], abs=0.05)
 ENDLESS = ("--epochs", 1_000_000, "--validate-every", 0)

@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from tests.launch.harness import CHECKOUT, last_json, run
+from harness.local_cluster import last_json
+from harness.processes import CHECKOUT, run
 
 
 def listening_addresses(cluster):

@@ -11,7 +11,8 @@ from dist_rte.inference.export import export
 from dist_rte.models import HEAD, MODELS, TAIL
 from dist_rte.storage import Location
 from dist_rte.training.resolution import resolve
-from tests.checkpoint.runs import TINY, parameters_digest, run_at, stopped_after, trained, write_graph
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import TINY, run_at, stopped_after, trained, write_graph
 from tests.evaluation.oracle import figures
 from tests.fixtures.graphs import METRICS, metrics_of, random_shard, seeded
 

@@ -4,7 +4,8 @@ import json
 import re
 import shlex
 
-from tests.launch.harness import CHECKOUT, last_json, local_cluster
+from harness.local_cluster import last_json, local_cluster
+from harness.processes import CHECKOUT
 
 
 def test_a_users_own_model_trains_on_a_cluster_and_opens_afterwards(tmp_path):

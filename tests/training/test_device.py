@@ -16,7 +16,8 @@ from dist_rte.training import torch_step
 from dist_rte.training.batches import DevicePlan, OpenPlan
 from dist_rte.training.resolution import resolve
 from dist_rte.training.torch_step import TorchStep
-from tests.checkpoint.runs import parameters_digest, run_at, stopped_after, trained, write_graph
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
 from tests.fixtures.graphs import metrics_of, random_shard
 
 RESIDENT, STAGED = Device("cpu", True, 1 << 30), Device("cpu", True, 0)

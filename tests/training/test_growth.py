@@ -10,7 +10,8 @@ from dist_rte.checkpoint import shards
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.inference.parameters import Parameters
 from dist_rte.training import growth
-from tests.checkpoint.runs import flip_a_bit, parameters_digest, run_at, shard_of, stopped_after, trained
+from harness.digest import parameters_digest
+from tests.checkpoint.runs import flip_a_bit, run_at, shard_of, stopped_after, trained
 from tests.data.graphs import AWKWARD_NAMES
 from tests.fixtures.graphs import clustered_splits, metrics_of, write_splits
 

@@ -1,21 +1,20 @@
 """One run under faults, and what must hold after each."""
 
-import hashlib
 import re
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from dist_rte.checkpoint.run import Run
-from dist_rte.checkpoint.shards import read_file
+from dist_rte.errors import StoppedError
 from dist_rte.storage import Location
-from tests.fixtures.minio import MinioServer
-from tests.fixtures.ray_driver import Driver
-from tests.fixtures.ray_nodes import RayNodes
+from harness.driver import SAVED, Driver
+from harness.minio import MinioServer
+from harness.ray_nodes import RayNodes
 
-SAVED = r"Saved checkpoint (\S+) "
 _SECONDS_TO_SEE_A_WRITE = 1
 
 
@@ -23,10 +22,12 @@ _SECONDS_TO_SEE_A_WRITE = 1
 class Stage:
     cluster: RayNodes
     minio: MinioServer
+    data: Path
     settings: dict[str, Any]
 
     def train(self, out: str, **changes: Any) -> Driver:
-        return Driver("train", out=out, environment=self.cluster.job_environment, **self.settings | changes)
+        settings = self.settings | changes
+        return Driver("train", data=self.data, out=out, environment=self.cluster.job_environment, **settings)
 
 
 class Trial:
@@ -36,6 +37,7 @@ class Trial:
         self.driver = stage.train(out)
         self.workers: list[psutil.Process] = []
         self.nodes: list[Any] = []
+        self._attempt = ""  # that last saved, as its checkpoints' names begin
 
     def aim(self, delay_seconds: float, at_a_write: bool) -> bool:
         """Find the victims first, since that takes longer than a write. Say whether one is under way."""
@@ -47,41 +49,36 @@ class Trial:
         self.driver.skip_what_was_said()
         return is_writing
 
-    def restart_driver(self) -> None:
+    def restart_driver(self, **changes: Any) -> None:
         self._check_log()
         self.driver.close()
-        self.driver = self.stage.train(self.run.location.url)
+        self.driver = self.stage.train(self.run.location.url, **changes)
 
     def newest_whole_checkpoint(self) -> str:
-        folders = (name for name in self.run.checkpoint_folders() if name not in self.damaged)
-        return next(name for name in folders if (self.run.checkpoints / name / "manifest.json").exists())
+        """Of the attempt under attack or an earlier one, however soon the next has begun to save."""
+        whole = set(self.run.checkpoint_names()) - self.damaged
+        return max((name for name in whole if name.partition("-")[0] <= self._attempt), default="")
 
-    def _is_writing(self) -> bool:
-        return not (self.run.checkpoints / self.run.checkpoint_folders()[0] / "manifest.json").exists()
-
-    def is_near_the_end(self) -> bool:
-        epochs = re.findall(r"^epoch (\d+) ", self.driver.log, re.MULTILINE)
-        return bool(epochs) and int(epochs[-1]) > 0.8 * self.stage.settings["epochs"]
+    def wait_until_saved(self) -> None:
+        self._attempt = self.driver.wait_for(SAVED)[1].partition("-")[0]
 
     def wait_until_resumed(self, committed: str) -> None:
         loaded = self.driver.wait_for(r"Loaded checkpoint (\S+)\n")[1]
         assert loaded >= committed, f"{committed} was committed, but the job went back to {loaded}"
-        self.driver.wait_for(SAVED)
+        self.wait_until_saved()
 
-    def finish(self) -> str:
+    def finish(self) -> None:
+        """Stop the job, and run it again to the end of the epoch that it is in."""
+        self.driver.process.terminate()
+        assert self.driver.exit_status() == StoppedError.exit_status, self.driver.log
+        self.restart_driver(epochs=self.run.latest_checkpoint().progress.position.epoch + 1)
         self.driver.summary()
         self._check_log()
-        return parameters_digest(self.run)
+
+    def _is_writing(self) -> bool:
+        return not (self.run.checkpoints / self.run.checkpoint_folders()[0] / "manifest.json").exists()
 
     def _check_log(self) -> None:
         lost = set(re.findall(r"Cannot use checkpoint (\S+),", self.driver.log)) - self.damaged
         assert not lost, f"committed checkpoints were lost: {lost}"
         assert "Traceback" not in self.driver.log, self.driver.log
-
-
-def parameters_digest(run: Run) -> str:
-    """Of the last checkpoint's values, whichever workers wrote them."""
-    checkpoint, digest = run.latest_checkpoint(), hashlib.sha256()
-    for file in sorted(checkpoint.shards, key=lambda file: (file.block, file.start)):
-        digest.update(read_file(run.checkpoints / checkpoint.name, file)["values"].tobytes())
-    return digest.hexdigest()

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable
 from random import Random
 
-from benchmarks.fault_campaign.trial import SAVED, Trial
-from tests.fixtures.ray_driver import is_gone, wait_until
+from harness.faults.trial import Trial
+from harness.processes import is_gone, kill_all, wait_until
 
 Fault = Callable[[Trial, Random], float]
 
@@ -28,7 +28,6 @@ def kill_driver(trial: Trial, random: Random) -> float:
 def remove_node(trial: Trial, random: Random) -> float:
     cluster = trial.stage.cluster
     victim, size = random.choice(trial.nodes), len(cluster.nodes)
-
     return _recovery(trial, lambda: cluster.remove(victim), repair=lambda: cluster.resize(size))
 
 
@@ -42,12 +41,7 @@ def damage_shard(trial: Trial, random: Random) -> float:
     content[random.randrange(len(content))] ^= 1
     random.choice([file.remove, lambda: file.write(content), lambda: file.write(content[:-1])])()
     trial.damaged.add(name)
-
-    def strike() -> None:
-        for worker in trial.workers:
-            worker.kill()
-
-    return _recovery(trial, strike)
+    return _recovery(trial, lambda: kill_all(trial.workers))
 
 
 def stop_store(trial: Trial, random: Random) -> float:
@@ -58,7 +52,7 @@ def stop_store(trial: Trial, random: Random) -> float:
     trial.driver.skip_what_was_said()
     minio.start()
     started = time.monotonic()
-    trial.driver.wait_for(SAVED)
+    trial.wait_until_saved()
     return time.monotonic() - started
 
 

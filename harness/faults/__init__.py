@@ -1,0 +1,1 @@
+"""Seeded faults at random moments, against real Ray nodes and a real MinIO server."""
