@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dist_rte.cluster.site import in_ray_job
 from dist_rte.errors import InputError
-from dist_rte.storage import Location
+from dist_rte.storage import Location, with_home
 
 PathLike = str | os.PathLike[str]
 
@@ -16,11 +16,7 @@ def output_location(out: PathLike, patience_seconds: float = 60) -> Location:
     location, text = Location.of(out, patience_seconds), os.fspath(out)
     if not text:
         raise InputError("--out is empty")
-    if (
-        in_ray_job()
-        and location.is_local
-        and not Path(text.removeprefix("file://")).expanduser().is_absolute()
-    ):
+    if in_ray_job() and location.is_local and not with_home(text.removeprefix("file://")).is_absolute():
         raise InputError(
             f"--out {text} is relative, and a Ray job's working directory is temporary: "
             "give an absolute path or a URL"

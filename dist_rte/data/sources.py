@@ -7,69 +7,27 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, NamedTuple
-from urllib.parse import unquote
+from typing import Any
 
+from dist_rte.data.file_names import (
+    FORMS,
+    HIVE_SPLIT,
+    OPENKE_STEM,
+    SPLIT_STEM,
+    SPLITS,
+    SUPPORTED,
+    hive_values,
+    split_name,
+)
 from dist_rte.data.forms.piece import SourceFile
+from dist_rte.data.listing import Entries, followed, is_folder, is_hidden, refuse_unfinished, visible_entries
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
-# A writer of parts keeps a file of this name among them until the last is written.
-UNFINISHED_MARKER = "_UNFINISHED"
-SPLITS = {
-    "train": "train",
-    "training": "train",
-    "valid": "valid",
-    "validation": "valid",
-    "val": "valid",
-    "dev": "valid",
-    "test": "test",
-    "testing": "test",
-}
-
-_FORMS = {
-    "tsv": "tsv",
-    "txt": "tsv",
-    "csv": "csv",
-    "parquet": "parquet",
-    "pq": "parquet",
-    "jsonl": "jsonl",
-    "ndjson": "jsonl",
-    "nt": "ntriples",
-    "ttl": "turtle",
-}
-_COMPRESSIONS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "lz4": "lz4", "xz": "xz"}
-_SUPPORTED = (
-    f"triples are read from .{', .'.join(_FORMS)} files (text may be .{', .'.join(_COMPRESSIONS)}). "
-    "Save a spreadsheet as CSV, and for another ending give --form"
-)
-_SPLIT_STEM = re.compile(rf"(?P<prefix>.*[-_.])?(?P<split>{'|'.join(SPLITS)})(?P<part>[-_.]?\d[-_.\dof]*)?")
-_HIVE_SPLIT = re.compile(rf"(?P<prefix>)split=(?P<split>{'|'.join(SPLITS)})(?P<part>)")
-_OPENKE_STEM = re.compile(rf"(?P<prefix>)(?P<split>{'|'.join(SPLITS)})2id(?P<part>)")
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 _VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
-
-_Entries = dict[str, dict[str, Any]]
-
-
-class FileName(NamedTuple):
-    stem: str
-    form: str | None
-    compression: str | None
-
-
-def split_name(name: str) -> FileName:
-    stem, _, ending = name.lower().rpartition(".")
-    compression = _COMPRESSIONS.get(ending)
-    if compression:
-        stem, _, ending = stem.rpartition(".")
-    form = _FORMS.get(ending)
-    if form == "tsv" and _OPENKE_STEM.fullmatch(stem):
-        form = "openke"
-    return FileName(stem or ending, None if form == "parquet" and compression else form, compression)
 
 
 def find_files(
@@ -91,9 +49,9 @@ class _Finder:
                 return {"train": self._matches(source)}
             raise InputError(f"{source} does not exist")
         details = source.details()
-        if not _is_folder(details):
+        if not is_folder(details):
             return {"train": [self._file(source, details)]}
-        entries = _visible_entries(source)
+        entries = visible_entries(source)
         splits = self._find_splits(source, entries)
         if not splits and entries.keys() >= {"run.json", "data"}:
             raise InputError(
@@ -109,24 +67,22 @@ class _Finder:
             for split, names in splits.items()
         }
 
-    def _find_splits(self, folder: Location, entries: _Entries) -> dict[str, list[str]]:
+    def _find_splits(self, folder: Location, entries: Entries) -> dict[str, list[str]]:
         """Names such as train.tsv, dev/, wordnet-test.txt, train-00.parquet, split=test/ or train2id.txt."""
-        patterns = (
-            [_OPENKE_STEM] if self.reading.form == "openke" else [_SPLIT_STEM, _HIVE_SPLIT, _OPENKE_STEM]
-        )
+        patterns = [OPENKE_STEM] if self.reading.form == "openke" else [SPLIT_STEM, HIVE_SPLIT, OPENKE_STEM]
         layouts = [
             {name: match for name in entries if (match := pattern.fullmatch(split_name(name).stem))}
             for pattern in patterns
         ]
         # A script named train.py must not hide a layout that has data.
         usable = (
-            it for it in layouts if any(split_name(name).form or _is_folder(entries[name]) for name in it)
+            it for it in layouts if any(split_name(name).form or is_folder(entries[name]) for name in it)
         )
         found = next(usable, layouts[0])
         splits = {}
         for split in ("train", "valid", "test"):
             names = [name for name, match in found.items() if SPLITS[match["split"]] == split]
-            folders = [name for name in names if _is_folder(entries[name])]
+            folders = [name for name in names if is_folder(entries[name])]
             files = self._likeliest(
                 [name for name in names if name not in folders], beside_folders=bool(folders)
             )
@@ -145,23 +101,23 @@ class _Finder:
         ranks: list[set[str | None]] = [{asked}] if asked else []
         ranks.append({"tsv", "parquet"})
         if not beside_folders:
-            ranks += [{*_FORMS.values(), "openke"}, {None} if asked else set()]
+            ranks += [{*FORMS.values(), "openke"}, {None} if asked else set()]
         tiers = ([name for name in names if split_name(name).form in forms] for forms in ranks)
         return next(filter(None, tiers), [])
 
     def _files_at(self, location: Location, details: dict[str, Any]) -> list[SourceFile]:
-        if _is_folder(details):
-            return self._parts(location, _visible_entries(location))
+        if is_folder(details):
+            return self._parts(location, visible_entries(location))
         return [self._file(location, details)]
 
-    def _parts(self, folder: Location, entries: _Entries) -> list[SourceFile]:
+    def _parts(self, folder: Location, entries: Entries) -> list[SourceFile]:
         if not (files := list(self._walk(folder, entries, {}))):
-            raise InputError(f"{folder} holds no files of triples: {_SUPPORTED}")
+            raise InputError(f"{folder} holds no files of triples: {SUPPORTED}")
         return files
 
-    def _walk(self, folder: Location, entries: _Entries, partition: dict[str, str]) -> Iterator[SourceFile]:
+    def _walk(self, folder: Location, entries: Entries, partition: dict[str, str]) -> Iterator[SourceFile]:
         """A folder's own parts, or if it has none, those below its Hive folders such as relation=likes/."""
-        folders = [name for name in entries if _is_folder(entries[name])]
+        folders = [name for name in entries if is_folder(entries[name])]
         names = self._likeliest([name for name in entries if name not in folders])
         below = [] if names else [name for name in folders if "=" in name]
         others = sorted(entries.keys() - {*names, *below})
@@ -171,21 +127,21 @@ class _Finder:
             yield replace(self._file(folder / name, entries[name]), partition=partition)
         for name in below:
             yield from self._walk(
-                folder / name, _visible_entries(folder / name), partition | _partition([name])
+                folder / name, visible_entries(folder / name), partition | hive_values([name])
             )
 
     def _matches(self, pattern: Location) -> list[SourceFile]:
         found = pattern.matches()
         for folder in {match.url.rpartition("/")[0] for match in found}:
-            _refuse_unfinished(replace(pattern, url=folder))
+            refuse_unfinished(replace(pattern, url=folder))
         fixed = next((at for at, name in enumerate(pattern.path.split("/")) if glob.has_magic(name)), 0)
         files = [
             replace(
-                self._file(match, _followed(match, details)),
-                partition=_partition(match.path.split("/")[fixed:-1]),
+                self._file(match, followed(match, details)),
+                partition=hive_values(match.path.split("/")[fixed:-1]),
             )
             for match, details in found.items()
-            if not _is_folder(details) and not _is_hidden(match.name)
+            if not is_folder(details) and not is_hidden(match.name)
         ]
         if not files:
             raise InputError(f"no file matches {pattern}")
@@ -194,7 +150,7 @@ class _Finder:
     def _file(self, location: Location, details: dict[str, Any]) -> SourceFile:
         form = self.reading.form or split_name(location.name).form
         if not form:
-            raise InputError(f"cannot tell the form of {location} from its name: {_SUPPORTED}")
+            raise InputError(f"cannot tell the form of {location} from its name: {SUPPORTED}")
         if form == "tsv" and not self.reading.form and self.reading.separator in ("comma", "semicolon"):
             form = "csv"
         file = _described(location, details, form)
@@ -217,37 +173,7 @@ def _name_lists(file: Location) -> dict[str, SourceFile]:
     folder = replace(file, url=file.url.rpartition("/")[0])
     return {
         kind: _described(folder / name, details, "openke")
-        for name, details in _visible_entries(folder).items()
+        for name, details in visible_entries(folder).items()
         for kind in ("entity", "relation")
         if split_name(name)[:2] == (f"{kind}2id", "tsv")
     }
-
-
-def _partition(folders: list[str]) -> dict[str, str]:
-    pairs = (name.split("=", 1) for name in folders if "=" in name)
-    return {unquote(key): "" if value == _HIVE_NULL else unquote(value) for key, value in pairs}
-
-
-def _visible_entries(folder: Location) -> _Entries:
-    _refuse_unfinished(folder)
-    entries = folder.entries()
-    return {name: _followed(folder / name, entries[name]) for name in entries if not _is_hidden(name)}
-
-
-def _followed(location: Location, listed: dict[str, Any]) -> dict[str, Any]:
-    """A listing describes a link itself, whose time stays the same when its target changes."""
-    return location.details() if listed.get("islink") and location.exists() else listed
-
-
-def _refuse_unfinished(folder: Location) -> None:
-    if (folder / UNFINISHED_MARKER).exists():
-        raise InputError(f"{folder} was not written to the end: delete it and generate it again")
-
-
-def _is_folder(details: dict[str, Any]) -> bool:
-    return details["type"] == "directory"
-
-
-def _is_hidden(name: str) -> bool:
-    """Spark and others keep their own files, such as _SUCCESS, beside the parts."""
-    return name.startswith((".", "_"))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dist_rte.data.sources import UNFINISHED_MARKER
+from dist_rte.data.listing import UNFINISHED_MARKER
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 

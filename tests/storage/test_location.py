@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import os
 import pickle
 import signal
@@ -35,6 +36,7 @@ def test_a_file_is_replaced_and_read_whole_or_by_range(folder):
     file.write(memoryview(b"0123456789"))
     assert file.read() == b"0123456789"
     assert [file.read(2, 5), file.read(8, 20), file.read(3, 3), file.read(0, 0)] == [b"234", b"89", b"", b""]
+    assert file.sha256() == hashlib.sha256(b"0123456789").hexdigest()
 
 
 def test_what_is_missing_is_an_answer_and_no_failure(folder):
@@ -143,6 +145,40 @@ def test_a_read_outlasts_a_restart_of_the_server(minio, s3_url):
         assert file.read() == b"kept"
     finally:
         restart.join()
+
+
+def test_a_server_that_dies_under_a_streamed_file_gives_a_message(minio, s3_url, monkeypatch):
+    file = Location.of(s3_url) / "file"
+    monkeypatch.setattr(file.fs, "retries", 1)
+
+    def stream():
+        with file.writing() as sink:
+            sink.write(b"lost")
+            minio.stop()
+
+    try:
+        with pytest.raises(StorageError, match=r"cannot write s3://.*/file"):
+            stream()
+    finally:
+        minio.start()
+    assert not file.exists()
+
+
+def test_a_link_to_itself_is_refused_and_not_retried(tmp_path):
+    (tmp_path / "loop").symlink_to("loop")
+    with pytest.raises(StorageError, match=r"cannot read .*loop"):
+        Location.of(tmp_path / "loop", 1).read()
+
+
+@pytest.mark.parametrize("name", ["runs::first", "~$train", "~no such user"])
+def test_a_local_name_means_the_file_of_that_name(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs").write_text("kept")
+    file = Location.of(name) / "file"
+    file.write(b"new")
+    assert (tmp_path / name / "file").read_bytes() == file.read() == b"new"
+    Location.of(name).remove()
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
 
 
 def test_an_unknown_protocol_is_bad_input():

@@ -1,46 +1,41 @@
 """Files on local disk or at any fsspec URL: whole writes, retries, and a deadline on every request."""
 
-import errno
+import hashlib
 import json
 import os
-import re
-import shutil
-import threading
-import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import fsspec
-import tenacity
 from fsspec.implementations.local import LocalFileSystem
 
-from dist_rte.errors import DamagedError, DistRteError, InputError, PassingError, StorageError
+from dist_rte.errors import DamagedError, InputError
 from dist_rte.extras import import_extra
-
-Result = TypeVar("Result")
-
-_URL_SECRETS = re.compile(
-    r"""(?<=://)[^\s@/:]*:[^\s@]*(@[^\s@/]*)*@  # user:password@
-    | ((?<=http://)|(?<=https://))[^\s@/]*@      # token@
-    | (?<=[^\s?])\?[\w-]+=[^\s'"]*               # ?signature=...
-    """,
-    re.VERBOSE,
+from dist_rte.storage import disk
+from dist_rte.storage.credentials import without_secrets
+from dist_rte.storage.retries import (
+    ANSWERS,
+    REFUSALS,
+    Result,
+    failure,
+    in_background,
+    is_from_storage,
+    patiently,
 )
-_ANSWERS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
-_REFUSALS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.ENAMETOOLONG}
-_NETWORK_LIBRARIES = {"botocore", "aiobotocore", "aiohttp", "gcsfs", "fsspec"}
+
+__all__ = ["Location", "in_background", "with_home", "without_secrets"]
+
 # By protocol, the library and the extra that installs it.
 _EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
 
 
-def without_secrets(text: str) -> str:
-    """Remove the password and the query, which may be a signature, from each URL in `text`."""
-    return _URL_SECRETS.sub("", text) if "://" in text else text
+def with_home(path: str) -> Path:
+    """As in a shell, a name that begins with ~ and is no user's stays as it is. Path.expanduser raises."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,7 +49,7 @@ class Location:
     def of(cls, path: "str | os.PathLike[str]", patience_seconds: float = 60.0) -> "Location":
         """Make local paths absolute, because workers have working directories of their own."""
         url = os.fspath(path)
-        absolute = url.rstrip("/") if "://" in url else str(Path(url).expanduser().absolute())
+        absolute = url.rstrip("/") if "://" in url else str(with_home(url).absolute())
         return cls(absolute, patience_seconds)
 
     def __repr__(self) -> str:
@@ -73,6 +68,8 @@ class Location:
 
     @cached_property
     def _resolved(self) -> tuple[Any, str]:
+        if "://" not in self.url and "::" in self.url:
+            return LocalFileSystem(), self.url  # fsspec would take it for a chain of URLs, and cut it short
         try:
             # With cached listings, another writer's objects would be invisible.
             return fsspec.url_to_fs(self.url, use_listings_cache=False)
@@ -95,20 +92,7 @@ class Location:
 
     def request(self, verb: str, action: Callable[[], Result]) -> Result:
         """Run a repeatable action of bounded size on this location, retrying passing errors."""
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_may_pass),
-            wait=tenacity.wait_exponential(0.1, max=5),
-            stop=tenacity.stop_before_delay(self.patience_seconds),
-            reraise=True,
-        )
-        outcome = in_background(lambda: retrying(action))
-        if not wait([outcome], self.patience_seconds).done:
-            raise PassingError(f"cannot {verb} {self}: no answer for {self.patience_seconds:g} seconds")
-        error = outcome.exception()
-        if error is None or not _is_from_storage(error):
-            return outcome.result()
-        failure = PassingError if _may_pass(error) else StorageError
-        raise failure(f"cannot {verb} {self}: {without_secrets(str(error))}") from None
+        return patiently(action, f"{verb} {self}", self.patience_seconds)
 
     def details(self) -> dict[str, Any]:
         """fsspec's description of this file or folder: its `type`, its `size` and what else storage tells."""
@@ -149,10 +133,19 @@ class Location:
             return b""  # S3 would ignore an empty range, and send the whole file.
         return self.request("read", lambda: self.fs.cat_file(self.path, start=start, end=stop))
 
+    def sha256(self) -> str:
+        """Of the file's content, in hexadecimal. Streaming is twice as quick as hashing what `read` gives."""
+
+        def digest() -> str:
+            with self.fs.open(self.path) as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+
+        return self.request("read", digest)
+
     def write(self, content: bytes | memoryview, *, durable: bool = True) -> None:
         """Replace the file, whole or not at all. Scratch files need not be `durable` through a power cut."""
         if self.is_local:
-            self._request_write(lambda: _replace_local(Path(self.path), content, durable))
+            self._request_write(lambda: disk.write(Path(self.path), content, durable))
         else:
             self._request_write(lambda: self.fs.pipe_file(self.path, bytes(content)))
 
@@ -160,20 +153,12 @@ class Location:
     def writing(self) -> Iterator[BinaryIO]:
         """Stream a file that is too large for `write`. It too appears whole or not at all."""
         try:
-            if self.is_local:
-                with _replacing_local(Path(self.path), durable=True) as local:
-                    yield local
-                return
-            file = self.fs.open(self.path, "wb", autocommit=False)
-            try:
-                with file:
-                    yield file
-            except BaseException:
-                file.discard()
+            with disk.writing(Path(self.path), durable=True) if self.is_local else self._uploading() as file:
+                yield file
+        except Exception as error:
+            if not is_from_storage(error):
                 raise
-            file.commit()
-        except OSError as error:
-            raise StorageError(f"cannot write {self}: {without_secrets(str(error))}") from None
+            raise failure(f"write {self}", error) from None
 
     def create(self, content: bytes) -> bool:
         """Write the file unless it exists, and say whether we did. `content` must be unique to the caller."""
@@ -186,7 +171,7 @@ class Location:
                     file.write(content)
             except OSError as error:
                 # S3 tells the loser of the race "invalid argument", so look instead.
-                if error.errno in _REFUSALS or not self.fs.exists(self.path):
+                if error.errno in REFUSALS or not self.fs.exists(self.path):
                     raise
                 return bool(self.fs.cat_file(self.path) == content)
             return True
@@ -195,11 +180,9 @@ class Location:
 
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
-
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
-                # fsspec would read brackets in the path as a pattern, and delete what matches.
-                self.request("delete", partial(_remove_local, Path(self.path)))
+                self.request("delete", partial(disk.remove, Path(self.path)))
             else:
                 for file in self.request("list", partial(self.fs.find, self.path)):
                     with suppress(FileNotFoundError):
@@ -218,69 +201,16 @@ class Location:
         """To a write, "no such bucket" or "not a folder" is a refusal and not an answer."""
         try:
             return self.request("write", action)
-        except _ANSWERS as error:
-            raise StorageError(f"cannot write {self}: {without_secrets(str(error))}") from None
+        except ANSWERS as error:
+            raise failure(f"write {self}", error) from None
 
-
-def in_background(action: Callable[[], Result]) -> "Future[Result]":
-    """Run on a daemon thread: unlike a pool's, it cannot keep the process alive if it hangs."""
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
+    @contextmanager
+    def _uploading(self) -> Iterator[BinaryIO]:
+        file = self.fs.open(self.path, "wb", autocommit=False)
         try:
-            outcome.set_result(action())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return outcome
-
-
-def _is_from_storage(error: BaseException) -> bool:
-    if isinstance(error, (*_ANSWERS, DistRteError)):
-        return False
-    return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _NETWORK_LIBRARIES
-
-
-def _may_pass(error: BaseException) -> bool:
-    refused = isinstance(error, PermissionError) or getattr(error, "errno", None) in _REFUSALS
-    misconfigured = type(error).__name__.endswith(("CredentialsError", "ValidationError"))
-    return _is_from_storage(error) and not refused and not misconfigured
-
-
-def _replace_local(path: Path, content: bytes | memoryview, durable: bool) -> None:
-    with _replacing_local(path, durable) as file:
-        file.write(content)
-
-
-@contextmanager
-def _replacing_local(path: Path, durable: bool) -> Iterator[BinaryIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with draft.open("wb") as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    if durable:
-        _sync_folder(path.parent)
-
-
-def _sync_folder(path: Path) -> None:
-    """Otherwise a manifest's name could reach the disk before those of the files that it commits."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
-def _remove_local(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
+            with file:
+                yield file
+        except BaseException:
+            file.discard()
+            raise
+        file.commit()

@@ -1,0 +1,49 @@
+"""Writing and deleting on a local disk, where fsspec promises too little."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+
+def write(path: Path, content: bytes | memoryview, durable: bool) -> None:
+    with writing(path, durable) as file:
+        file.write(content)
+
+
+@contextmanager
+def writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+    """The file is replaced whole, or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if durable:
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    """Otherwise a manifest's name could reach the disk before those of the files that it commits."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def remove(path: Path) -> None:
+    """fsspec would read brackets in the path as a pattern, and delete what matches."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
