@@ -1,21 +1,26 @@
 """Choose the manifold by short trials, which together cost less than the run itself."""
 
 import logging
+import threading
 from collections.abc import Mapping
-from contextlib import closing, nullcontext
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
+from math import inf
 from typing import Any
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
-from dist_rte.executor import LocalExecutor
+from dist_rte.executor import usable_cores
+from dist_rte.settings import Settings
 from dist_rte.training.resolution import resolve, resolve_for_data
 from dist_rte.tuning.sample import sampled
-from dist_rte.tuning.trial import Figure, require_validation, run_trial
+from dist_rte.tuning.trial import require_validation, run_trial
 
 logger = logging.getLogger(__name__)
 
-_SPACES = ("euclidean", "hyperbolic", "spherical")
+_CURVED = ("hyperbolic", "spherical")
+_SPACES = ("euclidean", *_CURVED)
 # Four trials, of which the curved ones are slower than a flat run.
 _SHARE_OF_RUN = 1 / 7
 _MOST_TRIPLES = 1_000_000
@@ -27,32 +32,33 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
     """Try the three spaces, and then the product of the better curved one. `given` has no manifold."""
     settings = resolve_for_data(resolve(given), graph)
     spaces = [name for name in _SPACES if _suits(given, name)]
-    if len(spaces) == 1:
-        logger.info("The other settings allow only the %s manifold, so none is tried", spaces[0])
-        return spaces[0]
+    if len(spaces) < 2:
+        only = spaces[0] if spaces else str(settings.manifold)
+        logger.info("The other settings allow only the %s manifold, so none is tried", only)
+        return only
     require_validation(graph)
-    with (
-        sampled(graph, _MOST_TRIPLES, settings.seed)
-        if graph.triples > _MOST_TRIPLES
-        else nullcontext(graph) as small
-    ):
-        epochs = min(
-            settings.epochs, max(1, int(_SHARE_OF_RUN * settings.epochs * graph.triples / small.triples))
+    is_large = graph.triples > _MOST_TRIPLES
+    with sampled(graph, _MOST_TRIPLES, settings.seed) if is_large else nullcontext(graph) as small:
+        brief = _shortened(settings, graph, small)
+        logger.info(
+            "Choosing a manifold: %d epochs each, on %s triples", brief["epochs"], f"{small.triples:,}"
         )
-        logger.info("Choosing a manifold: %d epochs each, on %s triples", epochs, f"{small.triples:,}")
-        brief = {
-            "epochs": epochs,
-            "validate_every": 0,
-            "frozen_epochs": settings.frozen_epochs * epochs // settings.epochs,
-        }
-        merit_of = partial(_merit, {**given, **_HERE, **brief}, small)
-        merits = dict(zip(spaces, LocalExecutor().map(merit_of, spaces), strict=True))
-        product = "product-" + max(_SPACES[1:], key=lambda name: merits.get(name, -float("inf")))
+        trial = {**given, **_HERE, **brief}
+        merits = _merits(trial, small, spaces)
+        product = "product-" + max(_CURVED, key=lambda name: merits.get(name, -inf))
         if _suits(given, product):
-            merits[product] = merit_of(product)
+            merits |= _merits(trial, small, [product])
     best = max(merits, key=merits.__getitem__)
     logger.info("Chose %s", best)
     return best
+
+
+def _shortened(settings: Settings, whole: PreparedGraph, small: PreparedGraph) -> dict[str, int]:
+    """The settings that make a trial on the small graph a share of the run on the whole one."""
+    affordable = int(_SHARE_OF_RUN * settings.epochs * whole.triples / small.triples)
+    epochs = min(settings.epochs, max(1, affordable))
+    frozen_epochs = settings.frozen_epochs * epochs // settings.epochs
+    return {"epochs": epochs, "frozen_epochs": frozen_epochs, "validate_every": 0}
 
 
 def _suits(given: Mapping[str, Any], manifold: str) -> bool:
@@ -63,13 +69,25 @@ def _suits(given: Mapping[str, Any], manifold: str) -> bool:
     return True
 
 
-def _merit(given: Mapping[str, Any], graph: PreparedGraph, manifold: str) -> float:
+def _merits(given: Mapping[str, Any], graph: PreparedGraph, manifolds: list[str]) -> dict[str, float]:
+    """The trials run side by side."""
+    stop = threading.Event()
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        try:
+            return dict(zip(manifolds, pool.map(partial(_merit, given, graph, stop), manifolds), strict=True))
+        finally:
+            stop.set()  # or after Ctrl-C, the pool would wait for the trials to end
+
+
+def _merit(given: Mapping[str, Any], graph: PreparedGraph, stop: threading.Event, manifold: str) -> float:
     settings = resolve_for_data(resolve({**given, "manifold": manifold}), graph)
     try:
-        with closing(run_trial(graph, settings)) as validations:
-            figure: Figure = next(validations).now
+        validations = list(run_trial(graph, settings, must_stop=stop.is_set))
     except DivergedError:
         logger.info("  %-20s diverged", manifold)
-        return -float("inf")
+        return -inf
+    if not validations:  # it was stopped
+        return -inf
+    figure = validations[-1].now
     logger.info("  %-20s %s %.4f", manifold, figure.name, figure.value)
     return figure.merit
