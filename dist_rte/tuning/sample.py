@@ -3,11 +3,14 @@
 Triples drawn at random would share almost no entities. So regions are grown around a few, until the triples
 among their entities are several times too many. Then the entities that have kept the least of their
 neighbourhoods are peeled off. Each step of growth is one pass over train, with six bytes for each entity.
+
+A study that is resumed draws its sample again, so a seed must go on giving the same one.
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -23,6 +26,7 @@ from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.storage import Location
 from dist_rte.training.neighbourhoods import places_in_runs, train_pieces
 
+_MOST_KEPT_TRIPLES = 32_000_000  # up to here, train is read once for all passes
 _OVERGROWTH = 4
 _TRIPLES_PER_SEED = 128
 _NEIGHBOURS_PER_STEP = 4
@@ -60,29 +64,49 @@ def sample_triples(graph: PreparedGraph, triples: int, seed: int) -> np.ndarray:
     """[about `triples`, head relation tail], in the graph's ids. Every relation of train is among them."""
     if graph.triples <= triples:
         return np.concatenate(list(train_pieces(graph)))
-    random = np.random.default_rng(seed)
-    degrees, examples = _survey(graph, triples, random)
+    random, read_train = np.random.default_rng(seed), _reader(graph)
+    degrees, examples = _survey(graph, read_train(), triples, random)
     is_member = np.full(graph.entities, graph.triples <= _OVERGROWTH * triples)
     is_member[examples[:, ::2]] = True
     for step in count():
         # Ever more seeds, since the regions may be closed, or as thin as a path.
         seed_chance = 2**step * triples / _TRIPLES_PER_SEED / graph.triples
-        within, is_member = _grow(graph, is_member, degrees, seed_chance, 2 * _OVERGROWTH * triples, random)
+        within, is_member = _grow(
+            read_train(), is_member, degrees, seed_chance, 2 * _OVERGROWTH * triples, random
+        )
         if len(within) >= min(_OVERGROWTH * triples, graph.triples):
             break
-    others = within[~np.isin(triple_hashes(within), triple_hashes(examples))]
+    others = within[~_are_among(within, examples)]
     # Nearly no hub could keep all its triples, so a few times the usual number count as all.
     wanted = np.minimum(degrees, 4 * graph.triples // np.count_nonzero(degrees), out=degrees)
     room = max(0, triples - len(examples))
     return np.concatenate([examples, _peeled(others, wanted, graph.relation_counts.triples, room, random)])
 
 
-def _survey(graph: PreparedGraph, triples: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _reader(graph: PreparedGraph) -> Callable[[], Iterable[np.ndarray]]:
+    """Each call of it gives one pass over train."""
+    if graph.triples > _MOST_KEPT_TRIPLES:
+        return partial(train_pieces, graph)
+    kept = list(train_pieces(graph))
+    return lambda: kept
+
+
+def _are_among(triples: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """np.isin would sort both, though one of them is short."""
+    sought, ascending = triple_hashes(triples), np.sort(triple_hashes(others))
+    if not len(ascending):
+        return np.zeros(len(sought), bool)
+    return ascending.take(ascending.searchsorted(sought), mode="clip") == sought
+
+
+def _survey(
+    graph: PreparedGraph, train: Iterable[np.ndarray], triples: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Each entity's degree, and a few triples of each relation."""
     each = np.clip(triples // (20 * graph.relations), 1, _EXAMPLES_PER_RELATION)
     chances = 32 / np.maximum(1, graph.relation_counts.triples)  # all miss once in 10¹³ times
     degrees, drawn = np.zeros(graph.entities, np.int32), []
-    for piece in train_pieces(graph):
+    for piece in train:
         for column in (0, 2):
             np.add.at(degrees, piece[:, column], np.int32(1))
         drawn.append(piece[random.random(len(piece)) < chances[piece[:, 1]]])
@@ -92,7 +116,7 @@ def _survey(graph: PreparedGraph, triples: int, random: np.random.Generator) -> 
 
 
 def _grow(
-    graph: PreparedGraph,
+    train: Iterable[np.ndarray],
     is_member: np.ndarray,
     degrees: np.ndarray,
     seed_chance: float,
@@ -101,10 +125,10 @@ def _grow(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The triples among the members, thinned to at most `most`, and the members after one more step."""
     grown, within, share = is_member.copy(), [np.empty((0, 3), np.int32)], 1.0
-    for piece in train_pieces(graph):
+    for piece in train:
         seeds = random.integers(len(piece), size=random.poisson(seed_chance * len(piece)))
         grown[piece[seeds, ::2]] = True
-        has_head, has_tail = is_member[piece[:, 0]], is_member[piece[:, 2]]
+        has_head, has_tail = is_member.take(piece[:, 0]), is_member.take(piece[:, 2])
         leaving = np.flatnonzero(has_head != has_tail)
         inside = np.where(has_head[leaving], piece[leaving, 0], piece[leaving, 2])
         is_followed = random.random(len(leaving)) * degrees[inside] < _NEIGHBOURS_PER_STEP
@@ -129,21 +153,28 @@ def _peeled(
     """
     entities, ends = np.unique(triples[:, ::2], return_inverse=True)
     wanted, rows, relations = wanted[entities], np.arange(len(triples)), triples[:, 1]
-    heads, tails = ends.T
+    heads, tails = ends.T.copy()
     while len(rows) > most:
         degrees = np.bincount(heads, minlength=len(entities)) + np.bincount(tails, minlength=len(entities))
         worth = (relation_sizes / np.bincount(relations, minlength=len(relation_sizes)).clip(1))[relations]
         kept = np.bincount(heads, worth, len(entities)) + np.bincount(tails, worth, len(entities))
         left = random.permutation(np.flatnonzero(degrees))
-        left = left[np.argsort(kept[left] / wanted[left], kind="stable")]
-        surplus = np.searchsorted(np.cumsum(degrees[left]), len(rows) - most)
+        poorest = left[_least((kept / wanted)[left], max(1, int(_PEELED_AT_ONCE * len(left))))]
+        surplus = np.searchsorted(np.cumsum(degrees[poorest]), len(rows) - most)
         stays = np.ones(len(entities), bool)
-        stays[left[: max(1, min(surplus, int(_PEELED_AT_ONCE * len(left))))]] = False
+        stays[poorest[: max(1, surplus)]] = False
         is_kept = stays[heads] & stays[tails]
         if is_kept.sum() < 0.9 * most:  # a hub, which holds the sample together
             return triples[np.sort(random.choice(rows, most, replace=False))]
         rows, heads, relations, tails = (column[is_kept] for column in (rows, heads, relations, tails))
     return triples[rows]
+
+
+def _least(values: np.ndarray, count: int) -> np.ndarray:
+    """The first `count` places that a stable sort would give, without sorting the rest."""
+    bound = np.partition(values, count - 1)[count - 1]
+    below, level = np.flatnonzero(values < bound), np.flatnonzero(values == bound)
+    return np.concatenate([below[np.argsort(values[below], kind="stable")], level])[:count]
 
 
 def _held_out(triples: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -158,7 +189,7 @@ def _corrupted(triples: np.ndarray, is_held: np.ndarray, random: np.random.Gener
     by_relation, false = triples[np.argsort(triples[:, 1], kind="stable")], triples[is_held]
     bounds = (np.searchsorted(by_relation[:, 1], false[:, 1], side) for side in ("left", "right"))
     false[:, 2] = by_relation[random.integers(*bounds), 2]
-    return false[~np.isin(triple_hashes(false), triple_hashes(triples))]
+    return false[~_are_among(false, triples)]
 
 
 def by_name(graph: PreparedGraph, triples: np.ndarray) -> pa.Table:

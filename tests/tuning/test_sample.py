@@ -6,6 +6,7 @@ import pytest
 from dist_rte.data.generate import write_family
 from dist_rte.storage import Location
 from dist_rte.training import neighbourhoods
+from dist_rte.tuning import sample
 from dist_rte.tuning.sample import sample_triples, sampled
 from tests.data.graphs import prepared, random_graph, split_of, write_tsv
 
@@ -35,6 +36,18 @@ def test_a_sample_keeps_the_degrees_and_the_relations(families, monkeypatch):
 def test_a_sample_follows_its_seed(families):
     first, again, other = (sample_triples(families, 1000, seed).tolist() for seed in (0, 0, 1))
     assert first == again != other
+
+
+def test_a_graph_too_large_to_keep_gives_the_same_sample(families, monkeypatch):
+    kept = sample_triples(families, 1000, seed=0)
+    monkeypatch.setattr(sample, "_MOST_KEPT_TRIPLES", 0)
+    np.testing.assert_array_equal(sample_triples(families, 1000, seed=0), kept)
+
+
+@pytest.mark.parametrize("count", [1, 7, 100, 500])
+def test_the_least_come_in_the_order_of_a_stable_sort(count):
+    values = np.random.default_rng(count).integers(20, size=500) / 3
+    np.testing.assert_array_equal(sample._least(values, count), np.argsort(values, kind="stable")[:count])
 
 
 def test_a_prepared_sample_validates_on_train_triples_and_has_no_test(families):
