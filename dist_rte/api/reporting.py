@@ -16,7 +16,7 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
 from dist_rte.report.examples import example_predictions
-from dist_rte.report.history import describe, is_finished
+from dist_rte.report.history import describe
 from dist_rte.report.page import is_report, render
 from dist_rte.report.picture import MOST_RELATIONS, picture
 from dist_rte.report.sample import best_connected
@@ -46,7 +46,7 @@ def write_report(
     file = _output_file(out)
     progresses = [_progress(run) for run in opened]
     # One split for all, so that they compare. Whoever watches a job may still be choosing its settings.
-    split = asked.split or ("test" if all(map(is_finished, opened, progresses)) else "valid")
+    split = asked.split or ("test" if all(map(Run.has_finished, opened, progresses)) else "valid")
     models = [Embedding(run) if progress else None for run, progress in zip(opened, progresses, strict=True)]
     if asked.triples is None:  # and one sample
         most = min(map(_affordable_triples, filter(None, models)), default=0)
@@ -108,13 +108,13 @@ def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSetting
 
 
 def _evaluation(model: Embedding, split: str, triples: int, asked: ReportSettings) -> dict[str, Any] | None:
-    ranked, result = min(asked.triples or 0, triples), model.run.result()
+    ranked, result = min(asked.triples or 0, triples), model.run.result_of(model.checkpoint)
     figures = (
         model.evaluate(split=split, details=True, test_triples=ranked, workers=asked.workers)
         if ranked
         else {}
     )
-    stored = result.test if split == "test" and result and result.checkpoint == model.checkpoint else None
+    stored = result.test if split == "test" and result else None
     # The job's own final figures, unless they come from fewer triples.
     overall = stored if stored and stored.get("sampled_triples", triples) >= ranked else figures
     if not overall:

@@ -16,8 +16,8 @@ def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Check
     damage = None
     try:
         checkpoint = run.checkpoint(name)
-        if lineage not in (None, checkpoint.job.lineage):
-            raise DamagedError("a job committed it just as another began the run anew")
+        if lineage:
+            checkpoint.require_lineage(lineage)
         read_shard(shard, run.checkpoints / name, checkpoint.shards)
     except DamagedError as error:
         damage = str(error)

@@ -131,6 +131,10 @@ class Checkpoint(Document):
         """Where the trained model is, as of this checkpoint."""
         return self.progress.best.checkpoint if self.progress.best else self.name
 
+    def require_lineage(self, lineage: str) -> None:
+        if self.job.lineage != lineage:
+            raise DamagedError("a job committed it just as another began the run anew")
+
 
 class Result(Document):
     """The final evaluation."""

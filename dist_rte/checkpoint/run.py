@@ -9,13 +9,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
-from dist_rte.checkpoint.manifest import Checkpoint, Result, RunManifest
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.checkpoint.manifest import Checkpoint, Progress, Result, RunManifest
 from dist_rte.errors import DamagedError, InputError, SupersededError
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
+
+if TYPE_CHECKING:
+    from dist_rte.data.prepared import PreparedGraph
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +65,9 @@ class Run:
     def settings(self) -> Settings:
         return self.manifest().parsed_settings()
 
-    def graph(self) -> PreparedGraph:
+    def graph(self) -> "PreparedGraph":
+        from dist_rte.data.prepared import PreparedGraph  # status needs neither Arrow nor numba
+
         graph = PreparedGraph.open(self.data)
         if self.manifest().data_fingerprint not in (None, graph.fingerprint):
             raise DamagedError(f"{self.data} is not the run's own data: train again to restore it")
@@ -101,6 +105,10 @@ class Run:
                 return checkpoint
         raise InputError(f"{self.location} has no checkpoint yet")
 
+    def has_finished(self, progress: Progress | None) -> bool:
+        """A job may have been given more epochs since the checkpoint with this progress."""
+        return bool(progress and progress.finished and progress.planned_epochs >= self.settings().epochs)
+
     def is_ours_to_fill(self) -> bool:
         """Whether it is a run, or holds at most the claims of jobs that have not yet written run.json."""
         names = {name for name in self.location.children() if not name.startswith(".")}
@@ -126,6 +134,11 @@ class Run:
             return Result.read(self.result_file)
         except (FileNotFoundError, DamagedError):
             return None
+
+    def result_of(self, checkpoint: str) -> Result | None:
+        """None if the run's result is that of another checkpoint."""
+        result = self.result()
+        return result if result and result.checkpoint == checkpoint else None
 
     def arrive(self) -> "Claim":
         """A job's place in line, which gives it no right until it is `taken`. Nothing is written."""

@@ -3,23 +3,21 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 import safetensors.numpy
 import torch
 from torch import Tensor
 
+from dist_rte.checkpoint.integrity import FILES_AT_ONCE, expecting, verify
 from dist_rte.checkpoint.manifest import ShardFile
-from dist_rte.errors import DamagedError, InputError, StorageError
-from dist_rte.executor import LocalExecutor
+from dist_rte.errors import InputError, StorageError
 from dist_rte.models import Block
 from dist_rte.storage import Location
 from dist_rte.store.shard import Shard, overlap, shifted
 
 # Small enough to bound memory, and to finish well within the deadline on a request.
 FILE_BYTES = 16 << 20
-_FILES_AT_ONCE = LocalExecutor(slots=3)
 
 
 def is_finite(shard: Shard) -> bool:
@@ -37,7 +35,7 @@ def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
         block, ids = piece
         rows = shard.rows(block).numpy()[shifted(ids, shard.ids(block.scope))]
         values, state = np.split(rows, [block.manifold.width], axis=1)
-        content = safetensors.numpy.save({"values": values.copy(), "state": state.copy()})
+        content = safetensors.numpy.save({"values": np.ascontiguousarray(values), "state": state.copy()})
         name = f"{block.name}-{ids.start:010d}.safetensors"
         (folder / name).write(content)
         digest = hashlib.sha256(content).hexdigest()
@@ -45,7 +43,7 @@ def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
             name=name, block=block.name, start=ids.start, stop=ids.stop, bytes=len(content), sha256=digest
         )
 
-    return list(_FILES_AT_ONCE.map(write, _pieces(shard)))
+    return list(FILES_AT_ONCE.map(write, _pieces(shard)))
 
 
 def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
@@ -57,38 +55,25 @@ def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
 
 def read_file(folder: Location, file: ShardFile) -> dict[str, np.ndarray]:
     """Its `values` and its optimizer `state`."""
-    with _expecting(folder / file.name) as location:
+    with expecting(folder / file.name) as location:
         content = location.read()
-    _verify(memoryview(content), location, file)
+    verify(content, location, file)
     return safetensors.numpy.load(content)
 
 
 def map_values(folder: Location, file: ShardFile, block: Block) -> Tensor:
     """The `values` of a local file, as a view of the pages that were verified. It holds no descriptor."""
-    with _expecting(folder / file.name) as location:
+    with expecting(folder / file.name) as location:
         size = location.details()["size"]
     try:
         content = torch.from_file(location.path, shared=False, size=size, dtype=torch.uint8)
     except RuntimeError as error:
         raise StorageError(f"cannot read {location}: {error}") from None
-    _verify(content.numpy().data, location, file)
+    verify(content.numpy().data, location, file)
     # The length of the header, the header, and then the tensors.
     body = 8 + int.from_bytes(content[:8].numpy().tobytes(), "little")
     start, stop = json.loads(content[8:body].numpy().tobytes())["values"]["data_offsets"]
     return content[body + start : body + stop].view(block.dtype).view(-1, block.manifold.width)
-
-
-@contextmanager
-def _expecting(location: Location) -> Iterator[Location]:
-    try:
-        yield location
-    except FileNotFoundError:
-        raise DamagedError(f"{location} is missing") from None
-
-
-def _verify(content: memoryview, location: Location, file: ShardFile) -> None:
-    if len(content) != file.bytes or hashlib.sha256(content).hexdigest() != file.sha256:
-        raise DamagedError(f"{location} is damaged: its checksum does not match")
 
 
 def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:
@@ -108,4 +93,4 @@ def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:
             values[:] = arrays["values"][shifted(part, stored)]
             state[:] = arrays["state"][shifted(part, stored), : state.shape[1]]
 
-    list(_FILES_AT_ONCE.map(read, files))
+    list(FILES_AT_ONCE.map(read, files))

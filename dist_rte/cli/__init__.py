@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from dist_rte.cli import choosing, data, queries, reporting, runs
+from dist_rte.cli import choosing, data, queries, reporting, runs, vectors
 from dist_rte.cli.usage import explain
 from dist_rte.errors import DistRteError, InputError, StoppedError
 
@@ -19,7 +19,7 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for module in (runs, queries, reporting, choosing, data):
+for module in (runs, queries, vectors, reporting, choosing, data):
     for command in module.COMMANDS:
         app.command(command)
 

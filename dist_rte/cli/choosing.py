@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.imports import importing
 from dist_rte.cli.output import print_report, readable
 from dist_rte.settings.tuning import InspectionSettings, TuningSettings
 
@@ -16,7 +17,8 @@ def inspect(*, data: str, out: str | None = None, json: Json = False, **flags: A
         data: Any data that train takes.
         out: A folder in which to keep the prepared graph. By default it is temporary.
     """
-    from dist_rte.api import inspection
+    with importing():
+        from dist_rte.api import inspection
 
     report = inspection.inspect(data, out, **flags)
     relations = {} if json else report.pop("by_relation")
@@ -48,7 +50,8 @@ def tune(
     """
     TuningSettings.parse(flags)  # a bad value need not wait for torch
 
-    from dist_rte.api import tuning
+    with importing():
+        from dist_rte.api import tuning
 
     print_report(tuning.tune(data, out, recipe=recipe, config=config, **flags), json)
 

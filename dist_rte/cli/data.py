@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.imports import importing
 from dist_rte.cli.output import print_report
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
@@ -31,10 +32,11 @@ def prepare(
     """
     settings = Settings.parse({"seed": seed, "prepare_memory_mb": prepare_memory_mb, **flags})
 
-    from dist_rte.api.preparation import prepare_data
+    with importing():
+        from dist_rte.api.preparation import prepare_data
 
     graph = prepare_data(data, out, settings)
-    report = {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}
+    report = graph.counts
     if (summary := graph.manifest.summary) and json:
         summary.log()
     elif summary:
@@ -77,8 +79,9 @@ def generate(
         relations: How many relations a power-law graph has. By default 50.
         seed: The same seed gives the same graph.
     """
-    from dist_rte.api.outputs import output_location
-    from dist_rte.data.generate import write_family, write_power_law
+    with importing():
+        from dist_rte.api.outputs import output_location
+        from dist_rte.data.generate import write_family, write_power_law
 
     Settings.parse({"seed": seed})
     if kind == "power-law":

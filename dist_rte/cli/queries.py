@@ -1,12 +1,12 @@
-"""The commands that put a trained model to work."""
+"""The commands that ask a trained model questions."""
 
-import gc
 import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.imports import load_model
 from dist_rte.cli.output import print_report
 from dist_rte.errors import InputError
 from dist_rte.settings import ReadingSettings
@@ -53,7 +53,7 @@ def score(
         triples: Triples, in any form that train reads.
         side: With reciprocal relations, score as predict does for that side, and not by both directions.
     """
-    model = _load(run)
+    model = load_model(run)
 
     from dist_rte.inference.batch import Scoring
     from dist_rte.storage import Location
@@ -71,7 +71,7 @@ def classify(
         run: The run's folder.
         triples: Triples, in any form that train reads.
     """
-    model = _load(run)
+    model = load_model(run)
 
     from dist_rte.inference.batch import Classifying
     from dist_rte.storage import Location
@@ -108,15 +108,16 @@ def predict(
         queries: Instead of names, a Parquet file, folder or glob whose rows each have two of the three.
     """
     _check_batch(queries, (head, relation, tail) != (None,) * 3, out, workers)
-    model = _load(run)
+    model = load_model(run)
 
+    from dist_rte.cli.rows import print_rows
     from dist_rte.inference.batch import Predicting
     from dist_rte.inference.prediction import Wanted
     from dist_rte.storage import Location
 
     wanted = Wanted(top, known, type_constrained, _listed(candidates, candidates_file))
     if queries is None:
-        _print(model.predict(head=head, relation=relation, tail=tail, **vars(wanted)), json)
+        print_rows([model.predict(head=head, relation=relation, tail=tail, **vars(wanted))], json)
     else:
         _answer(model, Predicting(Location.of(queries), wanted), out, workers, json)
 
@@ -141,8 +142,9 @@ def neighbors(
         queries: Instead of names, a file of them: .txt with a name a line, or Parquet.
     """
     _check_batch(queries, bool(names), out, workers)
-    model = _load(run)
+    model = load_model(run)
 
+    from dist_rte.cli.rows import print_rows
     from dist_rte.inference.batch import Neighbouring
     from dist_rte.inference.prediction import Wanted
     from dist_rte.storage import Location
@@ -151,73 +153,9 @@ def neighbors(
     if queries is not None:
         _answer(model, Neighbouring(Location.of(queries), Wanted(top, candidates=listed)), out, workers, json)
     elif names:
-        _print(model.neighbors(names[0] if len(names) == 1 else names, top, candidates=listed), json)
+        print_rows([model.neighbors(names[0] if len(names) == 1 else names, top, candidates=listed)], json)
     else:
         raise InputError("give the name of an entity, or --queries")
-
-
-def embeddings(
-    run: str,
-    /,
-    *names: str,
-    coordinates: Literal["ambient", "poincare", "tangent"] = "ambient",
-    json: Json = False,
-) -> None:
-    """Print the embeddings of some entities. Export writes all of them.
-
-    Args:
-        run: The run's folder.
-        names: The entities. Put -- before a name that begins with a hyphen.
-        coordinates: As for export.
-    """
-    if not names:
-        raise InputError("give the name of an entity")
-    model = _load(run)
-
-    import pyarrow as pa
-
-    from dist_rte.inference.export.arrays import as_arrow
-
-    vectors = as_arrow(model.embeddings(names, coordinates).numpy())
-    _print(pa.table({"name": names, "embedding": vectors}), json)
-
-
-def export(
-    run: str,
-    /,
-    *,
-    out: str,
-    format: Literal["parquet", "numpy", "word2vec", "projector"] = "parquet",
-    coordinates: Literal["ambient", "poincare", "tangent", "inner-product"] = "ambient",
-    skip_unfit_names: bool = False,
-    json: Json = False,
-) -> None:
-    """Write the embeddings for other programs: by default entities.parquet and relations.parquet.
-
-    Args:
-        run: The run's folder.
-        out: The folder to write to.
-        format: word2vec is its text form, and projector is TensorBoard's.
-        coordinates: inner-product gives vectors whose greatest inner products are the nearest neighbours.
-        skip_unfit_names: Leave out the entities whose names the format cannot hold, instead of stopping.
-    """
-    files = _load(run).export(out, format, coordinates, skip_unfit_names=skip_unfit_names)
-    print(*(f"Wrote {file}" for file in files), sep="\n", file=sys.stderr)
-    if json:
-        print_report({"files": files}, json)
-
-
-def _load(run: str) -> "Embedding":
-    """Commands call this before their other imports, which it makes a fifth quicker.
-
-    The collector would walk through all of torch's objects several times, and once more at exit.
-    """
-    gc.disable()
-    from dist_rte.api.model import load
-
-    gc.freeze()
-    gc.enable()
-    return load(run)
 
 
 def _listed(names: list[str] | None, file: str | None) -> "list[str] | pa.ChunkedArray | None":
@@ -257,10 +195,4 @@ def _answer(
         raise InputError("--workers needs --out, a Parquet file for the answers")
 
 
-def _print(table: "pa.Table", as_json: bool) -> None:
-    from dist_rte.cli.rows import print_rows
-
-    print_rows([table], as_json)
-
-
-COMMANDS = (score, classify, predict, neighbors, embeddings, export)
+COMMANDS = (score, classify, predict, neighbors)

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from dist_rte.cli.flags import with_flags
+from dist_rte.cli.imports import importing
 from dist_rte.settings.report import ReportSettings
 
 
@@ -16,7 +17,8 @@ def report(run: str, /, *others: str, out: str = "report.html", **flags: Any) ->
         others: More runs, to compare side by side.
         out: The file to write. An earlier report there is replaced.
     """
-    from dist_rte.api.reporting import write_report
+    with importing():
+        from dist_rte.api.reporting import write_report
 
     print(f"Wrote {write_report([run, *others], out, **flags)}", file=sys.stderr)
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from dist_rte.cli.flags import Json, with_flags
+from dist_rte.cli.imports import importing, load_model
 from dist_rte.cli.output import print_checkpoints, print_report
 from dist_rte.settings import EvaluationSettings, Settings
 
@@ -31,8 +32,9 @@ def train(
     given = layered(recipe, config, flags)
     Settings.parse(given)  # a misspelling need not wait for torch
 
-    from dist_rte.api import training
-    from dist_rte.api.progress import watching
+    with importing():
+        from dist_rte.api import training
+        from dist_rte.api.progress import watching
 
     with watching() as watch:
         _, summary = training.train(data, out, given, watch)
@@ -47,9 +49,7 @@ def evaluate(run: str, /, *, data: str | None = None, json: Json = False, **flag
         run: The run's folder.
         data: Other data to take the triples from. By default the run's own.
     """
-    from dist_rte.api.model import load
-
-    print_report(load(run).evaluate(data, **flags), json)
+    print_report(load_model(run).evaluate(data, **flags), json)
 
 
 def status(run: str, /, *, json: Json = False) -> None:

@@ -66,6 +66,11 @@ class PreparedGraph:
         return PreparedGraph, (self.location, self.manifest)
 
     @property
+    def counts(self) -> dict[str, int]:
+        """As commands report them."""
+        return {"entities": self.entities, "relations": self.relations, "triples": self.triples}
+
+    @property
     def bucket_sizes(self) -> np.ndarray:
         """By head partition, then tail partition. Train rows are numbered bucket after bucket."""
         return self._small_table("buckets")["triples"].to_numpy().reshape(self.partitions, self.partitions)
@@ -83,11 +88,12 @@ class PreparedGraph:
         """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3].
 
         A reader that is `alone` pays for every bucket in every epoch, so it keeps a larger split in memory.
+        That copy then serves every read.
         """
         spans = np.asarray(spans, np.int64).reshape(-1, 2)
         if np.any((spans[:, 0] < 0) | (spans[:, 0] > spans[:, 1]) | (spans[:, 1] > self.triples)):
             raise IndexError(f"spans must lie within the {self.triples} train rows")
-        if self.triples > RESIDENT_TRIPLES * (4 if alone else 1):
+        if self.triples > RESIDENT_TRIPLES * (4 if alone else 1) and "resident train" not in self._kept:
             return self._fetch_train(spans)
         train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
         triples = np.empty((np.sum(spans[:, 1] - spans[:, 0]), 3), np.int32)

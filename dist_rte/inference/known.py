@@ -37,8 +37,9 @@ class Known:
                     seen = triples[is_new[side::2][triples[:, 1]]]
                     found.append(_distinct(role_of(seen[:, 1], side) << 32 | seen[:, 2 * side]))
             keys = _distinct(np.concatenate(found))
-            parts = np.split(keys & 0xFFFFFFFF, np.searchsorted(keys >> 32, new[1:]))
-            self._types |= dict(zip(new, parts, strict=True))
+            borders = keys.searchsorted([role << 32 for role in new[1:]])
+            keys &= 0xFFFFFFFF
+            self._types |= dict(zip(new, np.split(keys, borders), strict=True))
         return {role: self._types[role] for role in np.unique(roles).tolist()}
 
     def _read(self, partitions: np.ndarray, side: int) -> Iterator[np.ndarray]:
@@ -59,5 +60,8 @@ class Known:
 
 
 def _distinct(keys: np.ndarray) -> np.ndarray:
-    """Asking for counts makes NumPy sort, which is many times as quick as its hashing."""
-    return np.unique(keys, return_counts=True)[0]
+    """This sorts `keys` in place. np.unique hashes, or makes several copies, and takes many times as long."""
+    keys.sort()
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return keys[is_first]

@@ -1,6 +1,5 @@
 """A checkpoint's values: read a file at a time as they are needed, or held by several workers."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -12,6 +11,7 @@ from dist_rte.checkpoint.keeper import load
 from dist_rte.checkpoint.manifest import ShardFile
 from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.shards import map_values, read_file
+from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block, Model
 from dist_rte.store.group import Group, SoloGroup
 from dist_rte.store.shard import overlap, shifted
@@ -48,9 +48,14 @@ class Parameters:
         files, ids = self._files[block.name], np.asarray(ids, np.int64)
         file_of = np.searchsorted([file.stop for file in files], ids, side="right")
         rows, order = torch.empty(len(ids), block.manifold.width, dtype=block.dtype), np.argsort(file_of)
-        for places in filter(len, np.split(order, np.flatnonzero(np.diff(file_of[order])) + 1)):
+
+        def fill(places: np.ndarray) -> None:
             file = files[file_of[places[0]]]
             rows.numpy()[places] = self._values(block, file).numpy()[ids[places] - file.start]
+
+        by_file = list(filter(len, np.split(order, np.flatnonzero(np.diff(file_of[order])) + 1)))
+        # Verifying a file costs far more than taking its rows.
+        list((LocalExecutor().map if len(by_file) > 2 else map)(fill, by_file))
         return rows
 
     def pieces(self) -> list[range]:
@@ -60,9 +65,6 @@ class Parameters:
     def piece(self, ids: range) -> dict[str, Tensor]:
         """The rows of one of the pieces, to be read only."""
         return {block.name: self._span(block, ids) for block in self._entity_blocks}
-
-    def entity_ranges(self) -> Iterator[np.ndarray]:
-        return (np.arange(ids.start, ids.stop) for ids in self.pieces())
 
     def _span(self, block: Block, ids: range) -> Tensor:
         parts = [

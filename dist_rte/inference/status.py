@@ -2,53 +2,44 @@
 
 from typing import Any
 
+from dist_rte.checkpoint.integrity import verify_stored
+from dist_rte.checkpoint.manifest import Checkpoint
 from dist_rte.checkpoint.run import Run
-from dist_rte.checkpoint.shards import read_file
 from dist_rte.errors import DamagedError
 
 
 def status(run: Run) -> dict[str, Any]:
     """This reads every shard. Progress is that of the checkpoint which a resumed job would start from."""
-    epochs, names = run.settings().epochs, run.checkpoint_names()
-    checkpoints, progress, model = [], None, None
-    for name in names:
-        entry: dict[str, Any] = {
-            "name": name,
-            "epoch": None,
-            "written_at": None,
-            "bytes": None,
-            "damage": None,
-        }
+    job, entries, latest = run.manifest(), [], None
+    epochs = job.parsed_settings().epochs
+    for name in run.checkpoint_names():
+        checkpoint, damage = None, None
         try:
             checkpoint = run.checkpoint(name)
-            size = sum(file.bytes for file in checkpoint.shards)
-            entry |= {
-                "epoch": checkpoint.progress.position.epoch,
-                "written_at": checkpoint.written_at,
-                "bytes": size,
-            }
-            for file in checkpoint.shards:
-                read_file(run.checkpoints / name, file)
-            progress, model = progress or checkpoint.progress, model or checkpoint.model_checkpoint
+            checkpoint.require_lineage(job.lineage)
+            verify_stored(run.checkpoints / name, checkpoint.shards)
+            latest = latest or checkpoint
         except DamagedError as error:
             if name not in run.checkpoint_names():
                 continue  # a running job has just deleted it
-            entry["damage"] = str(error)
-        checkpoints.append(entry | {"verified": entry["damage"] is None})
-    result = run.result()
-    is_finished = bool(
-        progress
-        and progress.finished
-        and progress.planned_epochs >= epochs
-        and result
-        and result.checkpoint == model
-    )
+            damage = str(error)
+        entries.append({"name": name, **_facts(checkpoint), "damage": damage, "verified": damage is None})
+    progress = latest.progress if latest else None
+    result = run.result_of(latest.model_checkpoint) if latest and run.has_finished(progress) else None
     return {
-        "finished": is_finished,
+        "finished": result is not None,
         "epochs_done": progress.position.epoch if progress else 0,
         "epochs": epochs,
         "last_epoch": progress.history[-1] if progress and progress.history else None,
-        "model_checkpoint": model,
-        "test": result.test if result and is_finished else None,
-        "checkpoints": checkpoints,
+        "model_checkpoint": latest and latest.model_checkpoint,
+        "test": result and result.test,
+        "checkpoints": entries,
+    }
+
+
+def _facts(checkpoint: Checkpoint | None) -> dict[str, Any]:
+    return {
+        "epoch": checkpoint and checkpoint.progress.position.epoch,
+        "written_at": checkpoint and checkpoint.written_at,
+        "bytes": checkpoint and sum(file.bytes for file in checkpoint.shards),
     }

@@ -10,8 +10,10 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, with_drawn_negatives
 from dist_rte.evaluation.evaluator import has_labels
-from dist_rte.evaluation.known import KnownTriples
+from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.formulas.steps import SGD
+from dist_rte.inference.known import Known
+from dist_rte.models import TAIL
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
 
@@ -22,8 +24,8 @@ def thresholds_of(
     run: Run, checkpoint: str, graph: PreparedGraph, score: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """Those that the run stores. If it has none for this checkpoint, those that evaluation would fit."""
-    result = run.result()
-    if result and result.checkpoint == checkpoint and result.thresholds is not None:
+    result = run.result_of(checkpoint)
+    if result and result.thresholds is not None:
         return np.array(result.thresholds)
     examples = graph.held_out("valid")
     if not len(examples.triples):
@@ -32,6 +34,14 @@ def thresholds_of(
         logger.info("The validation split has no false triples, so thresholds are fitted on drawn ones")
         owner = Shard([], SGD, Sizes(np.array([0, graph.entities]), graph.relations), SoloGroup())
         known, random = KnownTriples(graph, owner), np.random.default_rng(len(examples.triples))
-        examples = with_drawn_negatives(examples.triples, known, known.domains(), owner, random)
+        examples = with_drawn_negatives(
+            examples.triples, known, _tails(graph, examples.triples[:, 1]), owner, random
+        )
     assert examples.labels is not None
     return fit_thresholds(score(examples.triples), examples.labels, examples.triples[:, 1], graph.relations)
+
+
+def _tails(graph: PreparedGraph, relations: np.ndarray) -> Lists:
+    """Of all that `KnownTriples.domains` would gather, only these are drawn from."""
+    tails = Known(graph).types(role_of(relations, TAIL))
+    return Lists(np.repeat(list(tails), list(map(len, tails.values()))), np.concatenate(list(tails.values())))

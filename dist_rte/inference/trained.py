@@ -18,7 +18,7 @@ from dist_rte.evaluation.names import entity_ids, triple_ids
 from dist_rte.executor import Executor, LocalExecutor
 from dist_rte.inference.answers import IdSets
 from dist_rte.inference.columns import Names, as_column, is_batch, side_by_side
-from dist_rte.inference.coordinates import Coordinates, EntitySpace
+from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.measures import Distance
 from dist_rte.inference.parameters import Parameters, SpreadParameters
 from dist_rte.inference.prediction import Predictor, Wanted
@@ -150,12 +150,7 @@ class TrainedModel:
     ) -> Tensor:
         """[names, coordinates]. By default those of all `entities`."""
         ids = np.arange(self.graph.entities) if names is None else entity_ids(self.graph, as_column(names))
-        return self.vectors(ids, coordinates)["embedding"]
-
-    def vectors(self, ids: np.ndarray, coordinates: Coordinates) -> dict[str, Tensor]:
-        """Every entity parameter, by id, with the embedding in these coordinates."""
-        rows = self.parameters.entities(ids)
-        return rows | self.space.convert(rows["embedding"], coordinates)
+        return self.space.convert(self.parameters.entities(ids)["embedding"], coordinates)["embedding"]
 
     def _scores(self, triples: np.ndarray, side: int | None = None) -> np.ndarray:
         """The workers divide each lot."""

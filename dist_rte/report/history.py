@@ -28,9 +28,8 @@ def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
             name: without_secrets(value) if isinstance(value, str) else value
             for name, value in settings.model_dump(mode="json").items()
         },
-        "graph": graph
-        and {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples},
-        "finished": is_finished(run, progress),
+        "graph": graph and graph.counts,
+        "finished": run.has_finished(progress),
         "epochs": history[-1]["epoch"] if history else 0,
         "model_epoch": progress and (progress.best or progress.position).epoch,
         "triples_per_second": triples_per_second(history) if history else None,
@@ -38,11 +37,6 @@ def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
         "bytes_moved": moved,
         "curves": _curves(history),
     }
-
-
-def is_finished(run: Run, progress: Progress | None) -> bool:
-    """A job may have been given more epochs since its last checkpoint."""
-    return bool(progress and progress.finished and progress.planned_epochs >= run.settings().epochs)
 
 
 def curve_values(metrics: dict[str, Any]) -> dict[str, float]:

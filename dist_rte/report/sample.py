@@ -24,7 +24,7 @@ def best_connected(graph: PreparedGraph, most: int, also: np.ndarray) -> Sample:
     ends = np.concatenate([triples[:, 0], triples[:, 2]])
     roles = np.concatenate([role_of(triples[:, 1], side) for side in (HEAD, TAIL)])
     seen, degrees = np.unique(ends, return_counts=True)
-    unseen = np.setdiff1d(np.arange(min(most, graph.entities)), seen)
+    unseen = np.setdiff1d(np.arange(min(most, graph.entities)), seen, assume_unique=True)
     ids = np.concatenate([seen[np.argsort(-degrees, kind="stable")], unseen])[:most]
     ids = np.concatenate([ids, np.setdiff1d(also, ids)]).astype(np.int64)
 

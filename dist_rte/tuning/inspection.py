@@ -24,9 +24,7 @@ def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any
     curvature = estimate_curvature(triples, seed)
     median, ninetieth, ninety_ninth, most = np.percentile(degrees, [50, 90, 99, 100], method="lower").tolist()
     return {
-        "entities": graph.entities,
-        "relations": graph.relations,
-        "triples": graph.triples,
+        **graph.counts,
         **{f"{split}_triples": graph.manifest.rows(split) for split in ("valid", "test")},
         "degrees": {
             "mean": 2 * graph.triples / graph.entities,

@@ -90,6 +90,8 @@ def test_a_late_commit_of_a_run_that_was_begun_anew_is_not_resumed(data, out, tm
     interpose(monkeypatch, Run, "commit", begin_anew)
     with pytest.raises(SupersededError):
         trained(data, out)
+    report = status(run_at(out))
+    assert (report["epochs_done"], report["model_checkpoint"]) == (0, None)
     assert trained(data, out, dim=4)["resumed_from_epoch"] is None
 
 

@@ -36,6 +36,12 @@ def test_help_imports_nothing_heavy(arguments):
     assert not imported & {"torch", "numba", "ray", "pyarrow", "numpy"}
 
 
+def test_status_imports_nothing_heavy():
+    done, imported = run_python("-c", MAIN, "status", ROOT / "tests/checkpoint/version-1/run")
+    assert "verified" in done.stdout
+    assert not imported & {"torch", "numba", "ray", "pyarrow", "numpy"}
+
+
 def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     flags = set(re.findall(r"--([a-z-]+)", command("train", "--help").out))

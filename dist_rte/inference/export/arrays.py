@@ -23,7 +23,11 @@ def write_parquet(contents: Contents, files: Files) -> None:
         schema = table(
             Part(pa.array([], pa.string()), {name: rows[:0] for name, rows in layout.items()})
         ).schema
-        with pq.ParquetWriter(sink, schema, use_dictionary=False) as writer:
+        # Coordinates do not compress, and nobody filters by their extremes.
+        scalars = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        with pq.ParquetWriter(
+            sink, schema, use_dictionary=False, compression={"name": "snappy"}, write_statistics=scalars
+        ) as writer:
             for part in parts:
                 writer.write_table(table(part))
 

@@ -1,7 +1,8 @@
 """What an export holds, whatever its format."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,8 @@ class Contents:
         model, settings = trained.model, trained.settings
         self._points = {block.name for block in model.blocks() if block.manifold is model.manifold}
         # Of no entity, so that coordinates which do not exist are refused before anything is written.
-        self.layout = self._entity_part(np.empty(0, np.int64), pa.array([], pa.string())).columns
+        no_rows = trained.parameters.entities(np.empty(0, np.int64))
+        self.layout = self._entity_part(pa.array([], pa.string()), no_rows).columns
         self.entity_count = trained.graph.entities
         self.facts = {
             "model": settings.model,
@@ -43,7 +45,7 @@ class Contents:
     def refuse_names(self, format: str, pattern: str, what: str, skip: bool) -> None:
         """Those that match `pattern` are an error, or are left out."""
         count, example = 0, None
-        for _, names in self._names():
+        for names in map(self._names, self._trained.parameters.pieces()):
             unfit = names.filter(pc.match_substring_regex(names, pattern))
             count, example = count + len(unfit), example or (unfit[0].as_py() if len(unfit) else None)
         if not count:
@@ -56,12 +58,8 @@ class Contents:
         self._unfit, self.entity_count = pattern, self.entity_count - count
 
     def entities(self) -> Iterator[Part]:
-        for ids, names in self._names():
-            if self._unfit:
-                is_fit = ~pc.match_substring_regex(names, self._unfit).to_numpy(zero_copy_only=False)
-                ids, names = ids[is_fit], names.filter(is_fit)
-            if len(ids):
-                yield self._entity_part(ids, names)
+        parts = _one_ahead(self._read, self._trained.parameters.pieces())
+        return (part for part in parts if len(part.names))
 
     def relations(self) -> Part:
         trained, model = self._trained, self._trained.model
@@ -75,12 +73,20 @@ class Contents:
             rows |= {name: in_chart(model.manifold, rows[name], self._coordinates) for name in points}
         return self._part(trained.relations, rows)
 
-    def _names(self) -> Iterator[tuple[np.ndarray, pa.Array]]:
-        graph = self._trained.graph
-        return ((ids, graph.entity_names(ids)) for ids in self._trained.parameters.entity_ranges())
+    def _names(self, ids: range) -> pa.Array:
+        return self._trained.graph.entity_names(np.arange(ids.start, ids.stop))
 
-    def _entity_part(self, ids: np.ndarray, names: pa.Array) -> Part:
-        return self._part(names, self._trained.vectors(ids, self._coordinates))
+    def _read(self, ids: range) -> Part:
+        part = self._entity_part(self._names(ids), self._trained.parameters.piece(ids))
+        if not self._unfit:
+            return part
+        is_fit = ~pc.match_substring_regex(part.names, self._unfit).to_numpy(zero_copy_only=False)
+        return Part(part.names.filter(is_fit), {name: rows[is_fit] for name, rows in part.columns.items()})
+
+    def _entity_part(self, names: pa.Array, rows: Rows) -> Part:
+        return self._part(
+            names, {**rows, **self._trained.space.convert(rows["embedding"], self._coordinates)}
+        )
 
     def _part(self, names: pa.Array, rows: Rows) -> Part:
         vectors = self._points | {"embedding", "query"}
@@ -89,3 +95,13 @@ class Contents:
             name for name in rows if rows[name].shape[1] == 1 and name.removeprefix(_INVERSE) not in vectors
         ]
         return Part(names, columns | {name: columns[name][:, 0] for name in scalars})
+
+
+def _one_ahead(read: Callable[[range], Part], pieces: list[range]) -> Iterator[Part]:
+    """Each piece is read and verified while the one before it is being written."""
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(read, pieces[0])
+        for piece in pieces[1:]:
+            ready, coming = coming.result(), reader.submit(read, piece)
+            yield ready
+        yield coming.result()
