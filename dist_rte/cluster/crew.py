@@ -72,16 +72,18 @@ class _Watch:
             self._link.say("A node is shutting down, so the job saves and stops")
             self._link.stop.set()
         answered = set(ray.wait(self._polls, num_returns=len(self._polls), timeout=0)[0])
-        for rank, worker in enumerate(self._workers):
-            if self._polls[rank] in answered:
-                self._hear(self._polls[rank])
-                self._polls[rank] = worker.poll.remote(self._link.stop.is_set())
+        for rank, poll in enumerate(self._polls):
+            if poll in answered:
+                self._hear(rank)
                 self._deadlines[rank] = time.monotonic() + self._stall_seconds
             elif time.monotonic() > self._deadlines[rank]:
                 raise PassingError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
 
-    def _hear(self, poll: Any) -> None:
-        node, events = outcome(poll)
+    def _hear(self, rank: int) -> None:
+        """The next poll goes out first, so that no event is heard twice if a listener raises."""
+        answer = self._polls[rank]
+        self._polls[rank] = self._workers[rank].poll.remote(self._link.stop.is_set())
+        node, events = outcome(answer)
         self._nodes.add(node)
         for event in events:
             self._link.emit(event)
@@ -91,5 +93,4 @@ class _Watch:
             if not ray.wait(self._polls[:1], timeout=1)[0]:
                 return
             with suppress(PassingError):
-                self._hear(self._polls[0])
-            self._polls[0] = self._workers[0].poll.remote(False)
+                self._hear(0)

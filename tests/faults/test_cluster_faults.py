@@ -1,5 +1,4 @@
 import os
-import subprocess
 import sys
 from random import Random
 
@@ -10,7 +9,7 @@ from harness.driver import SAVED, Driver
 from harness.faults import campaign
 from harness.faults.kinds import ON_MINIO
 from harness.faults.trial import Stage
-from harness.processes import wait_until
+from harness.processes import run, wait_until
 from tests.checkpoint.runs import TINY, run_at
 
 ENDLESS = TINY | {"workers": 2, "epochs": 10**6, "checkpoint_every_epochs": 2, "stall_seconds": 5}
@@ -33,6 +32,30 @@ with open_site(settings) as site:
 print(ranks)
 """
 
+LISTENER_THAT_RAISES = """
+import threading
+from contextlib import suppress
+from dist_rte.cluster.site import open_site
+from dist_rte.errors import StoppedError
+from dist_rte.settings import ResourceSettings
+from dist_rte.training.events import Link
+
+def job(group, link):
+    link.say("saved")
+    link.say("ended")
+    threading.Event().wait()
+
+def listen(note):
+    heard.append(note.text)
+    if note.text == "ended":
+        raise StoppedError
+
+heard, settings = [], ResourceSettings(workers=1)
+with open_site(settings) as site, suppress(StoppedError):
+    site.run(job, int, settings, Link(listen, threading.Event()))
+print(heard)
+"""
+
 
 @pytest.fixture
 def start(cluster, data, out):
@@ -49,14 +72,16 @@ def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s
     assert campaign.equals_an_undisturbed_run(stage, s3_url)
 
 
+def printed_by(program, cluster):
+    return run(sys.executable, "-c", program, environment=os.environ | cluster.job_environment).stdout
+
+
 def test_a_slow_round_is_not_taken_for_a_frozen_worker(cluster):
-    finished = subprocess.run(
-        [sys.executable, "-c", SLOW_ROUND],
-        env=os.environ | cluster.job_environment,
-        capture_output=True,
-        text=True,
-    )
-    assert finished.stdout == "[0, 1]\n", finished.stderr
+    assert printed_by(SLOW_ROUND, cluster) == "[0, 1]\n"
+
+
+def test_no_event_is_heard_twice_when_a_listener_ends_the_job(cluster):
+    assert printed_by(LISTENER_THAT_RAISES, cluster) == "['saved', 'ended']\n"
 
 
 def test_a_job_goes_on_with_fewer_workers_and_saves_when_a_node_drains(cluster, start, out):
