@@ -10,8 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dist_rte.settings import Settings
-
-ROOT = Path(__file__).parents[2]
+from harness.processes import CHECKOUT
 
 _BLOCK = re.compile(
     r"""^(?:\ *<!--(?P<mark>.*)-->\n)?
@@ -21,7 +20,7 @@ _BLOCK = re.compile(
     re.MULTILINE | re.VERBOSE,
 )
 _MARK = re.compile(r"not run: .+|file: (?P<file>\S+)|")
-_ONLY_SHOWN = ("", "text", "json", "yaml", "csv", "tsv", "markdown")
+ONLY_SHOWN = ("", "text", "json", "yaml", "csv", "tsv", "markdown")
 
 
 class Block(NamedTuple):
@@ -55,14 +54,14 @@ def run_examples(page):
         elif block.language == "python":
             exec(compile("\n" * block.line + block.code, page, "exec"), names)
         elif block.language != "toml":
-            assert block.language in _ONLY_SHOWN, f"{place}: cannot run {block.language}, so mark it"
+            assert block.language in ONLY_SHOWN, f"{place}: cannot run {block.language}, so mark it"
             continue
         count += 1
     return count
 
 
 def _run_shell(code, place):
-    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT)}
+    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(CHECKOUT)}
     done = subprocess.run(
         ["bash", "-euxo", "pipefail", "-c", code],
         env=os.environ | environment,

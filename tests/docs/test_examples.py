@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 from dist_rte.errors import InputError
-from tests.docs.examples import ROOT, blocks_of, run_examples
+from harness.processes import CHECKOUT
+from tests.docs.examples import ONLY_SHOWN, blocks_of, run_examples
 
 PAGES = [
     "README.md",
@@ -19,7 +20,7 @@ PAGES = [
     "docs/tutorial.md",
     "docs/using.md",
 ]
-ONLY_SHOWN = ["docs/launching.md", "docs/scaling.md"]
+NEVER_RUN = sorted({f"docs/{page.name}" for page in CHECKOUT.glob("docs/*.md")} - set(PAGES))
 
 
 @pytest.fixture(autouse=True)
@@ -34,22 +35,26 @@ def run_text(text):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_work(page):
-    assert run_examples(ROOT / page) > 0
+    assert run_examples(CHECKOUT / page) > 0
 
 
-@pytest.mark.parametrize("page", ONLY_SHOWN)
-def test_examples_for_a_cluster_are_marked(page):
-    """These pages are never run, so that a forgotten mark cannot reach the reader's own cluster."""
-    blocks = blocks_of((ROOT / page).read_text("utf-8"))
-    assert [it.line for it in blocks if it.language and not it.mark.startswith("not run: ")] == []
+@pytest.mark.parametrize("page", NEVER_RUN)
+def test_examples_that_are_never_run_are_marked(page):
+    """Pages about clusters are never run, so that a forgotten mark cannot reach the reader's own."""
+    examples = [it for it in blocks_of((CHECKOUT / page).read_text("utf-8")) if it.language not in ONLY_SHOWN]
+    assert [it.line for it in examples if not it.mark.startswith("not run: ")] == []
 
 
-@pytest.mark.parametrize("page", PAGES + ONLY_SHOWN)
+@pytest.mark.parametrize("page", PAGES + NEVER_RUN)
 def test_links_lead_to_a_file_and_a_heading(page):
-    for name, anchor in re.findall(r"\]\(([\w./-]*\.md)?#([\w-]+)\)", (ROOT / page).read_text("utf-8")):
-        target = (ROOT / page).parent / name if name else ROOT / page
-        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-        assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
+    file = CHECKOUT / page
+    prose = re.sub(r"(`+)[^`].*?\1", "", file.read_text("utf-8"), flags=re.DOTALL)
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = file.parent / name if name else file
+        assert target.is_file()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
 
 
 def test_blocks_run_in_order_and_share_files_and_names():
