@@ -1,19 +1,59 @@
 """What the benchmarks share."""
 
 import json
+import re
+import resource
 import subprocess
 import sys
+import tempfile
+import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyarrow import csv
 
 from dist_rte.data.generate import write_power_law
 from dist_rte.data.reading import read_triples
 from dist_rte.storage import Location
+from harness.processes import DIST_RTE
 
 _PLAIN_TSV = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+    peak_unmapped_bytes: int
+
+
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def resident_bytes(pid: int, field: str) -> int:
+    """A line of Linux's account of a process, or 0 once it has ended."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return 1024 * int(found[1]) if found else 0
+
+
+def cost_of_command(*arguments: object, may_refuse_with: str | None = None) -> Cost:
+    """Memory is sampled, since a child's `ru_maxrss` starts from its parent's peak."""
+    command, peaks = [*DIST_RTE, *map(str, arguments)], dict.fromkeys(("VmHWM", "RssAnon"), 0)
+    started, cpu_before = time.perf_counter(), children_cpu_seconds()
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
+        while process.poll() is None:
+            peaks = {field: max(peak, resident_bytes(process.pid, field)) for field, peak in peaks.items()}
+            time.sleep(0.01)
+        cost = Cost(time.perf_counter() - started, children_cpu_seconds() - cpu_before, *peaks.values())
+        log.seek(0)
+        said = log.read()
+    if process.returncode and not (may_refuse_with and may_refuse_with in said):
+        sys.exit(said)
+    return cost
 
 
 def train_command(run: Path, *options: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:

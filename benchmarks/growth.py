@@ -6,7 +6,6 @@ A tenth of the entities are held back from the old run, with their triples in ev
 """
 
 import argparse
-import resource
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.common import print_table, train_command
+from benchmarks.common import children_cpu_seconds, print_table, train_command
 from dist_rte import load
 from dist_rte.api.preparation import prepare_data
 from dist_rte.data.prepared import PreparedGraph
@@ -46,15 +45,14 @@ def measure(folder: Path, flags: list[str]) -> Iterator[list[str]]:
     whole, scratch = f"--data={folder / 'whole'}", {}
 
     def row(name: str, *options: str) -> list[str]:
-        run, before = folder / name, resource.getrusage(resource.RUSAGE_CHILDREN)
+        run, before = folder / name, children_cpu_seconds()
         summary, epochs = train_command(run, whole, *flags, *options)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
         scratch.setdefault("summary", summary)
         mrr, valid = summary["test"]["mrr"], max(epoch.get("valid_mrr", 0) for epoch in epochs)
         return [
             name,
             str(summary["epochs"]),
-            f"{after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime:.0f}",
+            f"{children_cpu_seconds() - before:.0f}",
             f"{valid:.4f}",
             f"{mrr:.4f}",
             f"{mrr / scratch['summary']['test']['mrr'] - 1:+.1%}",

@@ -17,7 +17,7 @@ from typing import Any
 import cyclopts
 import psutil
 
-from benchmarks.common import print_table
+from benchmarks.common import print_table, resident_bytes
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location, in_background
@@ -27,6 +27,7 @@ from harness.local_cluster import TRAIN, last_json, local_cluster
 from harness.minio import BUCKET, MinioServer, running_minio
 
 WORKERS, TEST_TRIPLES = 4, 1000
+_ONE_EPOCH = "--model=rte", "--manifold=hyperbolic", "--epochs=1", "--validate-every=0"
 
 
 def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str, float], float]:
@@ -36,9 +37,8 @@ def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str,
     while not job.done():
         tasks, sightings = 0, len(preparing)
         for process in cluster.children(recursive=True):
-            with suppress(psutil.Error, OSError, TypeError):
-                title, status = " ".join(process.cmdline()), Path(f"/proc/{process.pid}/status").read_text()
-                peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+            with suppress(psutil.Error, OSError):
+                title, peak = " ".join(process.cmdline()), resident_bytes(process.pid, "VmHWM")
                 if title.startswith("ray::Worker"):
                     peaks["worker"] = max(peaks["worker"], peak)
                 elif "dist_rte.train" in title:
@@ -58,17 +58,7 @@ def measure(home: Path, minio: MinioServer, entities: int, triples: int) -> dict
     options = f"--data={data}", f"--out={out}", f"--workers={WORKERS}", f"--test-triples={TEST_TRIPLES}"
     with local_cluster(home, WORKERS, minio.environment) as cluster:
         started = time.monotonic()
-        job = in_background(
-            lambda: cluster.submit(
-                *TRAIN,
-                *options,
-                "--model=rte",
-                "--manifold=hyperbolic",
-                "--epochs=1",
-                "--validate-every=0",
-                "--json",
-            )
-        )
+        job = in_background(lambda: cluster.submit(*TRAIN, *options, *_ONE_EPOCH, "--json"))
         peaks, prepare_seconds = watch_memory(cluster.process, job)
         log, seconds = job.result().stdout, time.monotonic() - started
 

@@ -5,12 +5,7 @@
 The run has the default model, trained for one cheap epoch. It needs Linux, 8 GB of memory and 5 GB of disk.
 """
 
-import os
-import re
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import cyclopts
@@ -19,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.common import print_table, train_command
+from benchmarks.common import cost_of_command, print_table, train_command
 
 _RELATIONS = 20
 _TRIPLES_IN_A_FILE = 1_000_000
@@ -65,17 +60,8 @@ def build_run(folder: Path, entities: int) -> Path:
 
 def measure(run: Path, name: str, *options: str) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds, and the peak GB that are not mapped files."""
-    command = [sys.executable, "-c", "from dist_rte.cli import main; main()", name, str(run), *options]
-    started, peak = time.perf_counter(), 0
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            if held := re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
-                peak = max(peak, 1024 * int(held[1]))
-            time.sleep(0.01)
-        seconds, (_, status, usage), said = time.perf_counter() - started, ended, process.communicate()[1]
-    if status and "did you mean" not in said:
-        sys.exit(said)
-    return seconds, usage.ru_utime + usage.ru_stime, peak / 1e9
+    cost = cost_of_command(name, run, *options, may_refuse_with="did you mean")
+    return cost.seconds, cost.cpu_seconds, cost.peak_unmapped_bytes / 1e9
 
 
 def main(*, entities: int = 20_000_000, folder: Path | None = None, repeats: int = 3) -> None:

@@ -3,52 +3,30 @@
 python -m benchmarks.report_speed [ENTITIES ...]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.common import print_table, train_command
+from benchmarks.common import cost_of_command, print_table, train_command
 from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location
 
 TRIPLES_PER_ENTITY = 5
 _MODEL = "--model=rte", "--manifold=product-hyperbolic", "--dim=32"
+_CHEAPLY = "--epochs=1", "--negatives=2", "--validate-every=0", "--test-triples=10"
 
 
 def measure(entities: int) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         data, run, page = (Path(folder, name) for name in ("data", "run", "report.html"))
         write_power_law(Location.of(data), entities=entities, triples=TRIPLES_PER_ENTITY * entities, seed=0)
-        summary, _ = train_command(
-            run,
-            f"--data={data}",
-            *_MODEL,
-            "--epochs=1",
-            "--negatives=2",
-            "--validate-every=0",
-            "--test-triples=10",
-        )
-        command = [
-            sys.executable,
-            "-c",
-            "from dist_rte.cli import main; main()",
-            "report",
-            run,
-            "--out",
-            page,
-        ]
-        started = time.perf_counter()
-        _, status, usage = os.wait4(subprocess.Popen(command, stderr=subprocess.DEVNULL).pid, 0)
-        if status:
-            sys.exit(f"the report failed, with wait status {status}")
+        summary, _ = train_command(run, f"--data={data}", *_MODEL, *_CHEAPLY)
+        cost = cost_of_command("report", run, "--out", page)
         return [
             f"{summary['entities']:,}",
-            f"{time.perf_counter() - started:.1f}",
-            f"{usage.ru_utime + usage.ru_stime:.1f}",
-            f"{usage.ru_maxrss / 1024:,.0f}",
+            f"{cost.seconds:.1f}",
+            f"{cost.cpu_seconds:.1f}",
+            f"{cost.peak_bytes / 2**20:,.0f}",
             f"{page.stat().st_size / 1e3:,.0f}",
         ]
 

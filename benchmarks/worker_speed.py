@@ -18,28 +18,22 @@ import cyclopts
 
 from benchmarks.common import print_table, train_command, write_tsv_graph
 from benchmarks.peers import time_pbg
+from benchmarks.workloads import HEAVY
 from dist_rte.api.preparation import prepare_data
 from dist_rte.settings import Settings
 from dist_rte.training.rounds import PHASES
 
-DIM, NEGATIVES, PBG_BATCH = 128, 64, 4096
+PBG_BATCH = 4096
+_OPTIONS = (
+    *("--model=rte", "--manifold=hyperbolic", f"--dim={HEAVY.dim}", f"--negatives={HEAVY.negatives}"),
+    *("--loss=logistic", "--validate-every=0", "--test-triples=1", "--threads=1"),
+)
 
 
 def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
-        _, metrics = train_command(
-            Path(scratch) / "run",
-            *(
-                f"--data={data}",
-                "--model=rte",
-                "--manifold=hyperbolic",
-                f"--dim={DIM}",
-                f"--negatives={NEGATIVES}",
-            ),
-            *("--loss=logistic", f"--epochs={epochs}", "--validate-every=0", "--test-triples=1"),
-            *(f"--workers={workers}", "--threads=1"),
-        )
-    return metrics[1:]
+        options = f"--data={data}", f"--epochs={epochs}", f"--workers={workers}"
+        return train_command(Path(scratch) / "run", *options, *_OPTIONS)[1][1:]
 
 
 @contextmanager
@@ -83,7 +77,7 @@ def main(*, entities: int = 1_000_000, triples: int = 10_000_000, epochs: int = 
         print(f"{graph.entities:,} entities, {graph.triples:,} triples\n")
         rate = print_speeds(runs)
         if peer:
-            peer_rate = time_pbg(folder / "tsv", DIM, NEGATIVES, 2, 2, PBG_BATCH)
+            peer_rate = time_pbg(folder / "tsv", HEAVY.dim, HEAVY.negatives, 2, 2, PBG_BATCH)
             print(f"PyTorch-BigGraph on 2 workers: {peer_rate / 1e6:.2f} M/s; ours {rate / peer_rate:.1f}×")
 
 

@@ -30,10 +30,8 @@ def time_dglke(
     epoch_triples: int | None = None,
 ) -> float:
     """Positives a second of DGL-KE on `threads` processes, after the first epoch."""
-    shape = dim, negatives, epochs, threads, batch
-    return _time_training(
-        DGLKE, "dglke_training.py", folder, *shape, model=model, epoch_triples=epoch_triples
-    )
+    shape = _training_shape(dim, negatives, epochs, threads, batch)
+    return _run_driver(DGLKE, "dglke_training.py", folder, **shape, model=model, epoch_triples=epoch_triples)
 
 
 def time_dglke_command(folder: Path | str, processes: int) -> tuple[float, float]:
@@ -66,7 +64,8 @@ def time_pbg_ranking(folder: Path | str, dim: int, workers: int, batches: Sequen
 
 def time_pbg(folder: Path | str, dim: int, negatives: int, epochs: int, workers: int, batch: int) -> float:
     """Positives a second of PyTorch-BigGraph's TransE on `workers` processes, after the first epoch."""
-    return _time_training(PBG, "pbg_training.py", folder, dim, negatives, epochs, workers, batch)
+    shape = _training_shape(dim, negatives, epochs, workers, batch)
+    return _run_driver(PBG, "pbg_training.py", folder, **shape)
 
 
 def time_dglke_import(folder: Path | str) -> float:
@@ -74,30 +73,10 @@ def time_dglke_import(folder: Path | str) -> float:
     return _run_driver(DGLKE, "dglke_import.py", folder)
 
 
-def _time_training(
-    peer: Peer,
-    driver: str,
-    folder: Path | str,
-    dim: int,
-    negatives: int,
-    epochs: int,
-    cores: int,
-    batch: int,
-    **more: Any,
-) -> float:
+def _training_shape(dim: int, negatives: int, epochs: int, processes: int, batch: int) -> dict[str, int]:
     if epochs < 2:
         raise ValueError("the first epoch is not timed, so at least two are needed")
-    return _run_driver(
-        peer,
-        driver,
-        folder,
-        dim=dim,
-        negatives=negatives,
-        epochs=epochs,
-        processes=cores,
-        batch=batch,
-        **more,
-    )
+    return {"dim": dim, "negatives": negatives, "epochs": epochs, "processes": processes, "batch": batch}
 
 
 def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +15,7 @@ from dist_rte.recipes import layered
 from dist_rte.training.events import Event, TrainingBegan, TrainingEnded
 
 Report = dict[str, Any]
+Table = tuple[list[str], Iterator[list[str]]]  # a header, and rows that wait for their experiments
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from benchmarks.published.lab import Lab
+from benchmarks.published.lab import Lab, Table
 from dist_rte.models import MODELS
-
-Table = tuple[list[str], Iterator[list[str]]]
 
 # Accuracy in the Riemannian TransE paper: WN11 at D = 8 and 32, then FB13.
 ACCURACY = {

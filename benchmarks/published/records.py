@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from statistics import mean
 from typing import Any
 
-from benchmarks.published.lab import Lab, Report
-from benchmarks.published.papers import Table
+from benchmarks.published.lab import Lab, Report, Table
 from benchmarks.published.plots import plot_curves
 
 SEEDS = range(3)
