@@ -7,7 +7,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.fixtures.graphs", "tests.fixtures.minio"]
+pytest_plugins = ["tests.fixtures.command", "tests.fixtures.graphs", "tests.fixtures.minio"]
 
 
 @pytest.fixture(scope="session")

@@ -1,16 +1,14 @@
 import json
 import os
 import signal
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from dist_rte.inference.status import status
 from harness.digest import parameters_digest
 from harness.driver import SAVED, Driver
-from harness.processes import is_gone, user_environment, wait_until
+from harness.processes import is_gone, run, user_environment, wait_until
 from harness.ray_nodes import workers_under
 from tests.checkpoint.runs import TINY, run_at, trained
 
@@ -21,17 +19,11 @@ ENDLESS = TINY | {"workers": 2, "epochs": 10**6}
 def observed(tmp_path_factory):
     """What two `fit` calls did in a network namespace with a way out, which leads nowhere."""
     command = ["unshare", "--map-root-user", "--net"]
-    if subprocess.run([*command, "ip", "link", "set", "lo", "up"]).returncode:
+    if run(*command, "ip", "link", "set", "lo", "up", check=False).returncode:
         pytest.skip("cannot make a network namespace")
     home = tmp_path_factory.mktemp("home")
-    finished = subprocess.run(
-        [*command, sys.executable, "-m", "tests.cluster.observed_fit", home],
-        env=user_environment(home),
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-    )
-    assert finished.returncode == 0, finished.stderr
+    program = sys.executable, "-m", "tests.cluster.observed_fit"
+    finished = run(*command, *program, home, environment=user_environment(home))
     return json.loads(finished.stdout) | {"home": home}
 
 
@@ -80,10 +72,10 @@ def test_a_signal_saves_exits_non_zero_and_leaves_no_process(data, out, interrup
 
 def test_a_dead_worker_is_replaced_and_a_killed_driver_leaves_no_process(data, out):
     with Driver("train", data=data, out=out, checkpoint_every_epochs=1, **ENDLESS) as driver:
-        driver.wait_for(SAVED)
+        saved = driver.wait_for(SAVED)[1]
         workers_under(driver.process)[0].kill()
         driver.wait_for("Trying again")
-        driver.wait_for("Loaded checkpoint")
+        assert driver.wait_for(r"Loaded checkpoint (\S+)\n")[1] >= saved
         driver.wait_for(SAVED)
         started = driver.process.children(recursive=True)
         driver.process.kill()

@@ -3,7 +3,8 @@ import torch
 
 from dist_rte.models import build_model
 from dist_rte.settings import ModelSettings
-from tests.fixtures.graphs import MANIFOLDS, numpy_scores
+from tests.fixtures.graphs import MANIFOLDS
+from tests.fixtures.scores import numpy_scores
 from tests.geometry.oracle import in_geoopt, points
 
 

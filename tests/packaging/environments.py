@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import sysconfig
 import tomllib
@@ -14,21 +13,21 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-ROOT = Path(__file__).parents[2]
-PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+from harness import processes
+from harness.processes import CHECKOUT
+
+PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
 
 _MOUNTS_OF_ITS_OWN = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else [])]
 _READ_ONLY = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && ! test -w "$0" && exec "$@"'
 
 
-def run(*command, cwd=None, check=True):
+def run(*command, **how):
     """Without the variables by which Python or git could find the checkout."""
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("PYTHON", "GIT_"))
     }
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0 or not check, done.stderr[-4000:]
-    return done
+    return processes.run(*command, environment=environment, **how)
 
 
 def pip(*arguments, python=sys.executable):
@@ -38,7 +37,8 @@ def pip(*arguments, python=sys.executable):
 def commit_working_tree(folder):
     """A repository of what the next commit would hold. A build in the checkout would reuse stale files."""
     git = "git", "-c", "user.name=test", "-c", "user.email=test@localhost", "-c", "commit.gpgsign=false"
-    steps = ["init"], ["--work-tree", ROOT, "add", "--all"], ["commit", "--message=test"], ["reset", "--hard"]
+    add = ["--work-tree", CHECKOUT, "add", "--all"]
+    steps = ["init"], add, ["commit", "--message=test"], ["reset", "--hard"]
     for arguments in steps:
         run(*git, *arguments, cwd=folder)
     return folder

@@ -5,7 +5,8 @@ from importlib import metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.packaging.environments import PROJECT, ROOT
+from harness.processes import CHECKOUT
+from tests.packaging.environments import PROJECT
 
 PACKAGES = {"dist_rte", "partitioning"}
 EXTRAS = PROJECT["optional-dependencies"]
@@ -23,7 +24,7 @@ def nodes_at_run_time(node):
 
 
 def source_nodes():
-    for file in (file for package in PACKAGES for file in (ROOT / package).rglob("*.py")):
+    for file in (file for package in PACKAGES for file in (CHECKOUT / package).rglob("*.py")):
         yield from nodes_at_run_time(ast.parse(file.read_bytes()))
 
 
@@ -47,11 +48,12 @@ def test_the_advice_for_a_missing_extra_names_what_the_extra_installs():
         and ast.unparse(node.func) == "import_extra"
         and isinstance(node.args[0], ast.Constant)
     ]
+    assert calls
     assert all(module.partition(".")[0] in names_of(EXTRAS[extra]) for module, extra in calls)
 
 
 def test_the_constraints_pin_what_the_tests_install_within_its_declared_range():
-    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    lines = (CHECKOUT / "constraints.txt").read_text().splitlines()
     pins = {canonicalize_name(line.partition("==")[0]): line.partition("==")[2] for line in lines}
     needed = [Requirement(text) for text in PROJECT["dependencies"] + EXTRAS["dev"]]
     (itself,) = (each for each in needed if each.name == PROJECT["name"])

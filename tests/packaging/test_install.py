@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from dist_rte.recipes import RECIPES
-from tests.fixtures.graphs import Outcome
+from tests.fixtures.command import Outcome
 from tests.packaging.environments import Environment, commit_working_tree, pip, run
 
 # The two installs hold the same files, so the quick tests run the jobs in one of them.

@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.data.graphs import write_tsv
-from tests.fixtures.graphs import clustered_splits, numpy_scores, train_quickly
+from tests.fixtures.graphs import clustered_splits, train_quickly
+from tests.fixtures.scores import numpy_scores
 from tests.inference.conftest import RTE
 
 TRIPLES = clustered_splits()["test"]
