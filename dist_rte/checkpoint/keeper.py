@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from dist_rte.checkpoint.manifest import Checkpoint, Progress, RunManifest, ShardFile
 from dist_rte.checkpoint.run import Claim, Run
-from dist_rte.checkpoint.shards import is_finite, read_shard, write_shard
+from dist_rte.checkpoint.shards import read_shard, write_shard
 from dist_rte.errors import DamagedError, DivergedError, StorageError
 from dist_rte.store.shard import Shard
 
@@ -66,7 +66,7 @@ class Keeper:
 
     def save(self, progress: Progress) -> None:
         run, group, name = self._claim.run, self._shard.group, self.next_name
-        if not is_finite(self._shard):
+        if not self._shard.is_finite():
             raise DivergedError("training diverged: a parameter is not a finite number. Try a lower lr")
         try:
             mine = [file.model_dump() for file in write_shard(self._shard, run.checkpoints / name)]

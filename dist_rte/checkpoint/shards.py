@@ -20,14 +20,6 @@ from dist_rte.store.shard import Shard, overlap, shifted
 FILE_BYTES = 16 << 20
 
 
-def is_finite(shard: Shard) -> bool:
-    """On all workers, which must ask together."""
-    tables = [shard.rows(block).numpy() for block in shard.blocks]
-    # The extremes show a NaN too, and need no copy of the table.
-    mine = all(np.isfinite([rows.min(initial=0), rows.max(initial=0)]).all() for rows in tables)
-    return all(shard.group.share(mine))
-
-
 def write_shard(shard: Shard, folder: Location) -> list[ShardFile]:
     """Write this worker's entities. The first worker also writes what is replicated."""
 

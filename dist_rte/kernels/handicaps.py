@@ -18,11 +18,7 @@ def offset_boosts(plan: Plan, chunk: int, layout: Layout, side: int, loss: Loss,
 
     The own negative follows the others.
     """
-    count, copies, is_mixed = (
-        layout.negatives[side],
-        1 if layout.shared else layout.size,
-        len(plan.negative_boosts),
-    )
+    count, copies, is_mixed = layout.negatives[side], layout.copies, len(plan.negative_boosts)
     drawn = address(plan.negative_boosts) + (
         negatives_start(plan, chunk) + side * layout.negatives[0] * copies
     )
@@ -50,7 +46,7 @@ def hide_true_negatives(layout: Layout, slots: Slots, side: int, handicaps: Tile
         slots.marks[slot] = UNUSED
     for j in range(layout.negatives[side]):
         flags = as_floats(handicaps + j * layout.height)
-        for copy in range(1 if layout.shared else layout.size):
+        for copy in range(layout.copies):
             slot = negative_slot(layout, side, j) + copy
             if slots.first[slot] >= 2 * span:
                 continue  # the usual case: the entity is in none of the chunk's triples

@@ -6,7 +6,7 @@ import numpy as np
 
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.memory import Pointer, address, reserve
-from dist_rte.kernels.sampling import Plan, negatives_start
+from dist_rte.kernels.sampling import Plan, negative_copies, negatives_start
 
 _FLOATS_IN_LINE = 16
 
@@ -30,7 +30,7 @@ def lookahead(
 ) -> Lookahead:
     chunk = min(chunk, len(plan.chunks) - 1)
     start, size = plan.chunks[chunk, 0], plan.chunks[chunk, 1] - plan.chunks[chunk, 0]
-    rows, fetched[0] = 2 * size + plan.per_positive * (1 if plan.shared else size), 0
+    rows, fetched[0] = 2 * size + plan.per_positive * negative_copies(plan, chunk), 0
     return Lookahead(
         address(plan.triples) + 3 * start,
         address(plan.negatives) + negatives_start(plan, chunk),

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from dist_rte.formulas import steps
+from dist_rte.formulas import Values, steps
 from dist_rte.formulas.curvature import MAX_SPATIAL_NORM, exp_weights, root, transport_weight
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import Lanes, splat, sum_across, where
@@ -12,7 +12,7 @@ from dist_rte.kernels.tiles import Factor, Factors, blend, dot, factor_at, inner
 
 class Optimizer(NamedTuple):
     kind: int
-    rate: float
+    rate: Values  # a number, or for the torch step a tensor without axes
     clip: float
 
 

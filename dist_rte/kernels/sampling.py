@@ -3,10 +3,11 @@
 One relation to a chunk means that each entity is launched once, however many triples it is scored against.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from dist_rte.formulas import Values
 from dist_rte.kernels.hashing import scramble
 from dist_rte.kernels.jit import inlined, kernel
 
@@ -14,18 +15,21 @@ UNIFORM, DEGREE, RELATION, MIXED = range(4)
 SAMPLERS = {"uniform": UNIFORM, "degree": DEGREE, "relation": RELATION, "mixed": MIXED}
 _ROOM = 4
 
+# An array, or in a plan that a device has drawn, a tensor there.
+Drawn: TypeAlias = Any
+
 
 class Plan(NamedTuple):
     """All that is random in a round. Each backend trains a plan the same way."""
 
-    triples: np.ndarray  # [n, head relation tail], grouped by relation
+    triples: Drawn  # [n, head relation tail], grouped by relation
     chunks: np.ndarray  # [c, start stop head_negatives], in training order
-    negatives: np.ndarray  # for each chunk [k] if shared, else [k, size]; the head's come first
+    negatives: Drawn  # for each chunk [k] if shared, else [k, size]; the head's come first
     per_positive: int  # k
     shared: bool
     # For the mixed sampler: the log of how much likelier an entity is to be drawn than by the uniform one.
-    negative_boosts: np.ndarray = np.empty(0, np.float32)  # beside `negatives`
-    answer_boosts: np.ndarray = np.empty((2, 0), np.float32)  # [side, triple]
+    negative_boosts: Drawn = np.empty(0, np.float32)  # beside `negatives`
+    answer_boosts: Drawn = np.empty((2, 0), np.float32)  # [side, triple]
 
 
 class Pool(NamedTuple):
@@ -39,6 +43,46 @@ class Pool(NamedTuple):
 @inlined
 def negatives_start(plan: Plan, chunk: int) -> int:
     return plan.per_positive * (chunk if plan.shared else plan.chunks[chunk, 0])
+
+
+@inlined
+def negative_copies(plan: Plan, chunk: int) -> int:
+    """How many entities are drawn for each of a chunk's k negatives."""
+    return 1 if plan.shared else plan.chunks[chunk, 1] - plan.chunks[chunk, 0]
+
+
+@inlined
+def boost_of(times_an_answer: Values, pool_per_answer: Values, relation_share: float) -> Values:
+    """An entity's chance under the mixed sampler, over that under the uniform one."""
+    return 1 - relation_share + relation_share * pool_per_answer * times_an_answer
+
+
+def with_inverses(triples: np.ndarray) -> np.ndarray:
+    """With reciprocal relations, a triple's head is corrupted as the tail of its inverse."""
+    both = np.empty((2, *triples.shape), triples.dtype)
+    _write_both_ways(triples, *both)
+    return both.reshape(-1, 3)
+
+
+@kernel
+def _write_both_ways(triples: np.ndarray, forward: np.ndarray, inverse: np.ndarray) -> None:
+    for index in range(len(triples)):
+        head, relation, tail = triples[index, 0], triples[index, 1], triples[index, 2]
+        forward[index, 0], forward[index, 1], forward[index, 2] = head, 2 * relation, tail
+        inverse[index, 0], inverse[index, 1], inverse[index, 2] = tail, 2 * relation + 1, head
+
+
+def relation_bounds(triples: np.ndarray, relations: int) -> np.ndarray:
+    """[relation, start stop], once the triples are grouped."""
+    counts = np.zeros(relations, np.int64)
+    _count_relations(triples, counts)
+    return np.stack([counts.cumsum() - counts, counts.cumsum()], 1)
+
+
+@kernel
+def _count_relations(triples: np.ndarray, counts: np.ndarray) -> None:
+    for index in range(len(triples)):
+        counts[triples[index, 1]] += 1
 
 
 @inlined
@@ -56,14 +100,10 @@ def _from_pool(pool: Pool, seed: np.uint64, counter: int) -> int:
 
 @kernel
 def _group_by_relation(triples: np.ndarray, seed: np.uint64, bounds: np.ndarray, out: np.ndarray) -> None:
-    """A counting sort that shuffles each relation's triples, inside out, as it places them."""
-    for index in range(len(triples)):
-        bounds[triples[index, 1], 1] += 1
-    start = 0
-    for relation in range(len(bounds)):
-        count = bounds[relation, 1]
-        bounds[relation, 0] = bounds[relation, 1] = start
-        start += count
+    """A counting sort that shuffles each relation's triples, inside out, as it places them.
+
+    `bounds` has each relation's triples so far, and so starts with none.
+    """
     for index in range(len(triples)):
         relation = triples[index, 1]
         first, free = bounds[relation, 0], bounds[relation, 1]
@@ -79,7 +119,7 @@ def _draw_negatives(plan: Plan, sampler: int, pool: Pool, bounds: np.ndarray, se
     triples = plan.triples
     for chunk in range(len(plan.chunks)):
         start, first = plan.chunks[chunk, 0], negatives_start(plan, chunk)
-        copies = 1 if plan.shared else plan.chunks[chunk, 1] - start
+        copies = negative_copies(plan, chunk)
         low, high = bounds[triples[start, 1], 0], bounds[triples[start, 1], 1]
         tails_from = first + plan.chunks[chunk, 2] * copies
         for slot in range(first, first + plan.per_positive * copies):
@@ -134,17 +174,18 @@ def _draw_mixed(
     for side in range(2):
         answers, boosts = plan.triples[:, 2 * side], plan.answer_boosts[side]
         low = high = capacity = 0
-        each = 0.0
+        per_answer = 0.0
         for chunk in order:
             start, for_head = plan.chunks[chunk, 0], plan.chunks[chunk, 2]
-            copies = 1 if plan.shared else plan.chunks[chunk, 1] - start
+            copies = negative_copies(plan, chunk)
             first = negatives_start(plan, chunk) + side * for_head * copies
             count = (plan.per_positive - for_head if side else for_head) * copies
             if count and start >= high:
                 low, high = bounds[plan.triples[start, 1], 0], bounds[plan.triples[start, 1], 1]
-                capacity, each = _count_entities(answers[low:high], counts), share * pool.size / (high - low)
+                capacity, per_answer = _count_entities(answers[low:high], counts), pool.size / (high - low)
                 for index in range(low, high):
-                    boosts[index] = 1 - share + each * counts[_place_of(answers[index], counts, capacity), 1]
+                    times = counts[_place_of(answers[index], counts, capacity), 1]
+                    boosts[index] = boost_of(times, per_answer, share)
             # Spacing the two kinds evenly from a random start keeps their shares exact, even with one.
             phase = _below(1 << 24, ~seed, first) / (1 << 24)
             for slot in range(first, first + count):
@@ -154,9 +195,8 @@ def _draw_mixed(
                     plan.negatives[slot], plan.negative_boosts[slot] = answers[triple], boosts[triple]
                 else:
                     entity = plan.negatives[slot] = _from_pool(pool, seed, slot)
-                    plan.negative_boosts[slot] = (
-                        1 - share + each * counts[_place_of(entity, counts, capacity), 1]
-                    )
+                    times = counts[_place_of(entity, counts, capacity), 1]
+                    plan.negative_boosts[slot] = boost_of(times, per_answer, share)
 
 
 class Sampler(NamedTuple):
@@ -169,9 +209,9 @@ class Sampler(NamedTuple):
 
     def plan(self, triples: np.ndarray, pool: Pool, random: np.random.Generator) -> Plan:
         order_seed, negative_seed = random.integers(2**64, size=2, dtype=np.uint64)
-        grouped, bounds = np.empty_like(triples), np.zeros((len(self.head_chance), 2), np.int64)
-        _group_by_relation(triples, order_seed, bounds, grouped)
-        chunks = self._cut(bounds, random)
+        grouped, bounds = np.empty_like(triples), relation_bounds(triples, len(self.head_chance))
+        _group_by_relation(triples, order_seed, bounds[:, [0, 0]].copy(), grouped)
+        chunks = self.cut(bounds, random)
         negatives = np.empty(self.negatives * len(chunks if self.shared else triples), np.int32)
         plan = Plan(grouped, chunks, negatives, self.negatives, self.shared)
         if self.kind == MIXED:
@@ -197,7 +237,8 @@ class Sampler(NamedTuple):
         in_full_chunks = beside_short_chunks * self.chunk_size // (2 * self.chunk_size + self.negatives)
         return max(1, in_full_chunks, rows // (2 + self.negatives))
 
-    def _cut(self, bounds: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def cut(self, bounds: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """The chunks of triples that are grouped by relation."""
         counts = -((bounds[:, 0] - bounds[:, 1]) // self.chunk_size)
         order = random.permutation(counts.sum())
         relations = np.repeat(np.arange(len(bounds)), counts)[order]

@@ -13,7 +13,7 @@ import numpy as np
 
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.sampling import Plan, negatives_start
+from dist_rte.kernels.sampling import Plan, negative_copies, negatives_start
 from dist_rte.kernels.tiles import tiles_for
 
 UNUSED = -1
@@ -26,6 +26,7 @@ class Layout(NamedTuple):
     negative_tile: tuple[int, int]  # the first, by side
     tiles: int  # that have slots
     shared: bool
+    copies: int  # entities drawn for each negative
     own: int  # own negatives for each positive on a side that has others: 0 or 1
 
 
@@ -55,7 +56,10 @@ def layout_of(plan: Plan, chunk: int, own: bool) -> Layout:
     height, for_tail = tiles_for(size), plan.per_positive - for_head
     middle = 2 * height + (tiles_for(for_head) if plan.shared else for_head * height)
     end = middle + (tiles_for(for_tail) if plan.shared else for_tail * height)
-    return Layout(size, height, (for_head, for_tail), (2 * height, middle), end, plan.shared, int(own))
+    copies = negative_copies(plan, chunk)
+    return Layout(
+        size, height, (for_head, for_tail), (2 * height, middle), end, plan.shared, copies, int(own)
+    )
 
 
 @inlined
@@ -95,12 +99,12 @@ def assign_slots(plan: Plan, chunk: int, layout: Layout, slots: Slots) -> None:
     for i in range(layout.size):
         slots.writes[i] = plan.triples[start + i, 0]
         slots.writes[layout.height * WIDTH + i] = plan.triples[start + i, 2]
-    source, copies = negatives_start(plan, chunk), 1 if layout.shared else layout.size
+    source = negatives_start(plan, chunk)
     for side in range(2):
         for j in range(layout.negatives[side]):
-            for i in range(copies):
+            for i in range(layout.copies):
                 slots.writes[negative_slot(layout, side, j) + i] = plan.negatives[source + i]
-            source += copies
+            source += layout.copies
     _find_repeats(slots, count)
 
 

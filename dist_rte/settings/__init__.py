@@ -168,6 +168,8 @@ class JobSettings(ResourceSettings):
     """Also take a checkpoint after every so many epochs."""
     keep_checkpoints: int = Field(default=3, ge=2)
     """How many of the latest checkpoints to keep, besides the best."""
+    torch_compile: bool = False
+    """Compile the torch backend's step, and on a GPU replay it as a CUDA graph. It pays in long runs."""
     tensorboard: bool = False
     """Also log each epoch for TensorBoard, in the run's tensorboard folder."""
 

@@ -33,12 +33,14 @@ class Tables(Mapping[str, Tensor]):
     """Tables in host memory. One that is lent to a device comes home when the host next asks for it."""
 
     def __init__(self, tables: dict[str, Tensor]) -> None:
-        self._at_home, self._lent, self._lock = tables, dict[str, Tensor](), threading.Lock()
+        self._at_home, self._on_device = tables, dict[str, Tensor]()
+        self._lent, self._lock = set[str](), threading.Lock()
 
     def __getitem__(self, name: str) -> Tensor:
         with self._lock:
             if name in self._lent:
-                self._at_home[name].copy_(self._lent.pop(name))
+                self._at_home[name].copy_(self._on_device[name])
+                self._lent.remove(name)
         return self._at_home[name]
 
     def __contains__(self, name: object) -> bool:
@@ -51,7 +53,14 @@ class Tables(Mapping[str, Tensor]):
         return len(self._at_home)
 
     def lent_to(self, device: Device, name: str) -> Tensor:
-        """What `self[name]` gave before is out of date from now on: ask again."""
-        if name not in self._lent:
-            self._lent[name] = device.receive(self._at_home[name])
-        return self._lent[name]
+        """Always the same tensor. What `self[name]` gave before is out of date from now on: ask again."""
+        if name not in self._on_device:
+            self._on_device[name] = device.receive(self._at_home[name])
+        elif name not in self._lent:
+            self._on_device[name].copy_(self._at_home[name])
+        self._lent.add(name)
+        return self._on_device[name]
+
+    def where_it_is(self, name: str) -> Tensor:
+        """The current values, without a journey."""
+        return (self._on_device if name in self._lent else self._at_home)[name]

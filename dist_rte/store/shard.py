@@ -54,6 +54,16 @@ class Shard:
         """Those rows, with their state."""
         return self.tables[block.name][: len(self.ids(block.scope))]
 
+    def rows_where_they_are(self) -> list[Tensor]:
+        """Of every block, perhaps on a device."""
+        return [self.tables.where_it_is(block.name)[: len(self.ids(block.scope))] for block in self.blocks]
+
+    def is_finite(self) -> bool:
+        """On all workers, which must ask together."""
+        # The extremes show a NaN too, and need no copy of the table.
+        extremes = (torch.stack(rows.aminmax()) for rows in self.rows_where_they_are() if rows.numel())
+        return all(self.group.share(all(pair.isfinite().all() for pair in extremes)))
+
     def values(self, block: Block) -> Tensor:
         return self.rows(block)[:, : block.manifold.width]
 

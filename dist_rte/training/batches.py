@@ -1,44 +1,19 @@
 """A plan on the device, and its batches. Their shapes follow from the host's list of chunks alone."""
 
+from collections.abc import Callable, Iterator
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.kernels.sampling import Plan, Pool, Sampler
-from dist_rte.store.device import Device
-
-
-class OpenPlan(NamedTuple):
-    """A plan whose uniform negatives are left for the device to draw."""
-
-    plan: Plan
-    pool: Pool
-    seed: int
-
-    @classmethod
-    def of(cls, sampler: Sampler, triples: np.ndarray, pool: Pool, random: np.random.Generator) -> "OpenPlan":
-        """Chunks are cut alike whatever the sharing, and the few shared negatives cost little to discard."""
-        plan = sampler._replace(shared=True).plan(triples, pool, random)
-        plan = plan._replace(negatives=plan.negatives[:0], shared=sampler.shared)
-        return cls(plan, pool, int(random.integers(2**63)))
-
-    def draw(self, device: Device) -> Tensor:
-        plan, pool = self.plan, self.pool
-        count = plan.per_positive * len(plan.chunks if plan.shared else plan.triples)
-        generator = torch.Generator(device.name).manual_seed(self.seed)
-        places = torch.randint(max(1, pool.size), (count,), generator=generator, device=device.name)
-        starts = device.receive(pool.partitions).long() * pool.partition_size
-        return starts[places // pool.partition_size] + places % pool.partition_size
-
-
-def host_plan(plan: Plan | OpenPlan) -> Plan:
-    return plan.plan if isinstance(plan, OpenPlan) else plan
+from dist_rte.kernels.sampling import Plan
+from dist_rte.store.device import Device, numbers_at_once
 
 
 class Batch(NamedTuple):
-    """Chunks padded to one size. Padding repeats rows that the chunk holds anyway, and never counts."""
+    """Chunks padded to one size. Padding repeats rows that the batch holds anyway, and never counts."""
 
     relations: Tensor  # [chunks, 1]
     positives: list[Tensor]  # by side, [chunks, size]
@@ -54,9 +29,15 @@ class Batch(NamedTuple):
         return torch.cat([self.positives[side], self.negatives[side].flatten(1)], 1)
 
     def piece(self, chunks: slice) -> "Batch":
+        return self.changed(itemgetter(chunks))
+
+    def changed(self, change: Callable[[Tensor], Tensor]) -> "Batch":
         return Batch._make(
-            [side[chunks] for side in field] if isinstance(field, list) else field[chunks] for field in self
+            list(map(change, field)) if isinstance(field, list) else change(field) for field in self
         )
+
+    def tensors(self) -> list[Tensor]:
+        return [tensor for field in self for tensor in (field if isinstance(field, list) else [field])]
 
     def is_in_chunk(self, side: int) -> Tensor:
         """[chunks, size, count]: whether the corrupted triple is one of its own chunk's."""
@@ -72,18 +53,18 @@ class Batch(NamedTuple):
 
 
 class DevicePlan:
-    """Everything is copied to the device here, once for the round."""
+    """Whatever of a plan is still on the host is copied to the device here, once for the round."""
 
-    def __init__(self, plan: Plan | OpenPlan, margins: np.ndarray | None, device: Device) -> None:
-        self.host = host = host_plan(plan)
-        self._chunks = device.receive(host.chunks)
-        heads, self._relations, tails = device.receive(host.triples).long().unbind(1)
-        self._ends = [heads, tails]
-        self._negatives = (
-            plan.draw(device) if isinstance(plan, OpenPlan) else device.receive(host.negatives).long()
-        )
-        self._boosts, self._answer_boosts = map(device.receive, (host.negative_boosts, host.answer_boosts))
+    def __init__(self, plan: Plan, margins: np.ndarray | None, device: Device) -> None:
+        self._plan, self._chunks = plan, device.receive(plan.chunks)
+        heads, self._relations, tails = device.receive(plan.triples).unbind(1)
+        self._ends, self._negatives = [heads, tails], device.receive(plan.negatives)
+        self._boosts, self._answer_boosts = map(device.receive, (plan.negative_boosts, plan.answer_boosts))
         self._margins = [] if margins is None else list(device.receive(margins))
+
+        starts, stops, for_head = plan.chunks.T
+        self._size = int((stops - starts).max(initial=1))
+        self._most_negatives = [int(side.max(initial=0)) for side in (for_head, plan.per_positive - for_head)]
 
     def renumber(self) -> Tensor:
         """Return the entities that the plan touches, and refer to them by their places from now on."""
@@ -92,36 +73,46 @@ class DevicePlan:
         *self._ends, self._negatives = places.split([len(column) for column in columns])
         return touched
 
-    def batch(self, chosen: slice) -> Batch:
-        chunks, count, device = self.host.chunks[chosen], self.host.per_positive, self._chunks.device
+    def batches(self, chunks: int, fill_last: bool) -> Iterator[Batch]:
+        """Many are made at once, which leaves a step with no calls to make but its own."""
+        total = len(self._chunks)
+        chunks = min(chunks, max(1, total))
+        total += -total % chunks * fill_last
+        ids = 2 * self._size + sum(self._most_negatives) * (1 if self._plan.shared else self._size)
+        at_once = chunks * max(1, numbers_at_once(self._chunks.device) // (8 * chunks * ids))
+        for first in range(0, total, at_once):
+            many = self._padded(self._counting(first, min(first + at_once, total)))
+            yield from (many.piece(slice(at, at + chunks)) for at in range(0, len(many.relations), chunks))
 
-        def counting(*bounds: Any) -> Tensor:
-            return torch.arange(*map(int, bounds), device=device)
-
-        starts, stops, for_head = self._chunks[chosen].T[:, :, None, None]
-        sizes, offsets = stops - starts, counting((chunks[:, 1] - chunks[:, 0]).max())[:, None]
-        is_positive = offsets < sizes
+    def _padded(self, numbers: Tensor) -> Batch:
+        """A number past the last chunk's gives that chunk without its triples."""
+        count, chunks = self._plan.per_positive, numbers.clamp_max(len(self._chunks) - 1)
+        starts, stops, for_head = self._chunks[chunks].T[:, :, None, None]
+        sizes, offsets = stops - starts, self._counting(self._size)[:, None]
+        is_positive = (offsets < sizes) & (numbers == chunks)[:, None, None]
         offsets = offsets * is_positive
         places = (starts + offsets)[..., 0]
 
         slots, is_drawn = [], []
-        sides = (0, for_head, chunks[:, 2].max()), (for_head, count, count - chunks[:, 2].min())
-        for first, last, most in sides:
-            j = first + counting(most)
+        for first, last, most in zip((0, for_head), (for_head, count), self._most_negatives, strict=True):
+            j = first + self._counting(most)
             is_drawn.append((j < last).view(len(chunks), 1, most))
             j = j * is_drawn[-1]
-            if self.host.shared:
-                slots.append(counting(chosen.start, chosen.start + len(chunks))[:, None, None] * count + j)
+            if self._plan.shared:
+                slots.append(chunks[:, None, None] * count + j)
             else:
                 slots.append(starts * count + j * sizes + offsets)
         is_mixed = len(self._boosts) > 0
         return Batch(
-            self._relations[places[:, :1]],
-            [ends[places] for ends in self._ends],
+            self._relations[places[:, :1]].long(),
+            [ends[places].long() for ends in self._ends],
             is_positive[..., 0],
-            [self._negatives[side] for side in slots],
+            [self._negatives[side].long() for side in slots],
             is_drawn,
             [self._boosts[side] for side in slots if is_mixed],
             [boosts[places, None] for boosts in self._answer_boosts if is_mixed],
             [margins[places, None] for margins in self._margins],
         )
+
+    def _counting(self, *bounds: Any) -> Tensor:
+        return torch.arange(*bounds, device=self._chunks.device)

@@ -1,6 +1,5 @@
 """Train a plan with the fused kernel, on several threads."""
 
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,12 +18,14 @@ from dist_rte.store.shard import Shard
 
 class FusedStep:
     def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
-        arrays: dict[str, np.ndarray] = defaultdict(lambda: np.empty((0, 1), np.float32))
-        arrays |= {name: table.numpy() for name, table in shard.tables.items()}
-        entities, biases, *_ = (as_table(block, arrays[block.name]) for block in (*shard.entity_blocks, BIAS))
-        relations = tuple(as_table(block, arrays[block.name]) for block in shard.replicated_blocks)
+        def rows(name: str) -> np.ndarray:
+            """A table that the run does not have has none."""
+            return shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), np.float32)
+
+        entities, biases, *_ = (as_table(block, rows(block.name)) for block in (*shard.entity_blocks, BIAS))
+        relations = tuple(as_table(block, rows(block.name)) for block in shard.replicated_blocks)
         self._model = model
-        self._tables = Tables(entities, biases, relations, *(arrays[name] for name in FROZEN_FLAGS.values()))
+        self._tables = Tables(entities, biases, relations, *map(rows, FROZEN_FLAGS.values()))
         self._loss = Loss.of(settings)
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
         self._scratch = [

@@ -7,11 +7,11 @@ import numpy as np
 
 from dist_rte.checkpoint.manifest import Deal, Position
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler
+from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler, with_inverses
 from dist_rte.settings import Settings
 from dist_rte.store.device import Device
 from dist_rte.store.group import Group
-from dist_rte.training.batches import OpenPlan
+from dist_rte.training.device_sampler import DeviceSampler
 from partitioning import SCHEDULES, Assignment, Grid, Limits, regroup
 
 # Negatives that are not shared take more memory than the triples do.
@@ -20,7 +20,7 @@ _SCHEDULE, _PLAN = range(2)
 
 
 class PlannedRound(NamedTuple):
-    plan: Plan | OpenPlan
+    plan: Plan
     triples: int  # without their inverses
     start: float  # in epochs
     end: float
@@ -44,21 +44,14 @@ def _sampler_for(graph: PreparedGraph, settings: Settings) -> Sampler:
     return Sampler(SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share)
 
 
-def _with_inverses(triples: np.ndarray) -> np.ndarray:
-    """With reciprocal relations, a triple's head is corrupted as the tail of its inverse."""
-    forward = triples * np.array([1, 2, 1], np.int32)
-    return np.concatenate([forward, forward[:, ::-1] + np.array([0, 1, 0], np.int32)])
-
-
 class Planner:
     def __init__(self, graph: PreparedGraph, settings: Settings, group: Group) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
         self._sampler = _sampler_for(graph, settings)
-        # Several workers must know their negatives on the host, to ask each other for the rows.
-        is_alone_on_device = (
-            group.size == 1 and settings.backend == "torch" and Device.named(settings.device).is_apart
-        )
-        self._leaves_open = is_alone_on_device and settings.sampler == "uniform"
+        device = Device.named(settings.device)
+        # The host needs the negatives to ask other workers for their rows, and the order to find margins.
+        is_for_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_apart
+        self._draw = (self._sampler if is_for_host else DeviceSampler(self._sampler, device)).plan
         bounds = settings.model_dump(include=set(Deal.model_fields) - {"workers"})
         self._deal = Deal(workers=group.size, **bounds)
 
@@ -76,16 +69,11 @@ class Planner:
                 start, end = epoch + places.start / total, epoch + places.stop / total
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
-    def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan | OpenPlan:
-        partitions, triples = (
-            assignment.partitions,
-            self._graph.read_train(assignment.spans, alone=self._group.size == 1),
-        )
+    def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
+        triples = self._graph.read_train(assignment.spans, alone=self._group.size == 1)
+        partitions = assignment.partitions
         pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
-        triples = _with_inverses(triples) if self._settings.reciprocal else triples
-        if self._leaves_open:
-            return OpenPlan.of(self._sampler, triples, pool, random)
-        return self._sampler.plan(triples, pool, random)
+        return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
 
     def _limits(self, deal: Deal) -> Limits:
         most = deal.round_triples

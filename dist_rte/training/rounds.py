@@ -13,7 +13,6 @@ from dist_rte.kernels.sampling import Plan
 from dist_rte.storage import in_background
 from dist_rte.store.exchange import Exchange, WorkingSet
 from dist_rte.store.shard import Shard
-from dist_rte.training.batches import OpenPlan, host_plan
 from dist_rte.training.planner import PlannedRound
 
 # The times of the phases add up to the wall time: what overlaps with training is not counted.
@@ -21,7 +20,7 @@ PHASES = ("reading", "pulling", "training", "waiting", "pushing")
 
 
 def train_rounds(
-    rounds: Iterator[PlannedRound], shard: Shard, train: Callable[[Plan | OpenPlan, float], float]
+    rounds: Iterator[PlannedRound], shard: Shard, train: Callable[[Plan, float], float]
 ) -> Generator[tuple[PlannedRound, dict[str, float]], None, None]:
     """Yield each round with this worker's tally of it, at a moment when every row is at home."""
     exchange = Exchange(shard) if shard.group.size > 1 else None
@@ -30,7 +29,7 @@ def train_rounds(
 
     def claim(reading: "Future[PlannedRound | None]") -> WorkingSet | None:
         planned = reading.result()
-        return exchange.claim(host_plan(planned.plan)) if exchange and planned else None
+        return exchange.claim(planned.plan) if exchange and planned else None
 
     with ThreadPoolExecutor(1) as reader:
         reading, reading_ahead = (reader.submit(next, rounds, None) for _ in range(2))

@@ -3,7 +3,6 @@
 import torch
 
 from dist_rte.checkpoint.manifest import Progress
-from dist_rte.checkpoint.shards import is_finite
 from dist_rte.store.shard import Shard
 
 # At such distances float32 cannot tell a good triple from a bad one.
@@ -20,39 +19,39 @@ def has_diverged(loss: float, triples: float) -> bool:
 
 
 class LastGood:
-    """A copy in memory, for tables that train through many epochs between checkpoints.
+    """A copy beside the tables, for those that train through many epochs between checkpoints.
 
     Large tables have their checkpoints alone.
     """
 
     def __init__(self, shard: Shard, progress: Progress) -> None:
         self._shard = shard
-        self._bytes = max(shard.group.share(sum(rows.nbytes for rows in self._rows)))
+        self._bytes = max(shard.group.share(sum(rows.nbytes for rows in shard.rows_where_they_are())))
         self._copy: Copy | None = None
         self._candidate: Copy | None = None
+        self._spare: list[torch.Tensor] = []  # of a copy that is no longer needed: fresh pages cost more
         self._triples_since = 0.0
         if self._bytes <= _LARGEST_COPY_BYTES:
             self._copy = self._take(progress)
 
-    @property
-    def _rows(self) -> list[torch.Tensor]:
-        """Asked for afresh, since a table may be away on a device."""
-        return [self._shard.rows(block) for block in self._shard.blocks]
-
     def after_good_round(self, progress: Progress, triples: float) -> None:
         """A copy counts as good once a round that started from it has gone well."""
-        self._copy, self._candidate = self._candidate or self._copy, None
+        if self._copy and self._candidate:
+            self._spare, self._copy, self._candidate = self._copy[1], self._candidate, None
         self._triples_since += triples
         if self._copy and self._triples_since * _BYTES_PER_TRIPLE >= self._bytes:
             self._triples_since = 0
-            self._candidate = self._take(progress) if is_finite(self._shard) else None
+            self._candidate = self._take(progress) if self._shard.is_finite() else None
 
     def restore(self) -> Progress | None:
         if self._copy is None:
             return None
-        for rows, copy in zip(self._rows, self._copy[1], strict=True):
+        for rows, copy in zip(self._shard.rows_where_they_are(), self._copy[1], strict=True):
             rows.copy_(copy)
         return self._copy[0]
 
     def _take(self, progress: Progress) -> Copy:
-        return progress, [torch.from_numpy(rows.numpy().copy()) for rows in self._rows]
+        tables, spare, self._spare = self._shard.rows_where_they_are(), self._spare, []
+        if [rows.device for rows in spare] != [rows.device for rows in tables]:
+            spare = [torch.empty_like(rows) for rows in tables]
+        return progress, [copy.copy_(rows) for copy, rows in zip(spare, tables, strict=True)]

@@ -8,7 +8,6 @@ from dist_rte.kernels.sampling import Plan
 from dist_rte.models import Model
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
-from dist_rte.training.batches import OpenPlan, host_plan
 from dist_rte.training.fused_step import FusedStep
 from dist_rte.training.margins import AdaptiveMargins
 from dist_rte.training.optimizers import rate_factor
@@ -29,13 +28,10 @@ class Stepper:
         if self._margins:
             self._margins.refresh_if_due(position)
 
-    def __call__(self, plan: Plan | OpenPlan, epochs_done: float) -> float:
+    def __call__(self, plan: Plan, epochs_done: float) -> float:
         """`epochs_done` is at the round's middle, so that short and long rounds average alike."""
         settings = self._settings
         rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
         optimizer = Optimizer(self._optimizer, rate, float(settings.clip))
-        margins = self._margins.of(host_plan(plan)) if self._margins else None
-        relations_learn = epochs_done >= settings.frozen_epochs
-        if isinstance(self._backend, TorchStep):
-            return self._backend(plan, optimizer, relations_learn, margins)
-        return self._backend(host_plan(plan), optimizer, relations_learn, margins)
+        margins = self._margins.of(plan) if self._margins else None
+        return self._backend(plan, optimizer, epochs_done >= settings.frozen_epochs, margins)

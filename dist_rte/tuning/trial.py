@@ -5,7 +5,6 @@ from contextlib import closing
 from typing import NamedTuple
 
 from dist_rte.checkpoint.manifest import Progress
-from dist_rte.checkpoint.shards import is_finite
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
@@ -64,7 +63,7 @@ def run_trial(
             epoch, has_ended = progress.position.epoch, planned.position.deal is None
             counts = has_ended and (epoch % every == 0 or progress.finished)
             is_due = counts or (has_ended and epoch in also_at)
-            if has_diverged(tally["loss"], tally["triples"]) or (is_due and not is_finite(shard)):
+            if has_diverged(tally["loss"], tally["triples"]) or (is_due and not shard.is_finite()):
                 raise DivergedError(f"training diverged by epoch {epoch + (not has_ended)}")
             if is_due and (figure := evaluator.validate()):
                 if counts:

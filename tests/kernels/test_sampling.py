@@ -1,20 +1,41 @@
+"""The host and a device draw by the same laws, so most of these tests run on both."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
+from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler, with_inverses
+from dist_rte.store.device import Device
+from dist_rte.training import device_sampler
+from dist_rte.training.device_sampler import DeviceSampler
 
 POOL = Pool(np.array([1, 4]), partition_size=5, size=8)
 # Heads and tails overlap, and degrees differ.
 TRIPLES = np.array([[0, 0, 1], [0, 0, 2], [0, 0, 3], [1, 0, 3], [4, 1, 0], [5, 1, 0]] * 50, np.int32)
 
 
-def plan_of(
-    triples, sampler="uniform", negatives=200, shared=False, chunk_size=7, chances=(0.5, 0.5), seed=0
-):
-    chosen = Sampler(SAMPLERS[sampler], negatives, shared, chunk_size, np.array(chances))
-    return chosen.plan(triples, POOL, np.random.default_rng(seed))
+def on_a_device(sampler, *arguments):
+    plan = DeviceSampler(sampler, Device("cpu", is_apart=True)).plan(*arguments)
+    return Plan._make(field.numpy() if hasattr(field, "numpy") else field for field in plan)
+
+
+@pytest.fixture(scope="module", params=[Sampler.plan, on_a_device], ids=["host", "device"])
+def plan_of(request):
+    def plan(
+        triples,
+        sampler="uniform",
+        negatives=200,
+        shared=False,
+        chunk_size=7,
+        chances=(0.5, 0.5),
+        seed=0,
+        pool=POOL,
+    ):
+        chosen = Sampler(SAMPLERS[sampler], negatives, shared, chunk_size, np.array(chances), 0.25)
+        return request.param(chosen, triples, pool, np.random.default_rng(seed))
+
+    return plan
 
 
 def assert_drawn_evenly_from(drawn, population):
@@ -23,7 +44,7 @@ def assert_drawn_evenly_from(drawn, population):
 
 
 @given(st.integers(0, 200), st.integers(1, 40), st.booleans(), st.integers(0, 99))
-def test_chunks_hold_each_triple_once_and_one_relation_each(count, chunk_size, shared, seed):
+def test_chunks_hold_each_triple_once_and_one_relation_each(plan_of, count, chunk_size, shared, seed):
     triples = np.random.default_rng(seed).integers([9, 3, 9], size=(count, 3), dtype=np.int32)
     plan = plan_of(triples, negatives=3, shared=shared, chunk_size=chunk_size, chances=[0.5] * 4, seed=seed)
     chunks = [plan.triples[start:stop] for start, stop, _ in plan.chunks]
@@ -32,24 +53,24 @@ def test_chunks_hold_each_triple_once_and_one_relation_each(count, chunk_size, s
     assert len(plan.negatives) == 3 * (len(chunks) if shared else count)
 
 
-def test_every_order_of_triples_is_as_likely():
+def test_every_order_of_triples_is_as_likely(plan_of):
     triples = np.array([[n, 0, n] for n in range(3)], np.int32)
     orders = np.array([plan_of(triples, negatives=1, seed=seed).triples[:, 0] for seed in range(1200)])
     assert_drawn_evenly_from(orders @ [3, 1, 0], [1, 2, 3, 5, 6, 7])
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_uniform_negatives_cover_the_pool_and_its_short_last_partition(shared):
+def test_uniform_negatives_cover_the_pool_and_its_short_last_partition(plan_of, shared):
     assert_drawn_evenly_from(plan_of(TRIPLES, shared=shared).negatives, [5, 6, 7, 8, 9, 20, 21, 22])
 
 
-def test_degree_negatives_follow_the_degrees():
+def test_degree_negatives_follow_the_degrees(plan_of):
     assert_drawn_evenly_from(plan_of(TRIPLES, "degree").negatives, TRIPLES[:, ::2])
 
 
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("relation", [0, 1])
-def test_relation_negatives_come_from_that_side_of_that_relation(shared, relation):
+def test_relation_negatives_come_from_that_side_of_that_relation(plan_of, shared, relation):
     plan, heads, tails = plan_of(TRIPLES, "relation", shared=shared, chances=[0.3, 0.8]), [], []
     for index, (start, stop, for_head) in enumerate(plan.chunks):
         first, last = (index, index + 1) if shared else (start, stop)
@@ -63,7 +84,7 @@ def test_relation_negatives_come_from_that_side_of_that_relation(shared, relatio
 
 
 @pytest.mark.parametrize("negatives", [1, 5])
-def test_the_share_of_head_negatives_is_each_relations_chance(negatives):
+def test_the_share_of_head_negatives_is_each_relations_chance(plan_of, negatives):
     plan = plan_of(np.tile(TRIPLES, (30, 1)), negatives=negatives, chunk_size=1, chances=[0.1, 0.75])
     relations = plan.triples[plan.chunks[:, 0], 1]
     shares = [plan.chunks[relations == relation, 2].mean() / negatives for relation in (0, 1)]
@@ -80,9 +101,8 @@ def test_the_largest_round_fits_its_rows_even_if_none_repeats(rows, negatives, c
 
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("side", [0, 1])
-def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(shared, side):
-    sampler = Sampler(SAMPLERS["mixed"], 200, shared, 7, np.full(2, 0.5), relation_share=0.25)
-    plan = sampler.plan(TRIPLES, Pool(np.array([0, 1]), partition_size=5, size=8), np.random.default_rng(0))
+def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(plan_of, shared, side):
+    plan = plan_of(TRIPLES, "mixed", shared=shared, pool=Pool(np.array([0, 1]), partition_size=5, size=8))
     for relation in (0, 1):
         answers = TRIPLES[TRIPLES[:, 1] == relation, 2 * side]
         chances = 0.75 / 8 + 0.25 * np.bincount(answers, minlength=8) / len(answers)
@@ -96,3 +116,34 @@ def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(shared, side):
         assert plan.negative_boosts[slots] == pytest.approx(np.log(8 * chances[drawn]), abs=1e-6)
         expected = np.log(8 * chances[plan.triples[own, 2 * side]])
         assert plan.answer_boosts[side, own] == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_single_mixed_negative_comes_from_the_relation_as_often_as_its_share(plan_of):
+    plan = plan_of(
+        np.tile(TRIPLES, (30, 1)),
+        "mixed",
+        1,
+        shared=True,
+        chunk_size=1,
+        pool=POOL._replace(partitions=np.array([3, 4])),
+    )
+    assert (plan.negatives < 15).mean() == pytest.approx(0.25, abs=0.02)
+
+
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_a_plan_repeats_with_its_seed_and_may_be_empty(plan_of, sampler):
+    first, again, other = (plan_of(TRIPLES, sampler, seed=seed).negatives for seed in (0, 0, 1))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+    assert len(plan_of(TRIPLES[:0], sampler, pool=Pool(POOL.partitions[:0], 5, 0)).negatives) == 0
+
+
+def test_a_device_that_draws_in_pieces_draws_the_same(monkeypatch):
+    sampler = Sampler(SAMPLERS["mixed"], 5, False, 7, np.full(2, 0.5), 0.25)
+    whole = on_a_device(sampler, TRIPLES, POOL, np.random.default_rng(0))
+    monkeypatch.setattr(device_sampler, "numbers_at_once", lambda device: 1000)
+    np.testing.assert_equal(on_a_device(sampler, TRIPLES, POOL, np.random.default_rng(0)), whole)
+
+
+def test_an_inverse_has_the_next_relation_row_and_its_ends_swapped():
+    assert with_inverses(np.array([[5, 3, 7]], np.int32)).tolist() == [[5, 6, 7], [7, 7, 5]]

@@ -8,12 +8,13 @@ from torch.utils._pytree import tree_leaves
 
 from dist_rte.errors import DivergedError
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import SAMPLERS, UNIFORM, Pool, Sampler
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
 from dist_rte.models import MODELS
 from dist_rte.store.device import Device
 from dist_rte.store.group import GlooGroup
-from dist_rte.training import torch_step
-from dist_rte.training.batches import DevicePlan, OpenPlan
+from dist_rte.training import descent
+from dist_rte.training.batches import DevicePlan
+from dist_rte.training.device_sampler import DeviceSampler
 from dist_rte.training.resolution import resolve
 from dist_rte.training.torch_step import TorchStep
 from harness.digest import parameters_digest
@@ -92,7 +93,7 @@ def test_static_shapes_train_as_exact_ones_do(variant, device):
 @every_variant
 def test_a_batch_in_pieces_takes_the_step_of_the_whole(variant, monkeypatch):
     expected = after_two_rounds(variant, Device("cpu"))
-    monkeypatch.setattr(torch_step, "numbers_at_once", lambda device: 1)
+    monkeypatch.setattr(descent, "numbers_at_once", lambda device: 1)
     torch.testing.assert_close(after_two_rounds(variant, Device("cpu")), expected, rtol=1e-4, atol=1e-5)
 
 
@@ -106,20 +107,6 @@ def test_a_resident_table_stays_away_until_the_host_asks_and_then_takes_its_chan
     assert not torch.equal(shard.tables["embedding"], start)
     shard.tables["embedding"].copy_(start)
     assert step(plan, optimizer, False) == losses[0]
-
-
-@pytest.mark.parametrize(("shared", "count"), [(True, 5000), (False, 50_000)])
-def test_the_device_draws_evenly_from_the_pool_and_repeats_with_the_seed(shared, count):
-    sampler, pool = Sampler(UNIFORM, 50, shared, 10, np.array([0.5])), Pool(np.array([1, 4]), 3, 5)
-    first, again, other = (
-        OpenPlan.of(sampler, np.zeros((1000, 3), np.int32), pool, np.random.default_rng(seed)).draw(STAGED)
-        for seed in (0, 0, 1)
-    )
-    entities, counts = first.unique(return_counts=True)
-    assert (entities.tolist(), len(first)) == ([3, 4, 5, 12, 13], count)
-    assert counts.tolist() == pytest.approx([count / 5] * 5, rel=0.1)
-    assert torch.equal(first, again)
-    assert not torch.equal(first, other)
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +130,7 @@ def test_a_run_on_a_device_has_the_losses_and_validations_of_one_on_the_cpu(
     given = given | {"backend": "torch", "sampler": "degree", "epochs": 4, "validate_every": 2}
     trained(data, tmp_path / "cpu", **given)
     stand_in(monkeypatch, RESIDENT)
+    monkeypatch.setattr(DeviceSampler, "plan", lambda self, *arguments: self.sampler.plan(*arguments))
     trained(data, tmp_path / "apart", **given)
     for found, expected in zip(metrics_of(tmp_path / "apart"), metrics_of(tmp_path / "cpu"), strict=True):
         assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
@@ -152,9 +140,9 @@ def test_a_run_on_a_device_has_the_losses_and_validations_of_one_on_the_cpu(
 @both_placements
 def test_a_run_whose_device_draws_learns_and_resumes_in_the_same_bits(device, data, tmp_path, monkeypatch):
     stand_in(monkeypatch, device)
-    draws, draw = [], OpenPlan.draw
-    monkeypatch.setattr(OpenPlan, "draw", lambda *arguments: draws.append(1) or draw(*arguments))
-    given = {"model": "transh", "sampler": "uniform", "epochs": 4}
+    draws, draw = [], DeviceSampler.plan
+    monkeypatch.setattr(DeviceSampler, "plan", lambda *arguments: draws.append(1) or draw(*arguments))
+    given = {"model": "rte-rot", "sampler": "mixed", "backend": "torch", "epochs": 4}
     trained(data, tmp_path / "whole", **given)
     first, *_, last = (epoch["loss"] for epoch in metrics_of(tmp_path / "whole"))
     assert draws
