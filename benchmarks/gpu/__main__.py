@@ -11,7 +11,9 @@ import torch
 from benchmarks.common import print_table, write_tsv_graph
 from benchmarks.gpu.agreement import check_model
 from benchmarks.gpu.collectives import check_collectives
+from benchmarks.gpu.sampling import check_sampler
 from benchmarks.gpu.timing import print_speeds
+from dist_rte.kernels.sampling import SAMPLERS
 from dist_rte.models import MODELS
 from dist_rte.store.device import Device
 
@@ -21,8 +23,9 @@ def main(
     device: Literal["cuda", "cpu"] = "cuda",
     entities: int = 200_000,
     triples: int = 2_000_000,
-    batches: tuple[int, ...] = (4096, 32_768, 262_144),
+    batches: tuple[int, ...] = (4096, 262_144),
     models: tuple[str, ...] = tuple(MODELS),
+    compiled_models: tuple[str, ...] = ("rte-rot",),
 ) -> None:
     """Print Markdown tables, and fail if any check does.
 
@@ -38,6 +41,8 @@ def main(
         Triples in a step. Each trainer is timed at each.
     models
         Those to check.
+    compiled_models
+        Those to check with a compiled step too, which takes far longer.
     """
     if device == "cuda" and not torch.cuda.is_available():
         sys.exit("torch finds no CUDA device. To test the same paths without one, give --device cpu")
@@ -50,25 +55,26 @@ def main(
         for folder in (small, large):
             folder.mkdir()
         write_tsv_graph(small, 500, 3000, relations=6, held_out=200)
-        verdicts = []
-
-        def check(model: str) -> list[str]:
-            verdicts.append((cells := check_model(model, small, apart))[-1])
-            return [model, *cells]
-
-        header = [
-            "model",
-            "resident: error in rows",
-            "staged: error in rows",
-            "error in mean rank",
-            "verdict",
+        cases = [*((name, False) for name in models), *((name, True) for name in compiled_models)]
+        by_model = [
+            [name + ", compiled" * compiles, *check_model(name, compiles, small, apart)]
+            for name, compiles in cases
         ]
-        print_table(header, map(check, models))
+        print_table(
+            ["model", "resident: error in rows", "staged: error in rows", "error in mean rank", "verdict"],
+            by_model,
+        )
+        by_sampler = [
+            [name, sharing, *check_sampler(name, sharing == "chunk", apart)]
+            for name in SAMPLERS
+            for sharing in ("chunk", "none")
+        ]
+        print_table(["sampler", "sharing", "error in shares", "verdict"], by_sampler)
         workers, verdict = check_collectives(device)
         print(f"Collectives on {device}, among {workers} worker(s): {verdict}\n", flush=True)
         write_tsv_graph(large, entities, triples)
         print_speeds(large, apart, batches)
-    if failures := sum(outcome != "ok" for outcome in [*verdicts, verdict]):
+    if failures := sum(row[-1] != "ok" for row in [*by_model, *by_sampler, [verdict]]):
         sys.exit(f"{failures} checks failed")
 
 

@@ -3,7 +3,7 @@
 import tempfile
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -13,9 +13,10 @@ import torch
 
 import dist_rte
 from dist_rte.store.device import Device
+from dist_rte.training.device_sampler import DeviceSampler
 from dist_rte.training.torch_step import TorchStep
 
-# The host draws these negatives, so both train one plan. Small steps of SGD do not magnify rounding.
+# Small steps of SGD do not magnify rounding.
 _SETTINGS = {
     **{"dim": 16, "negatives": 16, "sampler": "mixed", "optimizer": "sgd", "lr": 0.01, "epochs": 2},
     **{"backend": "torch", "torch_batch": 512, "validate_every": 0, "test_triples": 1, "threads": 1},
@@ -26,15 +27,16 @@ _ROW_TOLERANCE, _RANK_TOLERANCE = 1e-3, 1e-4
 
 @contextmanager
 def running_on(device: Device) -> Iterator[None]:
-    """Whatever the settings name and however much memory is free."""
+    """Whatever the settings name and however much memory is free. Earlier runs' shapes are forgotten."""
+    torch.compiler.reset()
     with mock.patch.object(Device, "named", return_value=device):
         yield
 
 
-def check_model(name: str, graph: Path, device: Device) -> list[str]:
+def check_model(name: str, compiles: bool, graph: Path, device: Device) -> list[str]:
     """Three relative errors, and a verdict. A failure must not cost the other checks their turn."""
     try:
-        rows, ranks = _errors(name, graph, device)
+        rows, ranks = _errors(name, compiles, graph, device)
     except Exception as error:
         traceback.print_exc()
         return ["", "", "", f"FAILED: {type(error).__name__}"]
@@ -42,15 +44,16 @@ def check_model(name: str, graph: Path, device: Device) -> list[str]:
     return [*(f"{error:.1e}" for error in (*rows, ranks)), "ok" if agrees else "FAILED"]
 
 
-def _errors(name: str, graph: Path, device: Device) -> tuple[list[float], float]:
+def _errors(name: str, compiles: bool, graph: Path, device: Device) -> tuple[list[float], float]:
     with tempfile.TemporaryDirectory() as scratch:
         reference = dist_rte.fit(graph, Path(scratch, "cpu"), model=name, **_SETTINGS)
         expected, rank, errors = _entities(reference), reference.evaluate(backend="torch")["mean_rank"], []
         for room in (device.room, 0):
-            with running_on(device._replace(room=room)), _refusing_to_wait(device):
-                found = dist_rte.fit(
-                    graph, Path(scratch, str(room)), model=name, device=device.name, **_SETTINGS
-                )
+            # To compile and to record a graph, the host has to wait.
+            strictness = _refusing_to_wait() if device.name == "cuda" and not compiles else nullcontext()
+            given = {"model": name, "device": device.name, "torch_compile": compiles, **_SETTINGS}
+            with running_on(device._replace(room=room)), _drawing_on_the_host(), strictness:
+                found = dist_rte.fit(graph, Path(scratch, str(room)), **given)
             errors.append(float((_entities(found) - expected).norm() / expected.norm()))
         return errors, abs(reference.evaluate(backend="torch", device=device.name)["mean_rank"] / rank - 1)
 
@@ -59,8 +62,12 @@ def _entities(model: Any) -> torch.Tensor:
     return torch.cat(list(model.parameters.entities(np.arange(model.graph.entities)).values()), 1)
 
 
-@contextmanager
-def _refusing_to_wait(device: Device) -> Iterator[None]:
+def _drawing_on_the_host() -> AbstractContextManager[Any]:
+    """So that both runs train the same plans."""
+    return mock.patch.object(DeviceSampler, "plan", lambda self, *arguments: self.sampler.plan(*arguments))
+
+
+def _refusing_to_wait() -> AbstractContextManager[Any]:
     """Let CUDA raise an error if a step synchronises with the host."""
     train, set_mode = TorchStep.train, torch.cuda.set_sync_debug_mode
 
@@ -71,5 +78,4 @@ def _refusing_to_wait(device: Device) -> Iterator[None]:
         finally:
             set_mode("default")
 
-    with mock.patch.object(TorchStep, "train", strictly if device.name == "cuda" else train):
-        yield
+    return mock.patch.object(TorchStep, "train", strictly)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +18,8 @@ from dist_rte.store.device import Device
 
 EPOCHS = 3
 TARGET = 5
-OURS = {
-    "transe": {"model": "transe"},
-    "rte, hyperbolic": {"model": "rte", "manifold": "hyperbolic"},
-}
+_MODELS = {"transe": {"model": "transe"}, "rte, hyperbolic": {"model": "rte", "manifold": "hyperbolic"}}
+OURS = _MODELS | {f"{name}, compiled": given | {"torch_compile": True} for name, given in _MODELS.items()}
 
 
 def print_speeds(graph: Path, device: Device, batches: tuple[int, ...]) -> None:
@@ -34,6 +33,11 @@ def print_speeds(graph: Path, device: Device, batches: tuple[int, ...]) -> None:
         "share of bandwidth",
     ]
     triples = device.receive(_train_triples(graph)).long()
+
+    def ours(workload: Workload, **settings: Any) -> float:
+        common = {"device": device.name, "backend": "torch", "sharing": "chunk", "epochs": EPOCHS}
+        with running_on(device):
+            return float(train_ours(graph, workload, **common, **settings)["triples_per_second"])
 
     def rows(workload: Workload) -> Iterator[list[str]]:
         plain = [time_plain(triples, workload, batch, EPOCHS) for batch in batches]
@@ -50,13 +54,8 @@ def print_speeds(graph: Path, device: Device, batches: tuple[int, ...]) -> None:
             ]
 
         yield cells("plain TransE", plain)
-        common = {"device": device.name, "backend": "torch", "sharing": "chunk", "epochs": EPOCHS}
         for name, settings in OURS.items():
-            with running_on(device):
-                runs = [
-                    train_ours(graph, workload, **common, **settings, torch_batch=size) for size in batches
-                ]
-            yield cells(name, [run["triples_per_second"] for run in runs])
+            yield cells(name, [ours(workload, torch_batch=size, **settings) for size in batches])
 
     print_table(header, (row for workload in (LIGHT, HEAVY) for row in rows(workload)))
 

@@ -19,7 +19,11 @@ class Product:
         self.factors = factors
         self.dim = sum(factor.dim for factor in factors)
         self.width = sum(factor.width for factor in factors)
-        self._runs = [(space, len(list(copies))) for space, copies in groupby(factors)]
+        # By text, which torch.compile can compare.
+        runs = [
+            list(run) for _, run in groupby(factors, key=lambda space: f"{type(space).__name__}{space.dim}")
+        ]
+        self._runs = [(run[0], len(run)) for run in runs]
 
     def __repr__(self) -> str:
         return "x".join(f"{factor.letter}{factor.dim}" for factor in self.factors)

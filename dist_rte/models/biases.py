@@ -34,7 +34,7 @@ class WithBiases(Model):
         (x, x_bias), (y, y_bias) = without_last(x), without_last(y)
         return self.inner.cross_dissimilarity(x, y) - x_bias - y_bias.mT
 
-    def penalty(self, rows: Rows) -> Tensor:
+    def penalty(self, rows: Rows) -> Tensor | float:
         return self.inner.penalty(rows)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:

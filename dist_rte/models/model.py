@@ -92,25 +92,24 @@ class Model(ABC):
 
     def each_pair(self, x: Tensor, y: Tensor) -> Tensor:
         """`cross_dissimilarity` for any dissimilarity. A matrix product is faster, where there is one."""
+        if torch.compiler.is_compiling():  # which fuses the differences away
+            return self.dissimilarity(x.unsqueeze(-2), y.unsqueeze(-3))
         most = _NUMBERS_AT_ONCE[x.is_cpu]
-        if x.dim() == y.dim() == 3 and len(x) == len(y) > (
-            step := max(1, most // (x[0].numel() * y.shape[1]))
-        ):
-            return torch.cat(
-                [self.each_pair(*pair) for pair in zip(x.split(step), y.split(step), strict=True)]
-            )
+        if x.dim() == y.dim() == 3:
+            chunks = max(1, most // (x[0].numel() * y.shape[1]))
+            if len(x) == len(y) > chunks:
+                return torch.cat(list(map(self.each_pair, x.split(chunks), y.split(chunks))))
         pieces = y.split(max(1, most // x.numel()), -2)
         return torch.cat([self.dissimilarity(x.unsqueeze(-2), piece.unsqueeze(-3)) for piece in pieces], -1)
 
-    def penalty(self, rows: Rows) -> Tensor:
+    def penalty(self, rows: Rows) -> Tensor | float:
         """The regulariser of an entity or a relation, over the blocks that it counts: [...]."""
         power = {"l2": 1, "n3": 1.5}[self.settings.regulariser]
-        total = torch.zeros(())
-        for block in self.blocks():
-            if block.name in rows and block.is_penalised:
-                offsets = block.manifold.from_origin(rows[block.name])
-                total = total + self.squared_sizes(offsets).pow(power).sum(-1)
-        return total
+        return sum(
+            self.squared_sizes(block.manifold.from_origin(rows[block.name])).pow(power).sum(-1)
+            for block in self.blocks()
+            if block.name in rows and block.is_penalised
+        )
 
     def squared_sizes(self, values: Tensor) -> Tensor:
         """Of the numbers in a row, which may be complex."""

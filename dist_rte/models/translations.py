@@ -91,7 +91,7 @@ class TorusE(ProjectingModel):
         return entity["embedding"]
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        gaps = x - y
+        gaps = x + -y  # the slope is then negated after its sum over the pairs, not before
         gaps -= gaps.detach().round()
         return gaps.abs().sum(-1) if self.settings.norm == "l1" else root(squared_norm(gaps).squeeze(-1))
 

@@ -1,0 +1,109 @@
+"""The compiled step, and its replay."""
+
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from dist_rte.store.device import Device
+from dist_rte.training import torch_step
+from dist_rte.training.descent import Descent
+from dist_rte.training.replay import Replay
+from tests.training.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
+
+assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+@every_variant
+def test_each_part_is_traced_whole_and_once_and_the_filled_last_batch_changes_nothing(variant, monkeypatch):
+    graphs = []
+
+    def counting(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counting, fullgraph=True))
+    found = after_two_rounds(variant | {"torch_compile": True}, RESIDENT)
+    assert_close(found, after_two_rounds(variant, Device("cpu")))
+    assert len(graphs) == 3
+
+
+def test_generated_code_trains_as_autograd_does():
+    variant = {"model": "rte", "manifold": "hyperbolic"}
+    found = after_two_rounds(variant | {"torch_compile": True}, Device("cpu"))
+    assert_close(found, after_two_rounds(variant, Device("cpu")))
+
+
+class Tape(TorchDispatchMode):
+    """Acts as a CUDA graph does: it repeats the calls on the same memory, with no Python between them."""
+
+    replays = 0
+
+    def __init__(self):
+        super().__init__()
+        self.calls, self.overwritten = [], []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        if operation._schema.is_mutable:
+            self.overwritten.append((arguments[0], arguments[0].clone()))
+        call = partial(operation, *arguments, **(keywords or {}))
+        result = call()
+        if not operation.is_view:
+            self.calls.append((call, tree_leaves(result)))
+        return result
+
+    @contextmanager
+    def recording(self, capture_error_mode):
+        with self:
+            yield
+        for tensor, before in reversed(self.overwritten):  # recording must leave no trace
+            tensor.detach().copy_(before)
+
+    @torch.no_grad()
+    def replay(self):
+        Tape.replays += 1
+        for call, results in self.calls:
+            for recorded, fresh in zip(results, tree_leaves(call()), strict=True):
+                recorded.copy_(fresh.clone())
+
+
+@pytest.fixture
+def replaying(monkeypatch):
+    def begin():
+        monkeypatch.setattr(Tape, "replays", 0)
+        monkeypatch.setattr(torch.cuda, "CUDAGraph", Tape)
+        monkeypatch.setattr(torch.cuda, "graph", Tape.recording)
+        monkeypatch.setattr(torch_step, "Descent", lambda *arguments: Replay(Descent(*arguments)))
+
+    return begin
+
+
+@every_variant
+@both_placements
+def test_a_replay_follows_each_batch_and_rate(variant, device, replaying):
+    expected = after_two_rounds(variant, device)
+    replaying()
+    assert_close(after_two_rounds(variant, device), expected)
+    assert Tape.replays >= 2
+
+
+def test_a_replay_sees_what_the_host_changed_between_rounds(replaying):
+    replaying()
+    step, shard, plan, optimizer = prepared({"model": "transe"}, RESIDENT)
+    plan, start = (
+        plan._replace(chunks=plan.chunks[:6]),
+        {name: shard.tables[name].clone() for name in shard.tables},
+    )
+    loss = step(plan, optimizer, True)
+    for name, table in start.items():
+        shard.tables[name].copy_(table)
+    assert step(plan, optimizer, True) == loss
+    assert Tape.replays == 3
