@@ -18,6 +18,7 @@ def time_plain(triples: torch.Tensor, workload: Workload, batch: int, epochs: in
         torch.nn.Embedding(count, workload.dim, sparse=True, device=device)
         for count in (max(heads, tails), relations)
     )
+    torch.sparse.check_sparse_tensor_invariants.disable()  # as by default, but without the warning
     optimizer = torch.optim.Adagrad([entity.weight, relation.weight], lr=0.25)
     usable, ends = len(triples) - len(triples) % CHUNK_SIZE, []
     for _ in range(epochs):
