@@ -41,14 +41,16 @@ def write_parts(graph: PreparedGraph, folder: Path) -> None:
             pq.write_table(table.filter(pa.array(needs_new)), folder / "new-test.parquet")
 
 
-def measure(folder: Path, flags: list[str]) -> Iterator[list[str]]:
+def measure(folder: Path, epochs: int | None, flags: list[str]) -> Iterator[list[str]]:
+    """`epochs` is that of the full runs, and the short ones have a fifth of it."""
     whole, scratch = f"--data={folder / 'whole'}", {}
+    full = [f"--epochs={epochs}"] if epochs else []
 
     def row(name: str, *options: str) -> list[str]:
         run, before = folder / name, children_cpu_seconds()
-        summary, epochs = train_command(run, whole, *flags, *options)
+        summary, history = train_command(run, whole, *flags, *options)
         scratch.setdefault("summary", summary)
-        mrr, valid = summary["test"]["mrr"], max(epoch.get("valid_mrr", 0) for epoch in epochs)
+        mrr, valid = summary["test"]["mrr"], max(epoch.get("valid_mrr", 0) for epoch in history)
         return [
             name,
             str(summary["epochs"]),
@@ -59,8 +61,8 @@ def measure(folder: Path, flags: list[str]) -> Iterator[list[str]]:
             f"{load(run).evaluate(folder / 'new-test.parquet')['mrr']:.4f}",
         ]
 
-    yield row("from nothing")
-    train_command(folder / "old", f"--data={folder / 'old-data'}", *flags)
+    yield row("from nothing", *full)
+    train_command(folder / "old", f"--data={folder / 'old-data'}", *flags, *full)
     fifth, origin = f"--epochs={max(1, scratch['summary']['epochs'] // 5)}", f"--init-from={folder / 'old'}"
     yield row("from nothing, short", fifth)
     yield row("grown", fifth, origin)
@@ -70,11 +72,12 @@ def measure(folder: Path, flags: list[str]) -> Iterator[list[str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("data")
+    parser.add_argument("--epochs", type=int)
     arguments, flags = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         write_parts(prepare_data(arguments.data, Path(folder, "whole"), Settings()), Path(folder))
         header = ["run", "epochs", "CPU s", "valid MRR", "test MRR", "against the first", "new entities' MRR"]
-        print_table(header, measure(Path(folder), flags))
+        print_table(header, measure(Path(folder), arguments.epochs, flags))
 
 
 if __name__ == "__main__":
