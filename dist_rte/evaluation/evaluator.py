@@ -10,13 +10,10 @@ import numpy as np
 from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
-from dist_rte.evaluation.fused_scorer import FusedScorer
 from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
 from dist_rte.evaluation.metrics import break_down, summarise
-from dist_rte.evaluation.ranking import Ranker, every_nth
-from dist_rte.evaluation.scorers import Scorer, TorchScorer, through_inverses
-from dist_rte.evaluation.torch_ranking import TorchRanker
-from dist_rte.kernels.fused import fused_form
+from dist_rte.evaluation.ranking import Ranker
+from dist_rte.evaluation.scorers import scorer_for
 from dist_rte.models import Model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.shard import Shard
@@ -52,7 +49,7 @@ class Evaluator:
                 return None
             self._valid_ranker = self._ranker(triples)
         step = -(-self._graph.entities // self._settings.valid_candidates)
-        ranks = self._valid_ranker.rank(every_nth(self._shard, step))
+        ranks = self._valid_ranker.among_every(step)
         figure = "mean_rank" if self._settings.select_by == "mean-rank" else "mrr"
         return f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}", summarise(ranks.filtered)[
             figure
@@ -67,7 +64,7 @@ class Evaluator:
             return None
         started = time.perf_counter()
         ranker = self._ranker(triples)
-        ranks = ranker.rank(every_nth(self._shard, 1))
+        ranks = ranker.among_every(1)
         report: dict[str, Any] = summarise(ranks.filtered)
         report["queries_per_second"] = 2 * len(triples) / (time.perf_counter() - started)
         if len(triples) < len(true_triples(split)):
@@ -83,18 +80,14 @@ class Evaluator:
                 self._drawn(split, domains()), self._drawn(self._valid, domains())
             )
         if options.type_constrained:
-            report["type_constrained"] = summarise(ranker.rank(domains().of).filtered)
+            report["type_constrained"] = summarise(ranker.within(domains()).filtered)
         if options.details:
             report |= break_down(ranks, triples[:, 1], self._graph)
         return report
 
     def _ranker(self, triples: np.ndarray) -> Ranker:
-        settings, model, shard = self._settings, self._model, self._shard
-        fused = fused_form(model) if settings.backend == "fused" else None
-        if not fused:
-            return TorchRanker(triples, self._known, shard, TorchScorer(model, shard, settings.device))
-        scorer: Scorer = FusedScorer(fused, shard)
-        scorer = through_inverses(scorer) if settings.reciprocal else scorer
+        settings, shard = self._settings, self._shard
+        scorer = scorer_for(self._model, shard, settings.backend, settings.device)
         return Ranker(triples, self._known, shard, scorer, settings.threads or 1)
 
     def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:

@@ -1,27 +1,30 @@
 """Rank each triple's head and tail among candidates."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from dist_rte.errors import DivergedError
-from dist_rte.evaluation.known import KnownTriples, role_of
-from dist_rte.evaluation.scorers import Scorer
+from dist_rte.evaluation.known import KnownTriples, Lists, role_of
+from dist_rte.evaluation.scorers import Scorer, Targets
+from dist_rte.evaluation.scorers.launching import rows_in
 from dist_rte.executor import LocalExecutor
-from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW, count_rivals
-from dist_rte.models import HEAD, TAIL, Rows
+from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.models import HEAD, TAIL
 from dist_rte.store.shard import Shard
 
 _QUERIES_PER_LOOK_UP = 1 << 15
-_QUERIES_AT_ONCE = 256
-_PAIRS_AT_ONCE = 1 << 19
-_CANDIDATES_AT_ONCE = 1 << 16
+# Less work is not worth a thread. More is cut into shares, so that an interrupt need not wait long.
+_FEWEST_PAIRS_TO_SHARE, _MOST_PAIRS_IN_A_SHARE = 1 << 20, 1 << 28
 
-# For a role, the ascending ids of the candidates that this worker owns.
-Candidates = Callable[[int], np.ndarray]
+# For some ascending roles, runs of them, each with the ascending ids of its candidates that this worker owns.
+_Candidates = Callable[[np.ndarray], list[tuple[int, int, np.ndarray]]]
 
 
 class Ranks(NamedTuple):
@@ -37,7 +40,7 @@ class Ranker:
     def __init__(
         self, triples: np.ndarray, known: KnownTriples, shard: Shard, scorer: Scorer, threads: int
     ) -> None:
-        self._shard, self._scorer, self._executor = shard, scorer, LocalExecutor(threads)
+        self._shard, self._scorer, self._threads = shard, scorer, threads
         roles = np.concatenate([role_of(triples[:, 1], side) for side in (HEAD, TAIL)])
         self._order = np.argsort(roles, kind="stable")
         self._roles = roles[self._order]
@@ -45,66 +48,66 @@ class Ranker:
         self._anchors = np.concatenate([triples[:, 2], triples[:, 0]])[self._order]
         keys = known.query_keys(self._roles, self._anchors)
         answers = known.answers(keys)
-        self._known, self._known_bounds = answers.entities, answers.bounds(keys)
+        self._known, self._known_bounds = answers.entities - shard.owned.start, answers.bounds(keys)
 
-    def rank(self, candidates: Candidates) -> Ranks:
-        counts = np.zeros((len(self._roles), 3), np.int64)
-        for start in range(0, len(counts), _QUERIES_PER_LOOK_UP):
-            batch = slice(start, start + _QUERIES_PER_LOOK_UP)
-            anchors, answers = (self._shard.look_up(ids[batch]) for ids in (self._anchors, self._answers))
-            self._count_batch(batch, anchors, answers, candidates, counts)
-        counts[self._order] = self._shard.group.sum(counts).copy()
+    def among_every(self, step: int) -> Ranks:
+        """Ids follow a hash of the names, so a step takes a random sample, whatever the workers."""
+        owned = self._shard.owned
+        ids = np.arange(-owned.start % step, len(owned), step)
+        return self._rank(lambda roles: [(0, len(roles), ids)])
+
+    def within(self, domains: Lists) -> Ranks:
+        """Among the entities of each query's own role."""
+
+        def by_role(roles: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
+            runs = pairwise([*np.flatnonzero(np.diff(roles, prepend=-1)).tolist(), len(roles)])
+            return [(start, stop, domains.of(roles[start]) - self._shard.owned.start) for start, stop in runs]
+
+        return self._rank(by_role)
+
+    def _rank(self, candidates: _Candidates) -> Ranks:
+        starts = range(0, len(self._roles), _QUERIES_PER_LOOK_UP)
+        with _torch_on_one_thread():
+            batches = [self._count(slice(start, start + starts.step), candidates) for start in starts]
+        counts = self._shard.group.sum(np.concatenate(batches))[self._order.argsort()]
         if counts[:, NOT_A_NUMBER].any():
             raise DivergedError("the model gives scores that are not numbers, so it has no metrics")
         return Ranks(*(1 + counts[:, kind].reshape(2, -1) / 2 for kind in (RAW, FILTERED)))
 
-    def _count_batch(
-        self, batch: slice, anchors: Rows, answers: Rows, candidates: Candidates, counts: np.ndarray
-    ) -> None:
-        count = partial(self._count, batch.start, anchors, answers, candidates, counts)
-        list(self._executor.map(count, runs_of_one_role(self._roles[batch])))
+    def _count(self, batch: slice, candidates: _Candidates) -> np.ndarray:
+        shard, roles, bounds = self._shard, self._roles[batch], self._known_bounds[batch]
+        anchors, rows = (shard.look_up(ids[batch]) for ids in (self._anchors, self._answers))
+        answers = self._answers[batch] - shard.owned.start
+        counts = torch.zeros(len(roles), 3, dtype=torch.int64, device=self._scorer.device)
+        for start, stop, ids in candidates(roles):
+            if len(ids):
+                posed = self._scorer.pose(roles[start:stop], rows_in(anchors, start, stop))
+                targets = Targets(
+                    rows_in(rows, start, stop), answers[start:stop], self._known, bounds[start:stop]
+                )
+                for found in self._in_shares(
+                    partial(posed.counter(targets), shard.tables), stop - start, ids
+                ):
+                    counts[start:stop] += found
+        return counts.cpu().numpy()
 
-    def _count(
-        self,
-        offset: int,
-        anchors: Rows,
-        answers: Rows,
-        candidates: Candidates,
-        counts: np.ndarray,
-        run: slice,
-    ) -> None:
-        queries, size = slice(offset + run.start, offset + run.stop), run.stop - run.start
-        role = int(self._roles[queries.start])
-        score = partial(
-            self._scorer, role // 2, role % 2, {name: rows[run] for name, rows in anchors.items()}
-        )
-        # The same arithmetic as the candidates get, so that equal points tie exactly.
-        bars = score(answers, np.arange(run.start, run.stop)).diagonal().copy()
-        counts[queries, NOT_A_NUMBER] += ~np.isfinite(bars)
-        ids, step = candidates(role), min(_PAIRS_AT_ONCE // size, _CANDIDATES_AT_ONCE)
-        for start in range(0, len(ids), step):
-            some = ids[start : start + step]
-            scores = score(self._shard.tables, some - self._shard.owned.start)
-            count_rivals(
-                scores,
-                some,
-                self._answers[queries],
-                bars,
-                self._known,
-                self._known_bounds[queries],
-                counts[queries],
-            )
+    def _in_shares(
+        self, count: Callable[[np.ndarray], Tensor], queries: int, ids: np.ndarray
+    ) -> Iterator[Tensor]:
+        """The threads divide the candidates, so that each is read once."""
+        pairs = queries * len(ids)
+        if pairs < _FEWEST_PAIRS_TO_SHARE or self._scorer.device != "cpu":
+            return iter([count(ids)])
+        shares = self._threads * -(-pairs // (self._threads * _MOST_PAIRS_IN_A_SHARE))
+        return LocalExecutor(self._threads).map(count, np.array_split(ids, min(shares, len(ids))))
 
 
-def every_nth(shard: Shard, step: int) -> Candidates:
-    """Ids follow a hash of the names, so this is a random sample that does not depend on the workers."""
-    ids = np.arange(shard.owned.start + -shard.owned.start % step, shard.owned.stop, step)
-    return lambda role: ids
-
-
-def runs_of_one_role(roles: np.ndarray) -> Iterator[slice]:
-    for first, last in pairwise([*np.flatnonzero(np.diff(roles, prepend=-1)).tolist(), len(roles)]):
-        yield from (
-            slice(start, min(start + _QUERIES_AT_ONCE, last))
-            for start in range(first, last, _QUERIES_AT_ONCE)
-        )
+@contextmanager
+def _torch_on_one_thread() -> Iterator[None]:
+    """Or each of our threads would start as many of its own."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

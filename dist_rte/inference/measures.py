@@ -1,35 +1,37 @@
 """What a search goes by: dissimilarities in a quick form for all candidates, and an exact one for a few."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from dist_rte.evaluation.classification import exact_scores
-from dist_rte.evaluation.fused_scorer import FusedScorer
-from dist_rte.evaluation.scorers import Scorer, TorchScorer, through_inverses
+from dist_rte.evaluation.classification import exact_scores, in_batches
+from dist_rte.evaluation.scorers import Scorer, scorer_for
 from dist_rte.formulas.steps import SGD
 from dist_rte.geometry import Space
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.parameters import Parameters
-from dist_rte.kernels.fused import fused_form
-from dist_rte.models import TAIL, Model, Rows
+from dist_rte.models import HEAD, TAIL, Model, Rows
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
 
 _NUMBERS_IN_CACHE = 1 << 19
 
+# For the rows `ids` of a table: [queries, candidates] in float32.
+Quick = Callable[[Rows, np.ndarray], np.ndarray]
+
 
 class Measure(Protocol):
     """Lower is better. A role is a relation and the side on which the candidates stand."""
 
-    def quick(self, role: int, anchors: Rows, table: Rows, candidates: np.ndarray) -> np.ndarray:
-        """[anchors, candidates] in float32, where the candidates are rows of `table`."""
+    def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
+        """Values that put each query's candidates in about the order of the exact ones."""
 
-    def exact(self, role: int, anchors: Rows, candidates: Rows) -> np.ndarray:
-        """In float64. Leading axes broadcast."""
+    def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
+        """In float64, from rows [queries, 1, width] and [queries, candidates, width]."""
 
 
 class Implausibility:
@@ -37,7 +39,6 @@ class Implausibility:
 
     def __init__(self, model: Model, parameters: Parameters, relations: int) -> None:
         self._model, self._parameters, self._relations = model, parameters, relations
-        self._fused = fused_form(model)
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -46,19 +47,24 @@ class Implausibility:
         shard = Shard(model.blocks(), SGD, sizes, SoloGroup())
         for block in shard.replicated_blocks:
             shard.values(block)[:] = self._parameters.rows(block, np.array(shard.ids(block.scope)))
-        scorer = FusedScorer(self._fused, shard) if self._fused else TorchScorer(model, shard, "cpu")
-        return through_inverses(scorer) if model.directions == 2 else scorer
+        return scorer_for(model, shard)
 
-    def quick(self, role: int, anchors: Rows, table: Rows, candidates: np.ndarray) -> np.ndarray:
-        score = partial(self._scorer, role // 2, role % 2, anchors, table)
-        return score(candidates) if self._fused else _in_slices(score, anchors, candidates)
+    def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
+        return self._scorer.pose(roles, anchors).values
 
-    def exact(self, role: int, anchors: Rows, candidates: Rows) -> np.ndarray:
-        relation, side = divmod(role, 2)
-        heads, tails = (anchors, candidates) if side == TAIL else (candidates, anchors)
-        return -exact_scores(
-            self._model, heads, np.array([relation]), tails, self._parameters.relations, side
-        )
+    def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
+        values = np.empty(candidates["embedding"].shape[:2])
+        for side in (HEAD, TAIL):
+            for some in filter(len, in_batches(self._model, np.flatnonzero(roles % 2 == side))):
+                ends = rows_at(anchors, some), rows_at(candidates, some)
+                heads, tails = ends if side == TAIL else ends[::-1]
+                relations = roles[some] // 2
+                relations = relations[:1] if (relations == relations[0]).all() else relations
+                values[some] = -exact_scores(self._model, heads, relations, tails, self._relation_rows, side)
+        return values
+
+    def _relation_rows(self, ids: np.ndarray) -> Rows:
+        return {name: rows[:, None] for name, rows in self._parameters.relations(ids).items()}
 
 
 class Distance:
@@ -67,21 +73,24 @@ class Distance:
     def __init__(self, space: EntitySpace) -> None:
         self._space = space
 
-    def quick(self, role: int, anchors: Rows, table: Rows, candidates: np.ndarray) -> np.ndarray:
-        factors, starts, rows = (
-            self._space.manifold.factors,
-            self._split(anchors["embedding"]),
-            table["embedding"],
-        )
+    def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
+        factors, starts = self._space.manifold.factors, self._split(anchors["embedding"])
+        step = max(1, _NUMBERS_IN_CACHE // max(anchors["embedding"].shape))
 
-        def distances(places: np.ndarray) -> np.ndarray:
-            is_range = places[-1] - places[0] == len(places) - 1
-            ends = self._split(rows[places[0] : places[-1] + 1] if is_range else rows[places])
-            return np.sqrt(sum(map(_squared_arcs, factors, starts, ends)))
+        def values(table: Rows, ids: np.ndarray) -> np.ndarray:
+            rows, out = table["embedding"], np.empty((len(roles), len(ids)), np.float32)
+            for start in range(0, len(ids), step):
+                some = ids[start : start + step]
+                ends = self._split(
+                    rows[some[0] : some[-1] + 1] if some[-1] - some[0] < len(some) else rows[some]
+                )
+                measure = _squared_arcs if len(factors) > 1 else _half_chords
+                out[:, start : start + step] = reduce(np.add, map(measure, factors, starts, ends))
+            return out
 
-        return _in_slices(distances, anchors, candidates)
+        return values
 
-    def exact(self, role: int, anchors: Rows, candidates: Rows) -> np.ndarray:
+    def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
         starts, ends = (self._space.points(rows["embedding"].double()) for rows in (anchors, candidates))
         return self._space.manifold.dist(starts, ends).numpy()
 
@@ -90,20 +99,21 @@ class Distance:
         return self._space.points(embeddings).float().split(widths, -1)
 
 
+def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
+    """Of all pairs: half the squared chord, less what only depends on the start. It grows with the arc."""
+    values = (-factor.lower(starts)).numpy() @ (y := ends.numpy()).T
+    if not factor.curvature:
+        values += np.einsum("ij,ij->i", y, y) / 2
+    return values
+
+
 def _squared_arcs(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
-    """Of all pairs. It is rougher than `Space.cdist`, and several times as quick."""
-    x, y = factor.lower(starts).numpy(), ends.numpy()
+    """Likewise less a constant. It is rougher than `Space.cdist`, and several times as quick."""
+    values = _half_chords(factor, starts, ends)
     if factor.curvature < 0:
-        return np.square(np.arccosh(np.maximum(-x @ y.T, 1)))
-    if factor.curvature > 0:
-        return np.square(np.arccos((x @ y.T).clip(-1, 1)))
-    return np.maximum(np.einsum("ij,ij->i", y, y) + np.square(x).sum(1, keepdims=True) - 2 * x @ y.T, 0)
+        return np.square(np.arccosh(np.maximum(values, 1)))
+    return np.square(np.arccos((-values).clip(-1, 1))) if factor.curvature else 2 * values
 
 
-def _in_slices(
-    measure: Callable[[np.ndarray], np.ndarray], anchors: Rows, candidates: np.ndarray
-) -> np.ndarray:
-    step = max(1, _NUMBERS_IN_CACHE // max(anchors["embedding"].shape))
-    return np.concatenate(
-        [measure(some) for some in np.split(candidates, range(step, len(candidates), step))], 1
-    )
+def rows_at(table: Rows, places: np.ndarray) -> Rows:
+    return {name: torch.from_numpy(values.numpy()[places]) for name, values in table.items()}

@@ -19,9 +19,9 @@ from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
 from dist_rte.inference.columns import Names, as_column
 from dist_rte.inference.known import Known
-from dist_rte.inference.measures import Implausibility
+from dist_rte.inference.measures import Implausibility, rows_at
 from dist_rte.inference.parameters import Parameters
-from dist_rte.inference.search import Search, rows_at
+from dist_rte.inference.search import Search
 from dist_rte.models import HEAD, TAIL, Model
 
 _NUMBERS_AT_ONCE = 1 << 19

@@ -2,24 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import groupby, product
+from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from dist_rte.errors import DivergedError
 from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
-from dist_rte.inference.measures import Measure
+from dist_rte.inference.measures import Measure, Quick, rows_at
 from dist_rte.inference.parameters import Parameters
 from dist_rte.models import Rows
 
 _PAIRS_AT_ONCE = 1 << 22
 _EXACT_NUMBERS_AT_ONCE = 1 << 18
 _SPARE_PLACES = 16
-# A shortlist grows until what it leaves out is behind by several times the quick pass's worst error on it,
+# A shortlist grows until what it leaves out is behind by several times the quick pass's worst misordering,
 # or could at most be ahead by the tolerance.
 _SAFETY, _TOLERANCE, _GROWTH = 4, 1e-5, 16
+_BUNDLE = 64
+
+
+class _Run(NamedTuple):
+    """Queries with the same candidates."""
+
+    queries: np.ndarray
+    candidates: np.ndarray | None
+    quick: Quick
 
 
 @dataclass(frozen=True)
@@ -43,60 +52,76 @@ class Search:
 
         return best_of(executor.map(search, product(pieces, range(shares))), self.top)
 
-    def _runs(self, size: int) -> Iterator[np.ndarray]:
-        """Queries of one role."""
-        order = np.argsort(self.roles, kind="stable")
-        for queries in np.split(order, np.flatnonzero(np.diff(self.roles[order])) + 1):
-            yield from (queries[start : start + size] for start in range(0, len(queries), size))
+    def _runs(self, size: int) -> Iterator[_Run]:
+        roles, places = np.unique(self.roles, return_inverse=True)
+        order, allowed = np.argsort(places, kind="stable"), list(map(self.candidates, roles.tolist()))
+        for _, alike in groupby(order.tolist(), lambda query: id(allowed[places[query]])):
+            queries = np.array(list(alike))
+            for some in np.split(queries, range(size, len(queries), size)):
+                yield _Run(some, allowed[places[some[0]]], self.measure.quick(*self._asking(some)))
 
-    def _in_piece(self, parameters: Parameters, piece: range, runs: list[np.ndarray]) -> Iterator[Answers]:
+    def _in_piece(self, parameters: Parameters, piece: range, runs: list[_Run]) -> Iterator[Answers]:
         everything, table = np.arange(piece.start, piece.stop), None
-        for queries in runs:
-            allowed = self.candidates(int(self.roles[queries[0]]))
+        for run in runs:
+            allowed = run.candidates
             ids = everything if allowed is None else allowed[slice(*allowed.searchsorted(_ends(piece)))]
             if len(ids):
                 table = table or parameters.piece(piece)
-                yield from self._among(queries, table, piece, ids)
+                yield from self._among(run, table, piece, ids)
 
-    def _among(self, queries: np.ndarray, table: Rows, piece: range, ids: np.ndarray) -> Iterator[Answers]:
-        size, rows = self.top + self.top // 4 + _SPARE_PLACES, ids - piece.start
-        if size < len(ids):
-            quick = self.measure.quick(*self._asking(queries), table, rows)
-            if np.isnan(quick.min()):
-                raise DivergedError("the model gives scores that are not numbers")
-        else:
-            quick = np.zeros((len(queries), len(ids)), np.float32)
+    def _among(self, run: _Run, table: Rows, piece: range, ids: np.ndarray) -> Iterator[Answers]:
+        queries, size, rows = run.queries, self.top + self.top // 4 + _SPARE_PLACES, ids - piece.start
+        quick = run.quick(table, rows) if size < len(ids) else np.zeros((len(queries), len(ids)), np.float32)
+        if np.isnan(quick.min()):
+            raise DivergedError("the model gives scores that are not numbers")
         owners, left_out = self.left_out.within(queries, piece)
         columns = ids.searchsorted(left_out).clip(max=len(ids) - 1)
         quick[owners[is_candidate := ids[columns] == left_out], columns[is_candidate]] = np.inf
 
         while len(queries):
-            listed = np.argpartition(quick, min(size, len(ids)) - 1, axis=1)[:, :size]
-            rough = np.take_along_axis(quick, listed, 1)
-            exact = np.where(rough < np.inf, self._exact(queries, table, rows[listed]), np.inf)
-            is_done = self._is_sure(rough, exact) if size < len(ids) else np.ones(len(queries), bool)
+            listed = _least(quick, size)
+            is_allowed = np.take_along_axis(quick, listed, 1) < np.inf
+            exact = np.where(is_allowed, self._exact(queries, table, rows[listed]), np.inf)
+            is_done = self._is_sure(exact) if size < len(ids) else np.ones(len(queries), bool)
             yield Answers.of(queries[is_done], ids[listed[is_done]], exact[is_done], self.top)
             queries, quick, size = queries[~is_done], quick[~is_done], size * _GROWTH
 
-    def _is_sure(self, rough: np.ndarray, exact: np.ndarray) -> np.ndarray:
-        """A shortlist that has reached what is left out holds all candidates, and compares as sure."""
+    def _is_sure(self, exact: np.ndarray) -> np.ndarray:
+        """From exact values in the quick pass's order.
+
+        A shortlist that has reached what is left out holds all candidates, and compares as sure.
+        """
         with np.errstate(invalid="ignore"):
-            error, last = np.abs(rough - exact).max(1), np.partition(exact, self.top - 1)[:, self.top - 1]
-            return ~(rough.max(1) - _SAFETY * error < last - _TOLERANCE * (1 + np.abs(last)))
+            error = (np.maximum.accumulate(exact, 1) - exact).max(1)
+            last = np.partition(exact, self.top - 1)[:, self.top - 1]
+            return ~(exact.max(1) - _SAFETY * error < last - _TOLERANCE * (1 + np.abs(last)))
 
     def _exact(self, queries: np.ndarray, table: Rows, rows: np.ndarray) -> np.ndarray:
-        role, anchors = self._asking(queries)
+        roles, anchors = self._asking(queries)
         anchors = {name: values[:, None] for name, values in anchors.items()}
         step = max(1, _EXACT_NUMBERS_AT_ONCE // anchors["embedding"].numel())
         parts = np.split(rows, range(step, rows.shape[1], step), axis=1)
-        return np.concatenate([self.measure.exact(role, anchors, rows_at(table, part)) for part in parts], 1)
+        return np.concatenate([self.measure.exact(roles, anchors, rows_at(table, part)) for part in parts], 1)
 
-    def _asking(self, queries: np.ndarray) -> tuple[int, Rows]:
-        return int(self.roles[queries[0]]), rows_at(self.anchors, queries)
+    def _asking(self, queries: np.ndarray) -> tuple[np.ndarray, Rows]:
+        return self.roles[queries], rows_at(self.anchors, queries)
 
 
-def rows_at(table: Rows, places: np.ndarray) -> Rows:
-    return {name: torch.from_numpy(values.numpy()[places]) for name, values in table.items()}
+def _least(values: np.ndarray, size: int) -> np.ndarray:
+    """The columns of each row's least values, in their order.
+
+    Minima are many times as quick as a partition, and only the bundles with the least minima can hold any.
+    """
+    (height, width), bundles = values.shape, values.shape[1] // _BUNDLE
+    columns = np.broadcast_to(np.arange(width), values.shape)
+    if bundles > 4 * size:
+        minima = values[:, : _BUNDLE * bundles].reshape(height, _BUNDLE, bundles).min(1)
+        members = _least(minima, size)[..., None] + bundles * np.arange(_BUNDLE)
+        columns = np.concatenate([members.reshape(height, -1), columns[:, _BUNDLE * bundles :]], 1)
+        values = np.take_along_axis(values, columns, 1)
+    places = np.argpartition(values, min(size, width) - 1, axis=1)[:, :size]
+    places = np.take_along_axis(places, np.take_along_axis(values, places, 1).argsort(1), 1)
+    return np.take_along_axis(columns, places, 1)
 
 
 def _ends(ids: range) -> list[int]:

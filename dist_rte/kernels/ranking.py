@@ -1,22 +1,56 @@
-"""Kernels for link prediction: dissimilarities of queries to candidates, and counts of the better ones."""
+"""Kernels for link prediction. A block of candidates is read once, and meets all queries while in cache.
 
-from typing import NamedTuple
+A *group* is the queries for which the candidates are launched alike. Where that launch is rigid, `aim`
+moves the query the other way instead, so that all such queries make one group, whose candidates stay STILL.
+
+A pair's *value* orders a query's candidates as their dissimilarities do. It does not depend on the
+candidate's place, so equal points tie exactly.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
-from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
 from dist_rte.kernels.launches import Relation, launch_memo_size
-from dist_rte.kernels.memory import Tile, address, allocate_lanes, as_floats, as_tile, store_some
+from dist_rte.kernels.memory import address, allocate_lanes, as_floats, as_tile, store_some
 from dist_rte.kernels.metrics import crossed_memo_size
-from dist_rte.kernels.tiles import Factors, Table, Tiles, as_factors, gather, lane_of, tile_at, tiles_for
+from dist_rte.kernels.tiles import (
+    Table,
+    Tiles,
+    as_factors,
+    factor_at,
+    fill,
+    gather,
+    inner,
+    lane_of,
+    scatter,
+    spread,
+    tile_at,
+    tiles_for,
+)
 
 RAW, FILTERED, NOT_A_NUMBER = range(3)
+# In place of a group's relation.
+STILL = -1
+
+_LANES_IN_A_BLOCK, _FEWEST_TILES, _MOST_TILES = 2048, 4, 32
+# Up to so many queries are quicker one by one than as a tile.
+_FEW = WIDTH // 4
+
+
+class Comparison(NamedTuple):
+    """The value of a candidate x is metric(x, query) + square_weight · <x, x> - its bias."""
+
+    model: FusedModel
+    relations: tuple[Table, ...]
+    square_weight: float = 0.0
 
 
 class Selection(NamedTuple):
-    """Some entities. `ids` is padded to whole tiles. A model without biases has no rows of them."""
+    """Some rows. `ids` is padded, so that a tile may start at any. `biases` may be empty."""
 
     rows: np.ndarray
     biases: np.ndarray
@@ -25,114 +59,275 @@ class Selection(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray, biases: np.ndarray, ids: np.ndarray) -> "Selection":
-        return cls(rows, biases, np.pad(ids.astype(np.int32), (0, -len(ids) % WIDTH), "edge"), len(ids))
+        return cls(rows, biases, np.concatenate([ids, ids[-1:].repeat(WIDTH)], dtype=np.int32), len(ids))
 
 
-def scratch_for(model: FusedModel, anchors: Selection, relations: tuple[Table, ...]) -> np.ndarray:
-    """[tiles, lanes × WIDTH], where a tile is long enough for any use."""
-    factors, width = len(model.space), model.space[-1, 1]
-    widest = max(width + 1, *(table.rows.shape[1] for table in relations))
-    memo = max(launch_memo_size(factors, width), crossed_memo_size(factors))
-    stride = WIDTH * tiles_for(widest)
-    count = len(relations) + tiles_for(anchors.size) + 5 + -(-memo // stride)
-    return allocate_lanes(count * stride).reshape(count, -1)
+class Contest(NamedTuple):
+    """By query: whom its candidates are held against, whom they leave out, and how the count stands."""
+
+    answers: np.ndarray
+    known: np.ndarray  # a query's known answers ascend, from its cursor to its stop
+    cursors: np.ndarray
+    stops: np.ndarray
+    bars: np.ndarray  # the answers' values
+    counts: np.ndarray
+
+
+class Scratch(NamedTuple):
+    """One thread's memory, in stacks as `scratch.Scratch` has them. The first five have a block's tiles."""
+
+    rows: Any
+    points: Any  # launched
+    biases: Any
+    offsets: Any  # what a value has beside the metric
+    squares: Any  # the metric, for each of a tile of queries
+    queries: Any
+    memo: Any
+    relation: Any  # by block, and then two for the launcher's notes
+    relation_gradient: Any  # written and never read
+
+    @classmethod
+    def allocate(cls, comparison: Comparison) -> "Scratch":
+        space, relations = comparison.model.space, comparison.relations
+        columns = WIDTH * tiles_for(space[-1, 1])
+        tiles = min(max(_LANES_IN_A_BLOCK // columns, _FEWEST_TILES), _MOST_TILES)
+        shapes = [
+            *[(tiles, columns)] * 2,
+            *[(tiles, 1)] * 2,
+            (tiles, WIDTH),
+            (1, columns),
+            (1, max(launch_memo_size(len(space), columns), crossed_memo_size(len(space)))),
+            *[(len(relations) + 2, max(table.rows.shape[1] for table in relations))] * 2,
+        ]
+        return cls._make(allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes)
 
 
 @kernel
-def cross_dissimilarities(
-    model: FusedModel,
-    relations: tuple[Table, ...],
-    relation_id: int,
-    side: int,
+def aim(
+    comparison: Comparison,
+    runs: np.ndarray,
+    rigid: int,
     anchors: Selection,
-    candidates: Selection,
-    scratch: np.ndarray,
+    memory: Scratch,
     out: np.ndarray,
 ) -> None:
-    """out[i, j] for anchor i, with candidate j on `side`. A pair's value does not depend on its place."""
-    tiles = Tiles(as_tile(address(scratch)), scratch.shape[1] // WIDTH)
-    relation = Relation(tiles, tiles, tile_at(tiles, len(relations)))
-    factors, points = as_factors(model.space), Tiles(tile_at(tiles, len(relations) + 2), tiles.stride)
-    candidate = tile_at(points, tiles_for(anchors.size))
-    spare, square, memo = candidate + tiles.stride, candidate + 2 * tiles.stride, candidate + 3 * tiles.stride
-    load_relation(model, relations, relation_id, relation)
-    for tile in range(tiles_for(anchors.size)):
-        _launch(model, factors, relation, 1 - side, anchors, tile, spare, memo, tile_at(points, tile))
+    """Each anchor's query, for `runs` of [start, stop, relation, the candidates' side] in `anchors.ids`.
 
-    for column in range(0, candidates.size, WIDTH):
-        _launch(model, factors, relation, side, candidates, column // WIDTH, spare, memo, candidate)
-        if anchors.size == 1:  # the padding has put the anchor in every lane
-            value = model.metric.paired(factors, candidate, points.start, memo)
-            value -= candidate[factors.width] + points.start[factors.width]
-            store_some(address(out) + column, candidates.size - column, value)
-            continue
-        for row in range(0, anchors.size, WIDTH):
-            queries = tile_at(points, row // WIDTH)
-            model.metric.crossed(factors, candidate, queries, memo, square)
-            for j in range(min(WIDTH, anchors.size - row)):
-                value = square[j] - candidate[factors.width] - lane_of(queries, factors.width, j)
-                store_some(
-                    address(out) + ((row + j) * candidates.size + column), candidates.size - column, value
-                )
+    The first `rigid` also stand in for their candidates' launch x → Ax + c, and become Aᵀ(query - c).
+    A launch's gradient is that transpose. A run's last tile spills into later runs, which overwrite it.
+    """
+    scratch = _as_tiles(memory)
+    launcher, factors = comparison.model.launcher, as_factors(comparison.model.space)
+    row, query, origin = scratch.rows.start, scratch.queries.start, scratch.points.start
+    memo = scratch.memo.start
+    for run in range(len(runs)):
+        relation, side = _load(comparison, runs[run, 2], scratch), runs[run, 3]
+        for start in range(runs[run, 0], runs[run, 1], WIDTH):
+            ids, moves = address(anchors.ids) + start, launcher.moves(1 - side, relation)
+            gather(row if moves else query, address(anchors.rows), anchors.rows.shape[1], factors.width, ids)
+            if moves:
+                launcher.launch(factors, relation, 1 - side, row, memo, query)
+            if start < rigid and launcher.moves(side, relation):
+                fill(row, factors.width, 0.0)
+                launcher.launch(factors, relation, side, row, memo, origin)
+                for c in range(factors.width):
+                    query[c] -= origin[c]
+                launcher.launch_back(factors, relation, side, row, memo, query)
+            scatter(query, address(out), factors.width, ids)
 
 
-@routine
-def _launch(
-    model: FusedModel,
-    factors: Factors,
-    relation: Relation,
-    side: int,
-    chosen: Selection,
-    tile: int,
-    spare: Tile,
-    memo: Tile,
-    point: Tile,
+@kernel
+def cross_values(
+    comparison: Comparison,
+    groups: np.ndarray,
+    queries: Selection,
+    candidates: Selection,
+    memory: Scratch,
+    out: np.ndarray,
+    first_column: int,
 ) -> None:
-    """The bias follows the point's coordinates."""
-    ids, moves = address(chosen.ids) + tile * WIDTH, model.launcher.moves(side, relation)
-    gather(spare if moves else point, address(chosen.rows), chosen.rows.shape[1], factors.width, ids)
-    if moves:
-        model.launcher.launch(factors, relation, side, spare, memo, point)
-    for lane in range(WIDTH):
-        as_floats(point + factors.width)[lane] = chosen.biases[ids[lane], 0] if len(chosen.biases) else 0
+    """out[query, first_column + candidate], where `groups` have the form of `aim`'s runs."""
+    scratch, block = _as_tiles(memory), WIDTH * len(memory.rows)
+    for first in range(0, candidates.size, block):
+        size = min(block, candidates.size - first)
+        _read(comparison, candidates, first, size, scratch)
+        for group in range(len(groups)):
+            points = _place(comparison, groups[group, 2], groups[group, 3], size, scratch)
+            for start in range(groups[group, 0], groups[group, 1], WIDTH):
+                lanes = min(WIDTH, groups[group, 1] - start)
+                _measure(comparison, queries, start, lanes, points, size, scratch)
+                for lane in range(lanes):
+                    row = address(out) + (queries.ids[start + lane] * out.shape[1] + first_column + first)
+                    for tile in range(tiles_for(size)):
+                        store_some(row + tile * WIDTH, size - tile * WIDTH, _values(scratch, tile, lane))
 
 
 @kernel
 def count_rivals(
-    dissimilarities: np.ndarray,
-    candidates: np.ndarray,
-    answers: np.ndarray,
-    bars: np.ndarray,
-    known: np.ndarray,
-    known_bounds: np.ndarray,
-    counts: np.ndarray,
+    comparison: Comparison,
+    groups: np.ndarray,
+    queries: Selection,
+    answers: Selection,
+    candidates: Selection,
+    entities: np.ndarray,
+    memory: Scratch,
+    contest: Contest,
 ) -> None:
-    """Add to each query's counts 2 for each other candidate below its bar, and 1 for each that ties.
+    """Add to each query's counts 2 for each other candidate below its answer, and 1 for each that ties.
 
-    `candidates` ascend. So do a query's known answers, `known[start:stop]`, which FILTERED leaves out.
+    `entities` are the candidates' ids. They ascend, also from one call to the next with this contest.
     """
-    for query in range(len(answers)):
-        row, bar = dissimilarities[query], bars[query]
-        halves = faults = 0
-        for column in range(len(row)):
-            halves += (row[column] < bar) + (row[column] <= bar)
-            faults += row[column] != row[column]
-        halves -= _halves_of(answers[query], candidates, row, bar)
-        counts[query, RAW] += halves
-        filters = known[known_bounds[query, 0] : known_bounds[query, 1]]
-        for index in range(
-            np.searchsorted(filters, candidates[0]), np.searchsorted(filters, candidates[-1] + 1)
-        ):
-            if filters[index] != answers[query]:
-                halves -= _halves_of(filters[index], candidates, row, bar)
-        counts[query, FILTERED] += halves
-        counts[query, NOT_A_NUMBER] += faults
+    scratch, block = _as_tiles(memory), WIDTH * len(memory.rows)
+    for group in range(len(groups)):
+        for start in range(groups[group, 0], groups[group, 1], WIDTH):
+            lanes = min(WIDTH, groups[group, 1] - start)
+            _read(comparison, answers, start, lanes, scratch)
+            points = _place(comparison, groups[group, 2], groups[group, 3], lanes, scratch)
+            _measure(comparison, queries, start, lanes, points, lanes, scratch)
+            for lane in range(lanes):
+                query = queries.ids[start + lane]
+                contest.bars[query] = _value(scratch, lane, lane)
+                contest.counts[query, NOT_A_NUMBER] += not np.isfinite(contest.bars[query])
+                ahead = contest.known[contest.cursors[query] : contest.stops[query]]
+                contest.cursors[query] += np.searchsorted(ahead, entities[0])
+
+    for first in range(0, candidates.size, block):
+        size = min(block, candidates.size - first)
+        _read(comparison, candidates, first, size, scratch)
+        for group in range(len(groups)):
+            points = _place(comparison, groups[group, 2], groups[group, 3], size, scratch)
+            for start in range(groups[group, 0], groups[group, 1], WIDTH):
+                lanes = min(WIDTH, groups[group, 1] - start)
+                _measure(comparison, queries, start, lanes, points, size, scratch)
+                for lane in range(lanes):
+                    _count(contest, queries.ids[start + lane], entities[first : first + size], lane, scratch)
 
 
 @inlined
-def _halves_of(entity: int, candidates: np.ndarray, row: np.ndarray, bar: float) -> int:
-    is_range = candidates[-1] - candidates[0] == len(candidates) - 1
-    column = entity - candidates[0] if is_range else np.searchsorted(candidates, entity)
-    if not 0 <= column < len(candidates) or candidates[column] != entity:
+def _tiles(stack: np.ndarray) -> Tiles:
+    return Tiles(as_tile(address(stack)), stack.shape[1] // WIDTH)
+
+
+@inlined
+def _as_tiles(memory: Scratch) -> Scratch:
+    return Scratch(
+        _tiles(memory.rows),
+        _tiles(memory.points),
+        _tiles(memory.biases),
+        _tiles(memory.offsets),
+        _tiles(memory.squares),
+        _tiles(memory.queries),
+        _tiles(memory.memo),
+        _tiles(memory.relation),
+        _tiles(memory.relation_gradient),
+    )
+
+
+@inlined
+def _load(comparison: Comparison, row: int, scratch: Scratch) -> Relation:
+    notes = tile_at(scratch.relation, len(comparison.relations))
+    relation = Relation(scratch.relation, scratch.relation_gradient, notes)
+    load_relation(comparison.model, comparison.relations, row, relation)
+    return relation
+
+
+@routine
+def _read(comparison: Comparison, chosen: Selection, first: int, size: int, scratch: Scratch) -> None:
+    """The lanes past the last row get a bias that makes them nobody's rival."""
+    width = as_factors(comparison.model.space).width
+    for tile in range(tiles_for(size)):
+        ids, biases = address(chosen.ids) + (first + tile * WIDTH), tile_at(scratch.biases, tile)
+        gather(tile_at(scratch.rows, tile), address(chosen.rows), chosen.rows.shape[1], width, ids)
+        for lane in range(WIDTH if len(chosen.biases) else 0):
+            as_floats(biases)[lane] = chosen.biases[ids[lane], 0]
+        own = biases[0] if len(chosen.biases) else splat(0)
+        biases[0] = where(lane_numbers() < size - tile * WIDTH, own, -np.inf)
+
+
+@routine
+def _place(comparison: Comparison, row: int, side: int, size: int, scratch: Scratch) -> Tiles:
+    """The stack that holds the block's points for a group, whose offsets it sets."""
+    launcher, factors = comparison.model.launcher, as_factors(comparison.model.space)
+    if row != STILL:
+        relation, memo = _load(comparison, row, scratch), scratch.memo.start
+        for tile in range(tiles_for(size)):
+            point = tile_at(scratch.points, tile)
+            launcher.launch(factors, relation, side, tile_at(scratch.rows, tile), memo, point)
+    points = scratch.rows if row == STILL else scratch.points
+    for tile in range(tiles_for(size)):
+        point, offsets = tile_at(points, tile), -tile_at(scratch.biases, tile)[0]
+        if comparison.square_weight:
+            offsets += comparison.square_weight * inner(point, point, factor_at(factors, 0))
+        tile_at(scratch.offsets, tile)[0] = offsets
+    return points
+
+
+@routine
+def _measure(
+    comparison: Comparison,
+    queries: Selection,
+    start: int,
+    lanes: int,
+    points: Tiles,
+    size: int,
+    scratch: Scratch,
+) -> None:
+    metric, factors = comparison.model.metric, as_factors(comparison.model.space)
+    ids, query, memo = address(queries.ids) + start, scratch.queries.start, scratch.memo.start
+    if lanes > _FEW:
+        gather(query, address(queries.rows), factors.width, factors.width, ids)
+        for tile in range(tiles_for(size)):
+            metric.crossed(factors, tile_at(points, tile), query, memo, tile_at(scratch.squares, tile))
+        return
+    for lane in range(lanes):
+        spread(query, address(queries.rows) + ids[lane] * factors.width, factors.width)
+        for tile in range(tiles_for(size)):
+            tile_at(scratch.squares, tile)[lane] = metric.paired(factors, tile_at(points, tile), query, memo)
+
+
+@inlined
+def _values(scratch: Scratch, tile: int, lane: int) -> Lanes:
+    """Of a tile of candidates, for the query in that lane."""
+    return tile_at(scratch.squares, tile)[lane] + tile_at(scratch.offsets, tile)[0]
+
+
+@inlined
+def _value(scratch: Scratch, column: int, lane: int) -> float:
+    tile, place = divmod(column, WIDTH)
+    return lane_of(tile_at(scratch.squares, tile), lane, place) + lane_of(
+        tile_at(scratch.offsets, tile), 0, place
+    )
+
+
+@inlined
+def _count(contest: Contest, query: int, entities: np.ndarray, lane: int, scratch: Scratch) -> None:
+    bar, answer, tiles = contest.bars[query], contest.answers[query], tiles_for(len(entities))
+    better = worse = total = splat(0)
+    for tile in range(tiles):
+        values = _values(scratch, tile, lane)
+        better, worse = where(values < bar, better + 1, better), where(values > bar, worse + 1, worse)
+        total += values
+    # The last term is zero, unless a value is not a number.
+    tally = sum_across(tiles + better - worse + 0 * total.clamp_max(0))
+    if tally != tally:
+        contest.counts[query, NOT_A_NUMBER] += 1
+        return
+    halves = int(tally) - _halves_of(answer, entities, lane, bar, scratch)
+    contest.counts[query, RAW] += halves
+    cursor = contest.cursors[query]
+    while cursor < contest.stops[query] and contest.known[cursor] <= entities[-1]:
+        if contest.known[cursor] != answer:
+            halves -= _halves_of(contest.known[cursor], entities, lane, bar, scratch)
+        cursor += 1
+    contest.cursors[query] = cursor
+    contest.counts[query, FILTERED] += halves
+
+
+@inlined
+def _halves_of(entity: int, entities: np.ndarray, lane: int, bar: float, scratch: Scratch) -> int:
+    if not entities[0] <= entity <= entities[-1]:
         return 0
-    return (row[column] < bar) + (row[column] <= bar)
+    is_range = entities[-1] - entities[0] == len(entities) - 1
+    column = entity - entities[0] if is_range else int(np.searchsorted(entities, entity))
+    value = _value(scratch, column, lane)
+    return (value < bar) + (value <= bar) if entities[column] == entity else 0

@@ -3,7 +3,6 @@ import pytest
 import torch
 
 from dist_rte.errors import DivergedError
-from dist_rte.evaluation import known, ranking
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.metrics import mapping_classes
 from dist_rte.geometry import parse_manifold
@@ -65,12 +64,23 @@ def test_workers_that_own_nothing_change_nothing(tmp_path):
     assert report_of(bench, 5, **EVERYTHING) == report_of(bench, **EVERYTHING)
 
 
-def test_the_report_does_not_depend_on_batches_or_threads(graph, monkeypatch):
-    expected = report_of(Bench(graph, manifold=MIXED), **EVERYTHING)
-    for name, size in {"_QUERIES_PER_LOOK_UP": 37, "_QUERIES_AT_ONCE": 5, "_CANDIDATES_AT_ONCE": 11}.items():
-        monkeypatch.setattr(ranking, name, size)
-    monkeypatch.setattr(known, "_TRIPLES_AT_ONCE", 100)
-    assert report_of(Bench(graph, manifold=MIXED, threads=3), 2, **EVERYTHING) == expected
+@pytest.mark.parametrize(
+    "given",
+    [{"manifold": MIXED}, {"manifold": MIXED, "backend": "torch"}, {"model": "transh", "reciprocal": True}],
+    ids=["fused", "torch", "half-fused"],
+)
+def test_the_report_does_not_depend_on_batches_or_threads(graph, monkeypatch, given):
+    expected = report_of(Bench(graph, **given), **EVERYTHING)
+    for name, size in {
+        "evaluation.ranking._QUERIES_PER_LOOK_UP": 37,
+        "evaluation.ranking._FEWEST_PAIRS_TO_SHARE": 200,
+        "evaluation.known._TRIPLES_AT_ONCE": 100,
+        "evaluation.scorers.by_kernel._NUMBERS_TO_LAUNCH": 300,
+        "evaluation.scorers.by_torch._QUERIES_AT_ONCE": 5,
+        "evaluation.scorers.by_torch.numbers_at_once": lambda device: 70,
+    }.items():
+        monkeypatch.setattr(f"dist_rte.{name}", size)
+    assert report_of(Bench(graph, threads=3, **given), 2, **EVERYTHING) == expected
 
 
 @every_scorer

@@ -9,7 +9,7 @@ import torch
 from dist_rte.errors import DivergedError
 from dist_rte.executor import LocalExecutor
 from dist_rte.inference.answers import IdSets
-from dist_rte.inference.search import Search
+from dist_rte.inference.search import Search, _least
 
 POINTS = torch.tensor(np.random.default_rng(0).random((9000, 1)))
 PARAMETERS = SimpleNamespace(
@@ -22,11 +22,15 @@ class Gaps:
     def __init__(self, noise):
         self.noise, self.exact_pairs = noise, 0
 
-    def quick(self, role, anchors, table, candidates):
-        gaps = (anchors["embedding"] - table["embedding"][candidates].T).abs().numpy()
-        return (gaps + self.noise * np.random.default_rng(1).uniform(-1, 1, gaps.shape)).astype(np.float32)
+    def quick(self, roles, anchors):
+        def values(table, ids):
+            gaps = (anchors["embedding"] - table["embedding"][ids].T).abs().numpy()
+            noise = self.noise * np.random.default_rng(1).uniform(-1, 1, gaps.shape)
+            return (roles[:, None] + 3 * (gaps + noise)).astype(np.float32)
 
-    def exact(self, role, anchors, candidates):
+        return values
+
+    def exact(self, roles, anchors, candidates):
         self.exact_pairs += candidates["embedding"].numel()
         return (anchors["embedding"] - candidates["embedding"]).abs()[..., 0].numpy()
 
@@ -37,7 +41,8 @@ def nearest(measure, queries, top):
     return search.over(PARAMETERS, LocalExecutor(3)).ids.reshape(queries, top)
 
 
-@pytest.mark.parametrize(("noise", "queries", "top"), [(0, 20, 5), (0.01, 20, 5), (1, 20, 5), (0, 40, 3000)])
+@pytest.mark.parametrize("noise", [0, 1e-4, 1e-3, 3e-3, 0.01, 1])
+@pytest.mark.parametrize(("queries", "top"), [(200, 1), (200, 5), (10, 3000)])
 def test_the_result_is_exact_however_rough_the_quick_pass(noise, queries, top):
     expected = (POINTS[:queries] - POINTS.T).abs().argsort()[:, 1 : top + 1]
     assert nearest(Gaps(noise), queries, top).tolist() == expected.tolist()
@@ -46,6 +51,16 @@ def test_the_result_is_exact_however_rough_the_quick_pass(noise, queries, top):
 def test_a_good_quick_pass_spares_nearly_all_exact_work():
     nearest(measure := Gaps(1e-6), queries=20, top=5)
     assert measure.exact_pairs < 20 * len(POINTS) / 100
+
+
+@pytest.mark.parametrize(("width", "size"), [(5, 9), (100, 7), (3001, 1), (3001, 9), (70_001, 3)])
+@pytest.mark.parametrize("distinct", [4, 10**6])
+def test_a_shortlist_is_the_start_of_a_sort(width, size, distinct):
+    values = np.random.default_rng(0).integers(distinct, size=(6, width)).astype(np.float32)
+    values[0, -1] = -1
+    listed = _least(values, size)
+    assert np.take_along_axis(values, listed, 1).tolist() == np.sort(values)[:, :size].tolist()
+    assert all(len(set(row)) == len(row) for row in listed.tolist())
 
 
 def test_a_value_that_is_not_a_number_is_an_error():

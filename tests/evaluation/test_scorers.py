@@ -1,0 +1,114 @@
+"""Every model through every scorer that serves it, against its own `score` of each triple in float64."""
+
+import numpy as np
+import pytest
+import torch
+
+from dist_rte.evaluation.scorers import Targets, scorer_for
+from dist_rte.evaluation.scorers.by_torch import TorchScorer
+from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.models import HEAD, MODELS, TAIL
+from dist_rte.training.resolution import resolve
+from tests.fixtures.graphs import random_shard, seeded
+
+# More than a block. Each of the first PLACES has copies all over the table, which must tie.
+ENTITIES, PLACES, RELATIONS = 1100, 300, 5
+# By role: enough for tiles, and few enough to go one by one.
+ROLES = np.random.default_rng(0).permutation(
+    np.repeat(np.arange(2 * RELATIONS), [1, 2, 35, 17, 3, 1, 6, 2, 1, 9])
+)
+
+ONE_WAY = {"model": "rte-rot", "reciprocal": False}
+VARIANTS = [
+    *({"model": name} for name in MODELS if "transa" not in name),
+    *(ONE_WAY | {"manifold": name} for name in ("E9", "H9", "S9", "H4xS3xE2")),
+    *(ONE_WAY | {"manifold": name, "biases": False} for name in ("H17", "S2")),
+    ONE_WAY | {"stretch_rate": 1},
+    ONE_WAY | {"squared": False},
+    {"model": "rte-rot", "dim": 130},
+    {"model": "transe", "norm": "l1", "dim": 33},
+    {"model": "toruse", "norm": "l1", "biases": True},
+    *({"model": name, "biases": True} for name in ("complex", "sme", "transd", "rotate", "unstructured")),
+    {"model": "unstructured", "manifold": "H4xS3xE2"},
+    {"model": "se", "norm": "l2", "reciprocal": True},
+]
+
+
+class Case:
+    def __init__(self, variant):
+        sizes = {} if "manifold" in variant else {"dim": 8}
+        self.model, self.shard = random_shard(resolve(sizes | variant), ENTITIES, RELATIONS)
+        generator, random = seeded(), np.random.default_rng(1)
+        for block in self.shard.trained_blocks:
+            values = self.shard.values(block)
+            values[:] = block.manifold.random(len(values), 0.8, generator)
+            if block.scope == "entity":
+                values[:] = values[np.arange(ENTITIES) % PLACES]
+        self.anchors, self.answers = random.integers(ENTITIES, size=(2, len(ROLES)))
+        self.is_known = random.random((len(ROLES), ENTITIES)) < 0.1
+
+    def exact(self):
+        """[queries, entities]"""
+
+        def doubled(rows):
+            return {name: values.double() for name, values in rows.items()}
+
+        everyone, rows = doubled(self.shard.look_up(np.arange(PLACES))), []
+        for role, anchor in zip(ROLES.tolist(), self.anchors, strict=True):
+            row, side = divmod(role, 2)
+            row, side = (2 * row + (side == HEAD), TAIL) if self.model.directions == 2 else (row, side)
+            ends = doubled(self.shard.look_up(np.array([anchor]))), everyone
+            head, tail = ends if side == TAIL else ends[::-1]
+            rows.append(-self.model.score(head, doubled(self.shard.relation_values(np.array([row]))), tail))
+        return torch.stack(rows).numpy()[:, np.arange(ENTITIES) % PLACES]
+
+    def posed(self, scorer):
+        return scorer.pose(ROLES, self.shard.look_up(self.anchors))
+
+    def counts(self, scorer, ids):
+        queries, known = np.nonzero(self.is_known)
+        bounds = np.searchsorted(queries, np.arange(len(ROLES))[:, None] + [0, 1])
+        targets = Targets(self.shard.look_up(self.answers), self.answers, known.copy(), bounds)
+        return self.posed(scorer).counter(targets)(self.shard.tables, ids)
+
+    def scorers(self):
+        return scorer_for(self.model, self.shard), TorchScorer(self.model, self.shard, "cpu")
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: " ".join(map(str, variant.values())))
+def test_counts_and_order_are_those_of_the_exact_scores(variant):
+    case = Case(variant)
+    exact, queries = case.exact(), np.arange(len(ROLES))
+    gaps = exact - exact[queries, case.answers][:, None]
+    # Copies must tie. Other pairs that float32 cannot tell apart may fall either way.
+    is_copy = np.arange(ENTITIES) % PLACES == case.answers[:, None] % PLACES
+    is_close = (np.abs(gaps) < 2e-5) & ~is_copy
+    is_other = np.arange(ENTITIES) != case.answers[:, None]
+    assert np.median(is_close.sum(1)) == 0
+    for scorer in case.scorers():
+        for ids in (np.arange(ENTITIES), np.arange(5, ENTITIES, 2)):
+            counts = case.counts(scorer, ids).numpy()
+            assert not counts[:, NOT_A_NUMBER].any()
+            for kind, is_rival in ((RAW, is_other), (FILTERED, is_other & ~case.is_known)):
+                least = ((1 - np.sign(gaps)) * (is_rival & ~is_close))[:, ids].sum(1)
+                most = least + 2 * (is_rival & is_close)[:, ids].sum(1)
+                assert ((least <= counts[:, kind]) & (counts[:, kind] <= most)).all()
+            order = case.posed(scorer).values(case.shard.tables, ids).argsort(1)
+            assert np.diff(np.take_along_axis(exact[:, ids], order, 1)).min() > -2e-5
+
+
+@pytest.mark.parametrize("model", ["rte-rot", "rte", "distmult", "transr", "toruse", "roth"])
+@pytest.mark.parametrize("block", ["embedding", "bias"])
+def test_a_candidate_that_is_not_a_number_is_noticed(model, block):
+    case = Case({"model": model, "biases": True})
+    assert ENTITIES - 1 not in {*case.anchors, *case.answers}
+    case.shard.tables[block][-1] = torch.nan
+    for scorer in case.scorers():
+        assert case.counts(scorer, np.arange(ENTITIES))[:, NOT_A_NUMBER].all()
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_counting_on_a_device_never_reads_from_it(model):
+    """The meta device has no values, so it fails on `.item()` and on any shape that depends on them."""
+    case = Case({"model": model})
+    assert case.counts(TorchScorer(case.model, case.shard, "meta"), np.arange(ENTITIES)).is_meta
