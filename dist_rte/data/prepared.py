@@ -26,6 +26,11 @@ class HeldOut(NamedTuple):
     labels: np.ndarray | None  # bool [n]
 
 
+def has_labels(split: HeldOut) -> bool:
+    """A column of ones says nothing that the split does not."""
+    return split.labels is not None and not split.labels.all()
+
+
 class RelationCounts(NamedTuple):
     """For each relation, its distinct triples, heads and tails in train."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.data.prepared import HeldOut, PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
 from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
@@ -17,11 +17,6 @@ from dist_rte.evaluation.scorers import scorer_for
 from dist_rte.models import Model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.shard import Shard
-
-
-def has_labels(split: HeldOut) -> bool:
-    """A column of ones says nothing that the split does not."""
-    return split.labels is not None and not split.labels.all()
 
 
 class Evaluator:

@@ -5,25 +5,14 @@ from typing import Any
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import mapping_classes
 from dist_rte.evaluation.ranking import Ranks
 from dist_rte.models import HEAD, TAIL
-
-# A side is "N" if the other side's entities have at least this many partners each, on average.
-MANY = 1.5
 
 
 def summarise(ranks: np.ndarray) -> dict[str, float]:
     hits = {f"hits_at_{k}": float(np.mean(ranks <= k)) for k in (1, 3, 10)}
     return {"mrr": float(np.mean(1 / ranks)), "mean_rank": float(np.mean(ranks)), **hits}
-
-
-def mapping_classes(graph: PreparedGraph) -> np.ndarray:
-    """For each relation: 1-1, 1-N, N-1 or N-N."""
-    counts = graph.relation_counts
-    many_heads, many_tails = (
-        counts.triples >= MANY * np.maximum(1, side) for side in (counts.tails, counts.heads)
-    )
-    return np.array(["1-1", "1-N", "N-1", "N-N"])[2 * many_heads + many_tails]
 
 
 def break_down(ranks: Ranks, relations: np.ndarray, graph: PreparedGraph) -> dict[str, Any]:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import grid_of
 from dist_rte.evaluation.known import role_of, true_triples
 from dist_rte.models import HEAD, TAIL
-from dist_rte.training.planner import grid_of
 from partitioning.grid import Grid, cut, span_sizes
 
 _TRIPLES_AT_ONCE = 1 << 20

@@ -6,10 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dist_rte.checkpoint.run import Run
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, with_drawn_negatives
-from dist_rte.evaluation.evaluator import has_labels
 from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.formulas.steps import SGD
 from dist_rte.inference.known import Known

@@ -11,6 +11,7 @@ import torch
 
 from dist_rte.checkpoint.shards import read_file
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import train_pieces
 from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import find_relations
@@ -20,7 +21,7 @@ from dist_rte.models import Block, Model
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard
-from dist_rte.training.neighbourhoods import sampled_edges, train_pieces
+from dist_rte.training.neighbourhoods import sampled_edges
 from dist_rte.training.origin import Origin
 
 _NAMES_AT_ONCE = 1 << 17

@@ -9,6 +9,7 @@ import numpy as np
 
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import places_in_runs
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.fused import as_table, metric_of
 from dist_rte.kernels.lanes import WIDTH
@@ -28,7 +29,7 @@ from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings
 from dist_rte.settings.growth import GrowthSettings
 from dist_rte.store.shard import Shard
-from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, places_in_runs, sampled_edges
+from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
 ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}

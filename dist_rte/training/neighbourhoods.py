@@ -5,14 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.data.prepared import PreparedGraph, RelationCounts
-from dist_rte.evaluation.metrics import MANY
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import (
+    count_twins,
+    grid_of,
+    is_hierarchical,
+    places_in_runs,
+    triples_by_side,
+)
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.kernels.margins import MOST_NEIGHBOURS
 from dist_rte.store.group import Group
-from dist_rte.training.planner import grid_of
-
-_TRIPLES_AT_ONCE = 1 << 20
 
 
 class Edges(NamedTuple):
@@ -38,34 +41,6 @@ def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
     return is_hierarchical(counts, group.sum(twins) / np.maximum(1, counts.triples))
 
 
-def is_hierarchical(counts: RelationCounts, symmetry: np.ndarray) -> np.ndarray:
-    """Whether most of a relation's triples have no reversed twin, and its mapping is unbalanced."""
-    per_head, per_tail = (counts.triples / np.maximum(1, side) for side in (counts.heads, counts.tails))
-    many_tails, many_heads = per_head >= MANY, per_tail >= MANY
-    is_unbalanced = (many_tails != many_heads) | (many_tails & (abs(per_head - per_tail) >= 1))
-    return (symmetry < 0.5) & is_unbalanced
-
-
-def count_twins(outgoing: np.ndarray, incoming: np.ndarray, relations: int) -> np.ndarray:
-    """For each relation, how many of a partition's outgoing triples also hold in reverse."""
-    has_twin = np.isin(triple_hashes(outgoing), triple_hashes(incoming))
-    return np.bincount(outgoing[has_twin, 1], minlength=relations)
-
-
-def triples_by_side(graph: PreparedGraph, partitions: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """For each partition, the triples with their head in it, and those with their tail, reversed."""
-    grid, everything = grid_of(graph), np.arange(graph.partitions)
-    for partition in partitions[:, None]:
-        incoming = graph.read_train(grid.spans(everything, partition))
-        yield graph.read_train(grid.spans(partition, everything)), incoming[:, ::-1]
-
-
-def train_pieces(graph: PreparedGraph, rank: int = 0, workers: int = 1) -> Iterator[np.ndarray]:
-    """One worker's share of a pass over train."""
-    for start in range(0, graph.triples, _TRIPLES_AT_ONCE)[rank::workers]:
-        yield graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, graph.triples)]]))
-
-
 def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:
     return np.arange(*grid_of(graph).owned_partitions(group.size)[group.rank : group.rank + 2])
 
@@ -75,8 +50,3 @@ def _sample(side: int, triples: np.ndarray) -> Edges:
     triples = triples[np.lexsort([triple_hashes(triples), triples[:, 0]])]
     triples = triples[places_in_runs(triples[:, 0]) < MOST_NEIGHBOURS]
     return Edges(side, *triples[np.lexsort([triples[:, 1], triples[:, 0]])].T)
-
-
-def places_in_runs(ascending: np.ndarray) -> np.ndarray:
-    """How many equal values come before each."""
-    return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)

@@ -7,12 +7,13 @@ import numpy as np
 
 from dist_rte.checkpoint.manifest import Deal, Position
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import grid_of
 from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler, with_inverses
 from dist_rte.settings import Settings
 from dist_rte.store.device import Device
 from dist_rte.store.group import Group
 from dist_rte.training.device_sampler import DeviceSampler
-from partitioning import SCHEDULES, Assignment, Grid, Limits, regroup
+from partitioning import SCHEDULES, Assignment, Limits, regroup
 
 # Negatives that are not shared take more memory than the triples do.
 _MOST_NEGATIVES = 1 << 24
@@ -25,10 +26,6 @@ class PlannedRound(NamedTuple):
     start: float  # in epochs
     end: float
     position: Position  # after it
-
-
-def grid_of(graph: PreparedGraph) -> Grid:
-    return Grid(graph.bucket_sizes, graph.partition_size, graph.entities)
 
 
 def _sampler_for(graph: PreparedGraph, settings: Settings) -> Sampler:

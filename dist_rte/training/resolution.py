@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dist_rte.checkpoint.manifest import RunManifest
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
-from dist_rte.evaluation.evaluator import has_labels
 from dist_rte.kernels.fused import fused_form
 from dist_rte.models import Model, build_model, defaults_of, family_of
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings

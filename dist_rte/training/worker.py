@@ -11,6 +11,7 @@ from dist_rte.checkpoint.keeper import Keeper, load
 from dist_rte.checkpoint.manifest import Progress, Result, RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import grid_of
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
@@ -23,7 +24,7 @@ from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnde
 from dist_rte.training.growth import grow
 from dist_rte.training.margins import stored_blocks
 from dist_rte.training.origin import Origin
-from dist_rte.training.planner import Planner, grid_of
+from dist_rte.training.planner import Planner
 from dist_rte.training.progress import continued, triples_per_second
 from dist_rte.training.stepper import Stepper
 from dist_rte.training.trainer import Trainer

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.evaluation.metrics import mapping_classes
-from dist_rte.training.neighbourhoods import count_twins, is_hierarchical, triples_by_side
+from dist_rte.data.structure import count_twins, is_hierarchical, mapping_classes, triples_by_side
 from dist_rte.tuning.curvature import estimate_curvature
 from dist_rte.tuning.sample import sample_triples
 

@@ -19,12 +19,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dist_rte.data.prepare import prepare
-from dist_rte.data.prepared import PreparedGraph
-from dist_rte.evaluation.evaluator import has_labels
+from dist_rte.data.prepared import PreparedGraph, has_labels
+from dist_rte.data.structure import places_in_runs, train_pieces
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.storage import Location
-from dist_rte.training.neighbourhoods import places_in_runs, train_pieces
 
 _MOST_KEPT_TRIPLES = 32_000_000  # up to here, train is read once for all passes
 _OVERGROWTH = 4

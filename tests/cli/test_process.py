@@ -42,6 +42,12 @@ def test_status_imports_nothing_heavy():
     assert not imported & {"torch", "numba", "ray", "pyarrow", "numpy"}
 
 
+def test_inspect_needs_no_torch(data_folder):
+    done, imported = run_python("-c", MAIN, "inspect", "--data", data_folder)
+    assert "curvature" in done.stdout
+    assert "torch" not in imported
+
+
 def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
     monkeypatch.setenv("COLUMNS", "200")
     flags = set(re.findall(r"--([a-z-]+)", command("train", "--help").out))

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
+from dist_rte.data.structure import mapping_classes
 from dist_rte.errors import DivergedError
 from dist_rte.evaluation.evaluator import Evaluator
-from dist_rte.evaluation.metrics import mapping_classes
 from dist_rte.geometry import parse_manifold
 from dist_rte.settings import EvaluationSettings
 from tests.data.graphs import prepared

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from dist_rte.checkpoint.manifest import Position
+from dist_rte.data.structure import grid_of
 from dist_rte.kernels.margins import LEAST_COSINE, MOST_NEIGHBOURS
 from dist_rte.kernels.optimizers import Optimizer
 from dist_rte.kernels.sampling import Plan
@@ -14,7 +15,7 @@ from dist_rte.store.group import SoloGroup
 from dist_rte.training import margins as margins_module
 from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
 from dist_rte.training.neighbourhoods import hierarchical_relations, sampled_edges
-from dist_rte.training.planner import Planner, grid_of
+from dist_rte.training.planner import Planner
 from dist_rte.training.resolution import resolve
 from dist_rte.training.rounds import train_rounds
 from tests.data.graphs import prepared

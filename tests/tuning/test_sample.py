@@ -3,9 +3,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from dist_rte.data import structure
 from dist_rte.data.generate import write_family
 from dist_rte.storage import Location
-from dist_rte.training import neighbourhoods
 from dist_rte.tuning import sample
 from dist_rte.tuning.sample import sample_triples, sampled
 from tests.data.graphs import prepared, random_graph, split_of, write_tsv
@@ -23,7 +23,7 @@ def families(tmp_path_factory):
 
 
 def test_a_sample_keeps_the_degrees_and_the_relations(families, monkeypatch):
-    monkeypatch.setattr(neighbourhoods, "_TRIPLES_AT_ONCE", 5000)
+    monkeypatch.setattr(structure, "_TRIPLES_AT_ONCE", 5000)
     whole, size = families.read_train([[0, families.triples]]), families.triples // 20
     triples = sample_triples(families, size, seed=0)
     assert 0.9 * size <= len(np.unique(triples, axis=0)) == len(triples) <= size
