@@ -6,7 +6,6 @@ All graphs are generated, and nothing was tuned on them. It needs 8 GB of memory
 """
 
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,8 +23,10 @@ from benchmarks.common import print_table
 from dist_rte.api.preparation import prepare_data
 from dist_rte.api.training import train
 from dist_rte.data.generate import write_power_law
+from dist_rte.models import MODELS
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
+from harness.processes import DIST_RTE
 
 GRAPHS = {
     "tiny": {"entities": 500, "triples": 5_000},
@@ -47,8 +48,13 @@ SETTINGS: list[dict[str, Any]] = [
     {"sharing": "none"},
     *({"chunk_size": size} for size in (8, 1024)),
     {"stretch_rate": 1},
-    *({"model": name} for name in ("rte", "transe", "distmult", "complex", "analogy", "transa", "htransa")),
+    {"backend": "torch"},
+    *({"model": name} for name in MODELS if name != "rte-rot"),
     {"model": "transe", "norm": "l1"},
+    *(
+        {"model": "transh", **change}
+        for change in ({"negatives": 1}, {"sharing": "none"}, {"torch_compile": True})
+    ),
 ]
 QUICK = {"epochs": 2, "validate_every": 0, "test_triples": 1}
 
@@ -104,7 +110,7 @@ def time_each(folder: Path, graph: str) -> Iterator[tuple[str, str, str]]:
         triples.write_text("\t".join(ends))
 
         def command(*arguments: Any) -> str:
-            line = [sys.executable, "-c", "from dist_rte.cli import main; main()", *map(str, arguments)]
+            line = [*DIST_RTE, *map(str, arguments)]
             return timed(partial(subprocess.run, line, check=True, capture_output=True))
 
         training = "train", "--data", prepared, "--out", run, "--validate-every=0", "--test-triples=1"

@@ -25,7 +25,3 @@ class Hyperboloid(Space):
     def to_poincare(x: Tensor) -> Tensor:
         height, spatial = x.split([1, x.shape[-1] - 1], -1)
         return spatial * (1 + height).reciprocal()
-
-    @staticmethod
-    def from_poincare(ball: Tensor) -> Tensor:
-        return torch.cat([1 + squared_norm(ball), 2 * ball], -1) / (1 - squared_norm(ball))

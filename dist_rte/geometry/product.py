@@ -1,6 +1,5 @@
 """Products of spaces. Every parameter lives on one, even if it has a single factor."""
 
-import math
 from collections.abc import Iterator
 from functools import reduce
 from itertools import accumulate, groupby
@@ -88,12 +87,10 @@ class Product:
         """Givens rotations about the origin, with an angle for each plane."""
         runs, start = [], 0
         for space, (part,) in self._split(x):
-            shape = part.shape[-2], space.dim // 2
-            runs.append(
-                space.turn(
-                    part, angles[..., start : (start := start + math.prod(shape))].unflatten(-1, shape)
-                )
-            )
+            copies, planes = part.shape[-2], space.dim // 2
+            own = angles[..., start : start + copies * planes]
+            runs.append(space.turn(part, own.unflatten(-1, (copies, planes))))
+            start += copies * planes
         return _join(runs)
 
     def shift(self, x: Tensor, to: Tensor) -> Tensor:

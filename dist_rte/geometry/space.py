@@ -74,12 +74,10 @@ class Space(ABC):
 
     def turn(self, x: Tensor, angles: Tensor) -> Tensor:
         first, count = abs(self.curvature), 2 * angles.shape[-1]
-        x = x.expand(*torch.broadcast_shapes(x.shape[:-1], angles.shape[:-1]), -1)
         before, pairs, after = x.split([first, count, self.dim - count], -1)
         a, b, cos, sin = pairs[..., ::2], pairs[..., 1::2], angles.cos(), angles.sin()
-        return torch.cat(
-            [before, torch.stack([cos * a - sin * b, sin * a + cos * b], -1).flatten(-2), after], -1
-        )
+        turned = torch.stack([cos * a - sin * b, sin * a + cos * b], -1).flatten(-2)
+        return torch.cat([part.expand(*turned.shape[:-1], -1) for part in (before, turned, after)], -1)
 
     def shift(self, x: Tensor, to: Tensor) -> Tensor:
         """The isometry that slides the origin along a geodesic to `to`. In flat space it adds `to`."""

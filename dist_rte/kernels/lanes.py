@@ -16,9 +16,8 @@ from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global, signature
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-# Only compiled code has values of these.
+# Only compiled code has values of this.
 Lanes: TypeAlias = Any
-Mask: TypeAlias = Any
 
 _HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
 WIDTH = 16 if _HAS_AVX512 else 8

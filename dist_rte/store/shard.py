@@ -1,12 +1,14 @@
 """The parameters that one worker holds."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dist_rte.executor import LocalExecutor
 from dist_rte.formulas.steps import state_width
 from dist_rte.models import Block, Model, Scope
 from dist_rte.store.device import Tables
@@ -95,16 +97,21 @@ class Shard:
             found.append(torch.from_numpy(received[places]))
         return found
 
-    def initialise(self, model: Model, seed: int, more_heads: np.ndarray) -> None:
+    def initialise(self, model: Model, seed: int, more_heads: np.ndarray, threads: int = 1) -> None:
         """`more_heads` says for each relation whether it has more distinct heads than tails."""
-        for block in self.blocks:
-            self.rows(block).zero_()  # a damaged checkpoint may have been read in part
+
+        def draw(index: int, block: Block, run: range) -> None:
+            ids, run_seed = self.ids(block.scope), np.random.SeedSequence([seed, index, run.start])
+            generator = torch.Generator().manual_seed(int(run_seed.generate_state(1)[0]))
+            drawn, part = model.initial_rows(block, len(run), generator), overlap(run, ids)
+            self.values(block)[shifted(part, ids)] = drawn[shifted(part, run)]
+
         for index, block in enumerate(self.trained_blocks):
-            ids, total = self.ids(block.scope), self.sizes.owned_rows[-1] if block.scope == "entity" else None
-            for run, part in _runs_over(ids, total or ids.stop):
-                run_seed = np.random.SeedSequence([seed, index, run.start]).generate_state(1)[0]
-                drawn = model.initial_rows(block, len(run), torch.Generator().manual_seed(int(run_seed)))
-                self.values(block)[shifted(part, ids)] = drawn[shifted(part, run)]
+            ids = self.ids(block.scope)
+            total = int(self.sizes.owned_rows[-1]) if block.scope == "entity" else ids.stop
+            list(LocalExecutor(threads).map(partial(draw, index, block), _runs_over(ids, total)))
+        for block in self.blocks:  # a damaged checkpoint may have been read in part
+            self.rows(block)[:, block.manifold.width * block.is_trained :] = 0
         more_heads = np.stack([more_heads, ~more_heads], 1)[:, : model.directions].ravel()
         model.orient(
             {block.name: self.values(block) for block in self.replicated_blocks}, torch.tensor(more_heads)
@@ -126,7 +133,6 @@ def shifted(part: range, whole: range) -> slice:
     return slice(part.start - whole.start, part.stop - whole.start)
 
 
-def _runs_over(ids: range, total: int) -> Iterator[tuple[range, range]]:
+def _runs_over(ids: range, total: int) -> Iterator[range]:
     for start in range(ids.start - ids.start % _INITIAL_RUN, ids.stop, _INITIAL_RUN):
-        run = range(start, min(start + _INITIAL_RUN, total))
-        yield run, overlap(run, ids)
+        yield range(start, min(start + _INITIAL_RUN, total))

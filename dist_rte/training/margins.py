@@ -60,8 +60,9 @@ class AdaptiveMargins:
     def __init__(self, model: Model, shard: Shard, graph: PreparedGraph, settings: Settings) -> None:
         self._model, self._shard, self._settings = model, shard, settings
         self._summaries = shard.tables[SUMMARIES.name].numpy().reshape(-1, SUMMARY_WIDTH)
-        is_weighted = hierarchical_relations(graph, shard.group) * (settings.margin_policy == "htransa")
-        weights = np.float32(settings.angle_weight or 0) * is_weighted
+        weights = np.zeros(graph.relations, np.float32)
+        if settings.margin_policy == "htransa":
+            weights[hierarchical_relations(graph, shard.group)] = settings.angle_weight
         pieces = (self._note_relations(edges) for edges in sampled_edges(graph, shard.group))
         self._batches = [batch for edges in _joined(pieces) for batch in _batches(edges, shard, weights)]
         # Fetching takes all workers, so those with fewer batches still attend.

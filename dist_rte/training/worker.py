@@ -132,7 +132,8 @@ def allocate(model: Model, graph: PreparedGraph, settings: Settings, group: Grou
 
 
 def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
-    shard.initialise(model, settings.seed, graph.relation_counts.heads >= graph.relation_counts.tails)
+    more_heads = graph.relation_counts.heads >= graph.relation_counts.tails
+    shard.initialise(model, settings.seed, more_heads, settings.threads or 1)
 
 
 def require_device(settings: Settings) -> None:

@@ -63,10 +63,6 @@ def once(kind, action, when=lambda event: True):
     return watch
 
 
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
-
-
 def flip_a_bit(file):
     content = bytearray(file.read())
     content[len(content) // 2] ^= 1

@@ -20,7 +20,8 @@ from dist_rte.storage import Location
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.events import Advanced
-from tests.checkpoint.runs import contents, run_at, stopped_after, trained
+from tests.checkpoint.runs import run_at, stopped_after, trained
+from tests.data.graphs import contents
 from tests.fixtures.graphs import metrics_of
 
 KEPT = Path(__file__).parent / "version-1"

@@ -9,7 +9,8 @@ from dist_rte.kernels.sampling import Sampler
 from dist_rte.training import rounds, stepper, trainer
 from dist_rte.training.events import Advanced
 from harness.digest import parameters_digest
-from tests.checkpoint.runs import contents, run_at, stopped_after, trained, write_graph
+from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
+from tests.data.graphs import contents
 from tests.fixtures.graphs import metrics_of
 
 

@@ -6,7 +6,8 @@ from dist_rte.storage import Location
 from harness.digest import parameters_digest
 from harness.driver import Driver
 from harness.processes import wait_until
-from tests.checkpoint.runs import TINY, contents, run_at, trained
+from tests.checkpoint.runs import TINY, run_at, trained
+from tests.data.graphs import contents
 
 
 def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_url, data, out):

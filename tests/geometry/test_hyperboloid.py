@@ -22,7 +22,6 @@ def test_the_poincare_ball_is_the_same_space():
     ball = geoopt.PoincareBall().double()
     in_ball = ball.dist(Hyperboloid.to_poincare(x), Hyperboloid.to_poincare(y))
     torch.testing.assert_close(SPACE.dist(x, y), in_ball.detach(), atol=1e-5, rtol=1e-5)
-    torch.testing.assert_close(Hyperboloid.from_poincare(Hyperboloid.to_poincare(x)), x)
 
 
 def test_transport_agrees_with_geoopt():

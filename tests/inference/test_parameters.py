@@ -8,7 +8,8 @@ import dist_rte
 from dist_rte.checkpoint import shards
 from dist_rte.errors import DamagedError
 from dist_rte.storage import Location
-from tests.checkpoint.runs import contents, flip_a_bit
+from tests.checkpoint.runs import flip_a_bit
+from tests.data.graphs import contents
 from tests.fixtures.graphs import train_quickly
 
 DAMAGE = {"flipped": flip_a_bit, "cut": lambda file: file.write(file.read()[:-4]), "lost": Location.remove}

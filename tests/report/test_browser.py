@@ -117,8 +117,9 @@ def test_the_wheel_zooms_about_the_pointer_a_drag_moves_and_reset_goes_back(show
     x, y = start = labels(page)["New York"]
     pointer = {"x": round(x) + 20, "y": round(y) + 10}
     page.locator("canvas").click(position=pointer)
+    page.evaluate("addEventListener('wheel', () => { window.hasWheeled = true; }, true)")
     page.mouse.wheel(0, -250)
-    page.wait_for_timeout(200)
+    page.wait_for_function("() => window.hasWheeled")
     # The label stands 9 to the right of its point and 4 below, so the pointer is 29 and 14 from the point.
     assert math.dist(labels(page)["New York"], (x - 29, y - 14)) < 3
     page.mouse.down()
