@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler
+from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
 from dist_rte.store.device import Device
 from dist_rte.training.device_sampler import DeviceSampler
 

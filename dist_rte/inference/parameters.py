@@ -15,7 +15,7 @@ from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block, Model
 from dist_rte.store.group import Group, SoloGroup
 from dist_rte.store.shard import overlap, shifted
-from dist_rte.training.worker import allocate
+from dist_rte.training.allocation import allocate
 
 _REMOTE_FILES_IN_MEMORY = 32
 _MOST_ROWS_IN_A_PIECE = 1 << 17

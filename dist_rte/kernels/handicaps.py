@@ -8,7 +8,7 @@ from dist_rte.kernels.jit import routine
 from dist_rte.kernels.lanes import WIDTH, splat
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.memory import Tile, address, as_floats, load_some
-from dist_rte.kernels.sampling import Plan, negatives_start
+from dist_rte.kernels.plan import Plan, negatives_start
 from dist_rte.kernels.slots import UNUSED, Layout, Slots, negative_slot
 
 

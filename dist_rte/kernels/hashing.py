@@ -14,6 +14,12 @@ def scramble(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
+@inlined
+def random_below(bound: int, seed: np.uint64, counter: int) -> np.int64:
+    bits = scramble(seed + np.uint64(counter)) >> np.uint64(32)
+    return np.int64((bits * np.uint64(bound)) >> np.uint64(32))
+
+
 def triple_hashes(triples: np.ndarray) -> np.ndarray:
     """Of each row of [n, head relation tail]."""
     heads, relations, tails = triples.T.astype(np.uint64)

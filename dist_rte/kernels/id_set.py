@@ -6,7 +6,7 @@ import numpy as np
 from numba.extending import intrinsic
 
 from dist_rte.kernels.jit import inlined, kernel
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 
 
 class IdSet(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.memory import Pointer, address, reserve
-from dist_rte.kernels.sampling import Plan, negative_copies, negatives_start
+from dist_rte.kernels.plan import Plan, negative_copies, negatives_start
 
 _FLOATS_IN_LINE = 16
 

@@ -12,7 +12,7 @@ from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, Lanes, splat, where
 from dist_rte.kernels.memory import Tile, address, allocate_lanes, as_floats, as_tile, load_some
 from dist_rte.kernels.metrics import geodesic_distance, inner_products, paired_memo_size
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.kernels.tiles import (
     Factors,
     Table,

@@ -1,35 +1,18 @@
-"""Turn a round's triples into a plan: shuffled chunks, each of one relation, with their negatives.
+"""Draw a plan on the host: cut its chunks, and draw their negatives."""
 
-One relation to a chunk means that each entity is launched once, however many triples it is scored against.
-"""
-
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from dist_rte.formulas import Values
-from dist_rte.kernels.hashing import scramble
+from dist_rte.kernels.grouping import grouped_by_relation, relation_bounds
+from dist_rte.kernels.hashing import random_below
 from dist_rte.kernels.jit import inlined, kernel
+from dist_rte.kernels.plan import Plan, negative_copies, negatives_start
 
 UNIFORM, DEGREE, RELATION, MIXED = range(4)
 SAMPLERS = {"uniform": UNIFORM, "degree": DEGREE, "relation": RELATION, "mixed": MIXED}
 _ROOM = 4
-
-# An array, or in a plan that a device has drawn, a tensor there.
-Drawn: TypeAlias = Any
-
-
-class Plan(NamedTuple):
-    """All that is random in a round. Each backend trains a plan the same way."""
-
-    triples: Drawn  # [n, head relation tail], grouped by relation
-    chunks: np.ndarray  # [c, start stop head_negatives], in training order
-    negatives: Drawn  # for each chunk [k] if shared, else [k, size]; the head's come first
-    per_positive: int  # k
-    shared: bool
-    # For the mixed sampler: the log of how much likelier an entity is to be drawn than by the uniform one.
-    negative_boosts: Drawn = np.empty(0, np.float32)  # beside `negatives`
-    answer_boosts: Drawn = np.empty((2, 0), np.float32)  # [side, triple]
 
 
 class Pool(NamedTuple):
@@ -41,76 +24,17 @@ class Pool(NamedTuple):
 
 
 @inlined
-def negatives_start(plan: Plan, chunk: int) -> int:
-    return plan.per_positive * (chunk if plan.shared else plan.chunks[chunk, 0])
-
-
-@inlined
-def negative_copies(plan: Plan, chunk: int) -> int:
-    """How many entities are drawn for each of a chunk's k negatives."""
-    return 1 if plan.shared else plan.chunks[chunk, 1] - plan.chunks[chunk, 0]
-
-
-@inlined
 def boost_of(times_an_answer: Values, pool_per_answer: Values, relation_share: float) -> Values:
     """An entity's chance under the mixed sampler, over that under the uniform one."""
     return 1 - relation_share + relation_share * pool_per_answer * times_an_answer
 
 
-def with_inverses(triples: np.ndarray) -> np.ndarray:
-    """With reciprocal relations, a triple's head is corrupted as the tail of its inverse."""
-    both = np.empty((2, *triples.shape), triples.dtype)
-    _write_both_ways(triples, *both)
-    return both.reshape(-1, 3)
-
-
-@kernel
-def _write_both_ways(triples: np.ndarray, forward: np.ndarray, inverse: np.ndarray) -> None:
-    for index in range(len(triples)):
-        head, relation, tail = triples[index, 0], triples[index, 1], triples[index, 2]
-        forward[index, 0], forward[index, 1], forward[index, 2] = head, 2 * relation, tail
-        inverse[index, 0], inverse[index, 1], inverse[index, 2] = tail, 2 * relation + 1, head
-
-
-def relation_bounds(triples: np.ndarray, relations: int) -> np.ndarray:
-    """[relation, start stop], once the triples are grouped."""
-    counts = np.zeros(relations, np.int64)
-    _count_relations(triples, counts)
-    return np.stack([counts.cumsum() - counts, counts.cumsum()], 1)
-
-
-@kernel
-def _count_relations(triples: np.ndarray, counts: np.ndarray) -> None:
-    for index in range(len(triples)):
-        counts[triples[index, 1]] += 1
-
-
-@inlined
-def _below(bound: int, seed: np.uint64, counter: int) -> np.int64:
-    return np.int64(
-        ((scramble(seed + np.uint64(counter)) >> np.uint64(32)) * np.uint64(bound)) >> np.uint64(32)
-    )
-
-
 @inlined
 def _from_pool(pool: Pool, seed: np.uint64, counter: int) -> int:
-    partition, offset = divmod(np.uint32(_below(pool.size, seed, counter)), np.uint32(pool.partition_size))
+    partition, offset = divmod(
+        np.uint32(random_below(pool.size, seed, counter)), np.uint32(pool.partition_size)
+    )
     return pool.partitions[partition] * pool.partition_size + offset
-
-
-@kernel
-def _group_by_relation(triples: np.ndarray, seed: np.uint64, bounds: np.ndarray, out: np.ndarray) -> None:
-    """A counting sort that shuffles each relation's triples, inside out, as it places them.
-
-    `bounds` has each relation's triples so far, and so starts with none.
-    """
-    for index in range(len(triples)):
-        relation = triples[index, 1]
-        first, free = bounds[relation, 0], bounds[relation, 1]
-        place = first + _below(free - first + 1, seed, index)
-        out[free, 0], out[free, 1], out[free, 2] = out[place, 0], relation, out[place, 2]
-        out[place, 0], out[place, 2] = triples[index, 0], triples[index, 2]
-        bounds[relation, 1] = free + 1
 
 
 @kernel
@@ -126,11 +50,11 @@ def _draw_negatives(plan: Plan, sampler: int, pool: Pool, bounds: np.ndarray, se
             if sampler == UNIFORM:
                 plan.negatives[slot] = _from_pool(pool, seed, slot)
             elif sampler == DEGREE:
-                end = _below(2 * len(triples), seed, slot)
+                end = random_below(2 * len(triples), seed, slot)
                 plan.negatives[slot] = triples[end // 2, 2 * (end % 2)]
             else:
                 plan.negatives[slot] = triples[
-                    low + _below(high - low, seed, slot), 0 if slot < tails_from else 2
+                    low + random_below(high - low, seed, slot), 0 if slot < tails_from else 2
                 ]
 
 
@@ -187,11 +111,11 @@ def _draw_mixed(
                     times = counts[_place_of(answers[index], counts, capacity), 1]
                     boosts[index] = boost_of(times, per_answer, share)
             # Spacing the two kinds evenly from a random start keeps their shares exact, even with one.
-            phase = _below(1 << 24, ~seed, first) / (1 << 24)
+            phase = random_below(1 << 24, ~seed, first) / (1 << 24)
             for slot in range(first, first + count):
                 phase += share
                 if phase >= 1:
-                    phase, triple = phase - 1, low + _below(high - low, seed, slot)
+                    phase, triple = phase - 1, low + random_below(high - low, seed, slot)
                     plan.negatives[slot], plan.negative_boosts[slot] = answers[triple], boosts[triple]
                 else:
                     entity = plan.negatives[slot] = _from_pool(pool, seed, slot)
@@ -209,9 +133,8 @@ class Sampler(NamedTuple):
 
     def plan(self, triples: np.ndarray, pool: Pool, random: np.random.Generator) -> Plan:
         order_seed, negative_seed = random.integers(2**64, size=2, dtype=np.uint64)
-        grouped, bounds = np.empty_like(triples), relation_bounds(triples, len(self.head_chance))
-        _group_by_relation(triples, order_seed, bounds[:, [0, 0]].copy(), grouped)
-        chunks = self.cut(bounds, random)
+        bounds = relation_bounds(triples, len(self.head_chance))
+        grouped, chunks = grouped_by_relation(triples, bounds, order_seed), self.cut(bounds, random)
         negatives = np.empty(self.negatives * len(chunks if self.shared else triples), np.int32)
         plan = Plan(grouped, chunks, negatives, self.negatives, self.shared)
         if self.kind == MIXED:

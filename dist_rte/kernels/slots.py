@@ -13,7 +13,7 @@ import numpy as np
 
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.sampling import Plan, negative_copies, negatives_start
+from dist_rte.kernels.plan import Plan, negative_copies, negatives_start
 from dist_rte.kernels.tiles import tiles_for
 
 UNUSED = -1

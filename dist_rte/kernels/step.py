@@ -18,7 +18,7 @@ from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.memory import address, as_floats, load_some, take_ticket
 from dist_rte.kernels.optimizers import Optimizer, update
 from dist_rte.kernels.penalties import Penalty, penalise
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.kernels.scratch import Scratch, as_tiles
 from dist_rte.kernels.slots import (
     UNUSED,

@@ -21,7 +21,7 @@ Scope: TypeAlias = Literal["entity", "relation", "global"]
 # Values by block name, each [..., width]. Leading axes broadcast.
 Rows: TypeAlias = Mapping[str, Tensor]
 # Untrained blocks of width one that a run may have, by scope. No step writes a row whose flag is not zero.
-FROZEN_FLAGS = {"entity": "frozen", "relation": "frozen_relation"}
+FROZEN_FLAGS: dict[Scope, str] = {"entity": "frozen", "relation": "frozen_relation"}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.store.device import Device, numbers_at_once
 
 

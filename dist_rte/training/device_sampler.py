@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.kernels.sampling import DEGREE, MIXED, RELATION, Plan, Pool, Sampler, boost_of, relation_bounds
+from dist_rte.kernels.grouping import relation_bounds
+from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling import DEGREE, MIXED, RELATION, Pool, Sampler, boost_of
 from dist_rte.store.device import Device, numbers_at_once
 
 # A negative takes about so many numbers while it is being drawn.

@@ -7,7 +7,7 @@ import numpy as np
 from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.losses import Loss
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.kernels.scratch import Scratch
 from dist_rte.kernels.step import Tables, train_chunks
 from dist_rte.models.biases import BIAS

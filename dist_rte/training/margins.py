@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 from itertools import pairwise
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,11 @@ from dist_rte.kernels.margins import (
     scratch_for,
     triple_margins,
 )
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.kernels.tiles import Table
-from dist_rte.models import Block, Model, Scope
+from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
-from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings
-from dist_rte.settings.growth import GrowthSettings
 from dist_rte.store.shard import Shard
 from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, sampled_edges
 
@@ -35,15 +33,6 @@ SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trai
 ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
 
 _EDGES_AT_ONCE = 1 << 19
-
-
-def stored_blocks(model: Model) -> list[Block]:
-    settings = model.settings
-    is_freezing = isinstance(settings, GrowthSettings) and settings.freeze_old
-    flags = [
-        Block(name, cast(Scope, scope), flat(1), is_trained=False) for scope, name in FROZEN_FLAGS.items()
-    ]
-    return model.blocks() + [SUMMARIES] * (settings.margin_policy != "fixed") + flags * is_freezing
 
 
 class _Batch(NamedTuple):

@@ -8,7 +8,9 @@ import numpy as np
 from dist_rte.checkpoint.manifest import Deal, Position
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
-from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler, with_inverses
+from dist_rte.kernels.grouping import with_inverses
+from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
 from dist_rte.settings import Settings
 from dist_rte.store.device import Device
 from dist_rte.store.group import Group

@@ -4,7 +4,7 @@ from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.kernels.fused import fused_form
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.models import Model
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.models import Model
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.settings import Settings

@@ -11,18 +11,16 @@ from dist_rte.checkpoint.keeper import Keeper, load
 from dist_rte.checkpoint.manifest import Progress, Result, RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import grid_of
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
-from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.models import Model, build_model
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.store.group import Group
-from dist_rte.store.shard import Shard, Sizes
+from dist_rte.store.shard import Shard
+from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
 from dist_rte.training.growth import grow
-from dist_rte.training.margins import stored_blocks
 from dist_rte.training.origin import Origin
 from dist_rte.training.planner import Planner
 from dist_rte.training.progress import continued, triples_per_second
@@ -124,16 +122,6 @@ class EvaluationJob:
         if report is None:
             raise InputError(f"the data has no {self.options.split} triples")
         return report
-
-
-def allocate(model: Model, graph: PreparedGraph, settings: Settings, group: Group, guests: int = 0) -> Shard:
-    sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, guests)
-    return Shard(stored_blocks(model), OPTIMIZERS[settings.optimizer], sizes, group)
-
-
-def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
-    more_heads = graph.relation_counts.heads >= graph.relation_counts.tails
-    shard.initialise(model, settings.seed, more_heads, settings.threads or 1)
 
 
 def require_device(settings: Settings) -> None:

@@ -12,12 +12,13 @@ from dist_rte.evaluation.known import true_triples
 from dist_rte.models import build_model
 from dist_rte.settings import Settings
 from dist_rte.store.group import SoloGroup
+from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.planner import Planner
 from dist_rte.training.progress import after_round, after_validation, continued
 from dist_rte.training.rounds import train_rounds
 from dist_rte.training.safety import has_diverged
 from dist_rte.training.stepper import Stepper
-from dist_rte.training.worker import allocate, initialise, use_device
+from dist_rte.training.worker import use_device
 
 
 class Figure(NamedTuple):

@@ -8,22 +8,21 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
 from dist_rte.settings import Settings
+from harness.processes import CHECKOUT, DIST_RTE
 from tests.fixtures.graphs import train_quickly
 
-ROOT = Path(__file__).parents[2]
-MAIN = "from dist_rte.cli import main; main()"
+MAIN = DIST_RTE[-1]
 
 
 def run_python(*arguments, **environment):
     """The finished process, and the packages that it imported."""
     command = [sys.executable, "-X", "importtime", *map(str, arguments)]
     done = subprocess.run(
-        command, capture_output=True, text=True, cwd=ROOT, env=os.environ | environment, check=True
+        command, capture_output=True, text=True, cwd=CHECKOUT, env=os.environ | environment, check=True
     )
     return done, set(re.findall(r"^import time:.*\| +(\w+)", done.stderr, re.MULTILINE))
 
@@ -37,7 +36,7 @@ def test_help_imports_nothing_heavy(arguments):
 
 
 def test_status_imports_nothing_heavy():
-    done, imported = run_python("-c", MAIN, "status", ROOT / "tests/checkpoint/version-1/run")
+    done, imported = run_python("-c", MAIN, "status", CHECKOUT / "tests/checkpoint/version-1/run")
     assert "verified" in done.stdout
     assert not imported & {"torch", "numba", "ray", "pyarrow", "numpy"}
 
@@ -66,7 +65,7 @@ def test_a_second_run_on_one_worker_compiles_nothing_and_never_imports_ray(data_
 
 def test_a_copy_of_the_package_elsewhere_compiles_nothing(data_folder, tmp_path):
     train_quickly(data_folder, tmp_path / "first")
-    shutil.copytree(ROOT / "dist_rte", tmp_path / "dist_rte", copy_function=shutil.copyfile)
+    shutil.copytree(CHECKOUT / "dist_rte", tmp_path / "dist_rte", copy_function=shutil.copyfile)
     command = [sys.executable, "-m", "dist_rte.train", "--data", data_folder, "--epochs", "1"]
     environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=True)
@@ -86,7 +85,7 @@ def test_a_terminal_gets_a_bar_and_standard_output_stays_json(data_folder, tmp_p
     environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "PYTHONUTF8": "1"}
     command, shown = [sys.executable, "-m", "dist_rte.train", *flags], b""
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=terminal, cwd=ROOT, env=environment
+        command, stdout=subprocess.PIPE, stderr=terminal, cwd=CHECKOUT, env=environment
     ) as process:
         os.close(terminal)
         with open(screen, "rb", buffering=0) as reader, suppress(OSError):  # noqa: PTH123

@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler, with_inverses
+from dist_rte.kernels.grouping import with_inverses
+from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
 from dist_rte.store.device import Device
 from dist_rte.training import device_sampler
 from dist_rte.training.device_sampler import DeviceSampler

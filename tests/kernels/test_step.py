@@ -15,7 +15,8 @@ from dist_rte.formulas.losses import LOSSES
 from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.kernels.fused import fused_form
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import SAMPLERS, Plan, Pool, Sampler
+from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
 from dist_rte.training.fused_step import FusedStep
 from dist_rte.training.resolution import resolve
 from dist_rte.training.torch_step import TorchStep

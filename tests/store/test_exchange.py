@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dist_rte.checkpoint.manifest import Position
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.store.merge import merge
 from dist_rte.training.planner import PlannedRound

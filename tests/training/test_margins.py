@@ -10,7 +10,7 @@ from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.structure import grid_of
 from dist_rte.kernels.margins import LEAST_COSINE, MOST_NEIGHBOURS
 from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import Plan
+from dist_rte.kernels.plan import Plan
 from dist_rte.store.group import SoloGroup
 from dist_rte.training import margins as margins_module
 from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
