@@ -36,7 +36,7 @@ RAW, FILTERED, NOT_A_NUMBER = range(3)
 # In place of a group's relation.
 STILL = -1
 
-_LANES_IN_A_BLOCK, _FEWEST_TILES, _MOST_TILES = 2048, 4, 32
+_LANES_IN_A_BLOCK, _FEWEST_TILES, _MOST_TILES = 4096, 4, 32
 # Up to so many queries are quicker one by one than as a tile.
 _FEW = WIDTH // 4
 

@@ -30,7 +30,8 @@ VARIANTS = [
     {"model": "toruse", "norm": "l1", "biases": True},
     *({"model": name, "biases": True} for name in ("complex", "sme", "transd", "rotate", "unstructured")),
     {"model": "unstructured", "manifold": "H4xS3xE2"},
-    {"model": "se", "norm": "l2", "reciprocal": True},
+    {"model": "se", "norm": "l2", "reciprocal": True, "dim": 17},
+    {"model": "transr", "dim": 21},
 ]
 
 
@@ -95,6 +96,19 @@ def test_counts_and_order_are_those_of_the_exact_scores(variant):
                 assert ((least <= counts[:, kind]) & (counts[:, kind] <= most)).all()
             order = case.posed(scorer).values(case.shard.tables, ids).argsort(1)
             assert np.diff(np.take_along_axis(exact[:, ids], order, 1)).min() > -2e-5
+
+
+@pytest.mark.parametrize(("length", "spread"), [(7, 1e-7), (13, 10)], ids=["close together", "far apart"])
+def test_points_at_the_rim_of_the_ball_keep_their_order(length, spread):
+    """In float32 the first would be one point, and the second would overflow."""
+    case = Case({"model": "roth", "biases": False})
+    for block in case.shard.replicated_blocks:
+        case.shard.values(block)[:] = 0.5 * (block.name == "curvature")
+    entities = case.shard.values(case.shard.blocks[0])
+    entities[:] = length * torch.nn.functional.normalize(entities[0] + spread * entities)
+    exact, ids = case.exact(), np.arange(ENTITIES)
+    values = case.posed(case.scorers()[0]).values(case.shard.tables, ids)
+    np.testing.assert_allclose(values, exact, rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("model", ["rte-rot", "rte", "distmult", "transr", "toruse", "roth"])

@@ -19,19 +19,19 @@ from dist_rte.store.shard import Shard
 
 class TorchLaunches:
     def __init__(self, model: Model, shard: Shard, device: str, roles: np.ndarray) -> None:
-        self.model, self.device, self._shard = without_biases(model), device, shard
+        self.model, self.device, self.shard = without_biases(model), device, shard
         self.has_biases = self.model is not model
         self.arrangement = Arrangement.of(model, shard, roles)
         self.groups = self.arrangement.groups
         self.entity_width = sum(block.manifold.width for block in shard.entity_blocks)
-        self._moving = {row: self._relation(row) for row in self.groups[:, 2].tolist() if row != STILL}
+        self._moving = dict[int, Rows]()
 
     def entities(self, table: Rows, ids: np.ndarray) -> Rows:
         chosen = torch.from_numpy(ids)
         return self._on_device(
             {
                 block.name: table[block.name][:, : block.manifold.width].index_select(0, chosen)
-                for block in self._shard.entity_blocks
+                for block in self.shard.entity_blocks
             }
         )
 
@@ -41,11 +41,15 @@ class TorchLaunches:
 
     def candidates(self, entities: Rows, row: int, side: int) -> Tensor:
         """For the group with that relation and side."""
-        return entities["embedding"] if row == STILL else self.model.launch(side, entities, self._moving[row])
+        if row == STILL:
+            return entities["embedding"]
+        if row not in self._moving:
+            self._moving[row] = self._relation(row)
+        return self.model.launch(side, entities, self._moving[row])
 
     def _aimed(self, anchors: Rows) -> Iterator[Tensor]:
         for start, stop, row, side in self.arrangement.runs.tolist():
-            relation = self._moving.get(row) or self._relation(row)
+            relation = self._relation(row)
             points = self.model.launch(1 - side, rows_in(anchors, start, stop), relation)
             yield self._moved_back(points, relation, side) if start < self.arrangement.rigid else points
 
@@ -66,7 +70,7 @@ class TorchLaunches:
         return torch.cat([factor.lower(part) for factor, part in zip(factors, parts, strict=True)], -1)
 
     def _relation(self, row: int) -> Rows:
-        return self._on_device(self._shard.relation_values(np.array([row])))
+        return self._on_device(self.shard.relation_values(np.array([row])))
 
     def _on_device(self, rows: Rows) -> Rows:
         return {name: values.to(self.device).double() for name, values in rows.items()}

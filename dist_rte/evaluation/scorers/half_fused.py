@@ -1,0 +1,121 @@
+"""The scorer, on a CPU, of our models that torch trains. torch launches the queries, and kernels compare."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dist_rte.evaluation.scorers.by_kernel import KernelPosed, Meeting, as_stored, cheapest, select
+from dist_rte.evaluation.scorers.launching import TorchLaunches, rows_in
+from dist_rte.evaluation.scorers.queries import without_biases
+from dist_rte.geometry.poincare import _stretch as conformal_factor
+from dist_rte.kernels.fused import FusedModel, as_table, metric_of
+from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.launches import Translation
+from dist_rte.kernels.penalties import Penalty
+from dist_rte.kernels.ranking import STILL, Comparison
+from dist_rte.kernels.ranking_only import Matrix, Poincare, Torus, split_in_two
+from dist_rte.models import HEAD, TAIL, Model, Rows
+from dist_rte.models.bilinear import HolE, Rescal
+from dist_rte.models.energies import BilinearSme, LinearSme, StructuredEmbedding, Unstructured
+from dist_rte.models.flat import flat
+from dist_rte.models.hyperbolic import MuRP, PoincareModel, RotH
+from dist_rte.models.translations import RotatE, TorusE, TransD, TransH, TransR
+from dist_rte.store.shard import Shard
+
+_SERVED = {
+    *(TransH, TransR, TransD, TorusE, RotatE, Rescal, HolE, MuRP, RotH),
+    *(Unstructured, StructuredEmbedding, LinearSme, BilinearSme),
+}
+# By side, the blocks that the kernels multiply by. torch is several times as slow at it, in float64.
+_MATRICES = {TransR: ("matrix", "matrix"), StructuredEmbedding: ("head_matrix", "tail_matrix")}
+_NUMBERS_TO_LAUNCH = 1 << 18
+
+
+def is_half_fused(model: Model) -> bool:
+    """By exact type: a subclass may compute something else."""
+    return type(without_biases(model)) in _SERVED
+
+
+@dataclass
+class HalfFusedScorer:
+    model: Model
+    shard: Shard
+    device = "cpu"
+
+    def pose(self, roles: np.ndarray, anchors: Rows) -> KernelPosed:
+        launches = TorchLaunches(self.model, self.shard, self.device, roles)
+        model, order, groups = launches.model, launches.arrangement.order, launches.groups
+        points = _for_kernels(model, launches.queries(anchors))[order.argsort()]
+        has_matrices = type(model) in _MATRICES
+        # Kernels want a launcher even if all groups are STILL. With this one they are TransE's.
+        launcher, relations = _matrices(launches) if has_matrices else (Translation(), points[:1])
+        space = model.manifold if isinstance(model, Unstructured) else flat(points.shape[1])
+        table = as_table(replace(model.blocks()[0], manifold=space), relations.float().numpy())
+        fused = FusedModel(launcher, _metric(model), table.factors, Penalty(0.0, False, False))
+        comparison, weights = cheapest(Comparison(fused, (table,)), launches.has_biases)
+        posed = partial(KernelPosed, comparison, select(points * torch.from_numpy(weights), {}, order))
+        if has_matrices:
+            groups = np.column_stack([groups[:, :2], np.arange(len(groups)), groups[:, 3]])
+        if has_matrices or launches.arrangement.rigid == len(roles):
+            return posed(partial(as_stored, groups))
+        return posed(partial(_as_launched, launches), partial(_launched_answers, launches))
+
+
+def _metric(model: Model) -> Any:
+    if isinstance(model, PoincareModel):
+        return Poincare(model.manifold.dim)
+    return Torus(model.settings.norm == "l1") if isinstance(model, TorusE) else metric_of(model)
+
+
+def _for_kernels(model: Model, points: Tensor) -> Tensor:
+    """Launched points in float32, in the form that the model's metric takes."""
+    if not isinstance(model, PoincareModel):
+        return points.float()
+    dim = model.manifold.dim
+    rows = torch.empty(len(points), 2 * dim + 2)
+    split_in_two(points.contiguous().numpy(), dim, rows.numpy())
+    rows[:, -2:-1] = conformal_factor(points[:, :dim])
+    rows[:, -1] = points[:, dim].reciprocal() if isinstance(model, RotH) else 1
+    return rows
+
+
+def _matrices(launches: TorchLaunches) -> tuple[Matrix, Tensor]:
+    """A launcher, and a relation of its kind for each group."""
+    model, (_, _, rows, sides) = launches.model, launches.groups.T
+    relations, dim, is_head = (
+        launches.shard.relation_values(rows),
+        model.manifold.dim,
+        torch.tensor(sides == HEAD),
+    )
+    matrices = torch.where(is_head[:, None], *(relations[name] for name in _MATRICES[type(model)]))
+    offsets = relations.get("translation", torch.zeros(dim)) * is_head[:, None]
+    padded = torch.nn.functional.pad(matrices.unflatten(1, (dim, dim)), (0, -dim % WIDTH))
+    return Matrix(padded.numpy(), isinstance(model, TransR)), torch.column_stack(
+        [torch.arange(len(rows)), offsets]
+    )
+
+
+def _as_launched(launches: TorchLaunches, table: Rows, ids: np.ndarray) -> Iterator[Meeting]:
+    """To the kernels, each group's candidates are STILL."""
+    step = max(1, _NUMBERS_TO_LAUNCH // launches.entity_width)
+    for columns in (slice(start, start + step) for start in range(0, len(ids), step)):
+        entities = launches.entities(table, ids[columns])
+        for start, stop, row, side in launches.groups.tolist():
+            points = _for_kernels(launches.model, launches.candidates(entities, row, side))
+            candidates = select(points, entities, np.arange(len(points)))
+            yield Meeting(np.array([[start, stop, STILL, TAIL]]), candidates, columns)
+
+
+def _launched_answers(launches: TorchLaunches, answers: Rows) -> Tensor:
+    order = launches.arrangement.order
+    entities = launches.entities(answers, order)
+    points = [
+        launches.candidates(rows_in(entities, start, stop), row, side)
+        for start, stop, row, side in launches.groups.tolist()
+    ]
+    return _for_kernels(launches.model, torch.cat(points))[order.argsort()]
