@@ -7,6 +7,7 @@ import torch
 
 from dist_rte.data.prepared import HeldOut
 from dist_rte.errors import DivergedError
+from dist_rte.evaluation.arrays import places_of
 from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.models import TAIL, Model, Rows
 from dist_rte.store.shard import Shard
@@ -47,7 +48,7 @@ def _doubled(rows: Rows) -> Rows:
 
 
 def in_batches(model: Model, triples: np.ndarray) -> list[np.ndarray]:
-    """Each triple gets a copy of its relation's rows, and those may be matrices."""
+    """Of triples, or of their places. Each gets a copy of its relation's rows, and those may be matrices."""
     size = max(1, _NUMBERS_AT_ONCE // sum(block.manifold.width for block in model.blocks()))
     return np.split(triples, range(size, len(triples), size))
 
@@ -74,9 +75,8 @@ def fit_thresholds(
 ) -> np.ndarray:
     """A relation without examples gets the best threshold for all examples together."""
     thresholds = np.full(relations, best_threshold(scores, labels))
-    order = np.argsort(relation_of, kind="stable")
-    present, starts = np.unique(relation_of[order], return_index=True)
-    thresholds[present] = [best_threshold(scores[rows], labels[rows]) for rows in np.split(order, starts[1:])]
+    for relation, rows in places_of(relation_of):
+        thresholds[relation] = best_threshold(scores[rows], labels[rows])
     return thresholds
 
 

@@ -46,9 +46,8 @@ class Evaluator:
         step = -(-self._graph.entities // self._settings.valid_candidates)
         ranks = self._valid_ranker.among_every(step)
         figure = "mean_rank" if self._settings.select_by == "mean-rank" else "mrr"
-        return f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}", summarise(ranks.filtered)[
-            figure
-        ]
+        name = f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}"
+        return name, summarise(ranks.filtered)[figure]
 
     def thresholds(self) -> list[float] | None:
         return self._thresholds(self._valid).tolist() if has_labels(self._valid) else None

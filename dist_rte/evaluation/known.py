@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.evaluation.arrays import distinct
 from dist_rte.models import HEAD, TAIL
 from dist_rte.store.shard import Shard
 
@@ -74,11 +75,11 @@ class KnownTriples:
         for triples in self._share():
             for side in (HEAD, TAIL):
                 keys, entities = find(triples, side)
-                found.append(_distinct(entities.astype(np.int64) << 32 | keys))
-        by_entity = _distinct(np.concatenate(found))
+                found.append(distinct(entities.astype(np.int64) << 32 | keys))
+        by_entity = distinct(np.concatenate(found))
         counts = np.diff(np.searchsorted(by_entity, self._shard.sizes.owned_rows << 32))
         ours, _ = self._shard.group.exchange(by_entity, counts.tolist())
-        by_key = _distinct((ours & 0xFFFFFFFF) << 32 | ours >> 32)
+        by_key = distinct((ours & 0xFFFFFFFF) << 32 | ours >> 32)
         return Lists(by_key >> 32, by_key & 0xFFFFFFFF)
 
     def _share(self) -> Iterator[np.ndarray]:
@@ -87,9 +88,3 @@ class KnownTriples:
         first, last = self._graph.triples * rank // size, self._graph.triples * (rank + 1) // size
         for start in range(first, last, _TRIPLES_AT_ONCE):
             yield self._graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, last)]]))
-
-
-def _distinct(values: np.ndarray) -> np.ndarray:
-    """np.unique hashes before it sorts, which takes many times as long."""
-    values = np.sort(values)
-    return values[np.diff(values, prepend=-1) != 0]

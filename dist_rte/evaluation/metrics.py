@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import mapping_classes
+from dist_rte.evaluation.arrays import places_of
 from dist_rte.evaluation.ranking import Ranks
 from dist_rte.models import HEAD, TAIL
 
@@ -17,11 +18,9 @@ def summarise(ranks: np.ndarray) -> dict[str, float]:
 
 def break_down(ranks: Ranks, relations: np.ndarray, graph: PreparedGraph) -> dict[str, Any]:
     def by(labels: np.ndarray) -> dict[Any, Any]:
-        order = np.argsort(labels, kind="stable")
-        distinct, starts = np.unique(labels[order], return_index=True)
         return {
             label: {"triples": len(rows), **summarise(ranks.filtered[:, rows])}
-            for label, rows in zip(distinct.tolist(), np.split(order, starts[1:]), strict=True)
+            for label, rows in places_of(labels)
         }
 
     return {

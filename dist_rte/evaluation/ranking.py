@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ import torch
 from torch import Tensor
 
 from dist_rte.errors import DivergedError
+from dist_rte.evaluation.arrays import rows_in, runs_of
 from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.evaluation.scorers import Scorer, Targets
-from dist_rte.evaluation.scorers.launching import rows_in
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import HEAD, TAIL
@@ -58,12 +57,10 @@ class Ranker:
 
     def within(self, domains: Lists) -> Ranks:
         """Among the entities of each query's own role."""
-
-        def by_role(roles: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
-            runs = pairwise([*np.flatnonzero(np.diff(roles, prepend=-1)).tolist(), len(roles)])
-            return [(start, stop, domains.of(roles[start]) - self._shard.owned.start) for start, stop in runs]
-
-        return self._rank(by_role)
+        first = self._shard.owned.start
+        return self._rank(
+            lambda roles: [(start, stop, domains.of(roles[start]) - first) for start, stop in runs_of(roles)]
+        )
 
     def _rank(self, candidates: _Candidates) -> Ranks:
         starts = range(0, len(self._roles), _QUERIES_PER_LOOK_UP)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.errors import DivergedError
+from dist_rte.evaluation.arrays import places_of
 from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
 from dist_rte.inference.measures import Measure, Quick, rows_at
@@ -53,12 +54,12 @@ class Search:
         return best_of(executor.map(search, product(pieces, range(shares))), self.top)
 
     def _runs(self, size: int) -> Iterator[_Run]:
-        roles, places = np.unique(self.roles, return_inverse=True)
-        order, allowed = np.argsort(places, kind="stable"), list(map(self.candidates, roles.tolist()))
-        for _, alike in groupby(order.tolist(), lambda query: id(allowed[places[query]])):
-            queries = np.array(list(alike))
+        by_role = [(self.candidates(role), queries) for role, queries in places_of(self.roles)]
+        for _, alike in groupby(by_role, lambda role: id(role[0])):
+            (allowed, *_), parts = zip(*alike, strict=True)
+            queries = np.concatenate(parts)
             for some in np.split(queries, range(size, len(queries), size)):
-                yield _Run(some, allowed[places[some[0]]], self.measure.quick(*self._asking(some)))
+                yield _Run(some, allowed, self.measure.quick(*self._asking(some)))
 
     def _in_piece(self, parameters: Parameters, piece: range, runs: list[_Run]) -> Iterator[Answers]:
         everything, table = np.arange(piece.start, piece.stop), None

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.evaluation.scorers.launching import TorchLaunches, rows_in
+from dist_rte.evaluation.arrays import rows_in
+from dist_rte.evaluation.scorers.launching import TorchLaunches
 from dist_rte.evaluation.scorers.queries import Targets
 from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import Model, Rows

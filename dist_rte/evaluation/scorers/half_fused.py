@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dist_rte.evaluation.arrays import rows_in
 from dist_rte.evaluation.scorers.by_kernel import KernelPosed, Meeting, as_stored, cheapest, select
-from dist_rte.evaluation.scorers.launching import TorchLaunches, rows_in
+from dist_rte.evaluation.scorers.launching import TorchLaunches
 from dist_rte.evaluation.scorers.queries import without_biases
 from dist_rte.geometry.poincare import _stretch as conformal_factor
 from dist_rte.kernels.fused import FusedModel, as_table, metric_of

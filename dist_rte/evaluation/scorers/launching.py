@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dist_rte.evaluation.arrays import rows_in
 from dist_rte.evaluation.scorers.queries import Arrangement, without_biases
 from dist_rte.kernels.ranking import STILL
 from dist_rte.models import Model, Rows
@@ -74,7 +75,3 @@ class TorchLaunches:
 
     def _on_device(self, rows: Rows) -> Rows:
         return {name: values.to(self.device).double() for name, values in rows.items()}
-
-
-def rows_in(table: Rows, start: int, stop: int) -> Rows:
-    return {name: values[start:stop] for name, values in table.items()}

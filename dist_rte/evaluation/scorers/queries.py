@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from torch import Tensor
 
+from dist_rte.evaluation.arrays import runs_of
 from dist_rte.kernels.ranking import STILL
 from dist_rte.models import HEAD, TAIL, Model, Rows
 from dist_rte.models.biases import WithBiases
@@ -63,9 +64,9 @@ class Arrangement(NamedTuple):
             rows, sides = 2 * rows + (sides != TAIL), np.full_like(sides, TAIL)
         is_rigid = _is_rigid(without_biases(model), shard, rows, sides)
         order = np.lexsort((roles, ~is_rigid))
-        starts = np.flatnonzero(np.diff(roles[order], prepend=-1))
-        runs = [starts, np.append(starts[1:], len(roles)), rows[order[starts]], sides[order[starts]]]
-        return cls(order, int(is_rigid.sum()), np.stack(runs, 1))
+        runs = runs_of(roles[order])
+        firsts = order[runs[:, 0]]
+        return cls(order, int(is_rigid.sum()), np.column_stack([runs, rows[firsts], sides[firsts]]))
 
     @property
     def groups(self) -> np.ndarray:
@@ -83,4 +84,5 @@ def _is_rigid(model: Model, shard: Shard, rows: np.ndarray, sides: np.ndarray) -
     if type(model) not in (RiemannianTransE, RotatingTransE):
         return np.full(len(rows), type(model) in _ALWAYS_RIGID)
     is_attracted = (shard.tables["length"].numpy()[rows, 0] >= 0) == (sides == HEAD)
-    return ~(is_attracted | (sides == HEAD) & (isinstance(model, RotatingTransE) and model.stretches))
+    is_stretched = (sides == HEAD) & (isinstance(model, RotatingTransE) and model.stretches)
+    return ~(is_attracted | is_stretched)
