@@ -14,7 +14,7 @@ from dist_rte.evaluation.arrays import rows_in, runs_of
 from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.evaluation.scorers import Scorer, Targets
 from dist_rte.executor import LocalExecutor
-from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.kernels.tallies import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import HEAD, TAIL
 from dist_rte.store.shard import Shard
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
-from dist_rte.kernels.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
+from dist_rte.kernels.lanes import WIDTH, lane_numbers, splat, where
 from dist_rte.kernels.launches import Relation, launch_memo_size
-from dist_rte.kernels.memory import address, allocate_lanes, as_floats, as_tile, store_some
+from dist_rte.kernels.memory import address, allocate_lanes, as_floats, as_tile
 from dist_rte.kernels.metrics import crossed_memo_size
+from dist_rte.kernels.tallies import Values, value_at
 from dist_rte.kernels.tiles import (
     Table,
     Tiles,
@@ -25,14 +26,12 @@ from dist_rte.kernels.tiles import (
     fill,
     gather,
     inner,
-    lane_of,
     scatter,
     spread,
     tile_at,
     tiles_for,
 )
 
-RAW, FILTERED, NOT_A_NUMBER = range(3)
 # In place of a group's relation.
 STILL = -1
 
@@ -60,17 +59,6 @@ class Selection(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray, biases: np.ndarray, ids: np.ndarray) -> "Selection":
         return cls(rows, biases, np.concatenate([ids, ids[-1:].repeat(WIDTH)], dtype=np.int32), len(ids))
-
-
-class Contest(NamedTuple):
-    """By query: whom its candidates are held against, whom they leave out, and how the count stands."""
-
-    answers: np.ndarray
-    known: np.ndarray  # a query's known answers ascend, from its cursor to its stop
-    cursors: np.ndarray
-    stops: np.ndarray
-    bars: np.ndarray  # the answers' values
-    counts: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -137,16 +125,15 @@ def aim(
 
 
 @kernel
-def cross_values(
+def sweep(
     comparison: Comparison,
     groups: np.ndarray,
     queries: Selection,
     candidates: Selection,
     memory: Scratch,
-    out: np.ndarray,
-    first_column: int,
+    sink: Any,
 ) -> None:
-    """out[query, first_column + candidate], where `groups` have the form of `aim`'s runs."""
+    """Hand each query's values to one of the sinks in `tallies`. `groups` have the form of `aim`'s runs."""
     scratch, block = _as_tiles(memory), WIDTH * len(memory.rows)
     for first in range(0, candidates.size, block):
         size = min(block, candidates.size - first)
@@ -157,27 +144,21 @@ def cross_values(
                 lanes = min(WIDTH, groups[group, 1] - start)
                 _measure(comparison, queries, start, lanes, points, size, scratch)
                 for lane in range(lanes):
-                    row = address(out) + (queries.ids[start + lane] * out.shape[1] + first_column + first)
-                    for tile in range(tiles_for(size)):
-                        store_some(row + tile * WIDTH, size - tile * WIDTH, _values(scratch, tile, lane))
+                    values = Values(scratch.squares.start + lane, scratch.offsets.start, first, size)
+                    sink.record(queries.ids[start + lane], values)
 
 
 @kernel
-def count_rivals(
+def answer_values(
     comparison: Comparison,
     groups: np.ndarray,
     queries: Selection,
     answers: Selection,
-    candidates: Selection,
-    entities: np.ndarray,
     memory: Scratch,
-    contest: Contest,
+    out: np.ndarray,
 ) -> None:
-    """Add to each query's counts 2 for each other candidate below its answer, and 1 for each that ties.
-
-    `entities` are the candidates' ids. They ascend, also from one call to the next with this contest.
-    """
-    scratch, block = _as_tiles(memory), WIDTH * len(memory.rows)
+    """The value of each query's own answer, by the arithmetic that `sweep` gives its rivals."""
+    scratch = _as_tiles(memory)
     for group in range(len(groups)):
         for start in range(groups[group, 0], groups[group, 1], WIDTH):
             lanes = min(WIDTH, groups[group, 1] - start)
@@ -185,22 +166,8 @@ def count_rivals(
             points = _place(comparison, groups[group, 2], groups[group, 3], lanes, scratch)
             _measure(comparison, queries, start, lanes, points, lanes, scratch)
             for lane in range(lanes):
-                query = queries.ids[start + lane]
-                contest.bars[query] = _value(scratch, lane, lane)
-                contest.counts[query, NOT_A_NUMBER] += not np.isfinite(contest.bars[query])
-                ahead = contest.known[contest.cursors[query] : contest.stops[query]]
-                contest.cursors[query] += np.searchsorted(ahead, entities[0])
-
-    for first in range(0, candidates.size, block):
-        size = min(block, candidates.size - first)
-        _read(comparison, candidates, first, size, scratch)
-        for group in range(len(groups)):
-            points = _place(comparison, groups[group, 2], groups[group, 3], size, scratch)
-            for start in range(groups[group, 0], groups[group, 1], WIDTH):
-                lanes = min(WIDTH, groups[group, 1] - start)
-                _measure(comparison, queries, start, lanes, points, size, scratch)
-                for lane in range(lanes):
-                    _count(contest, queries.ids[start + lane], entities[first : first + size], lane, scratch)
+                values = Values(scratch.squares.start + lane, scratch.offsets.start, 0, lanes)
+                out[queries.ids[start + lane]] = value_at(values, lane)
 
 
 @inlined
@@ -283,51 +250,3 @@ def _measure(
         spread(query, address(queries.rows) + ids[lane] * factors.width, factors.width)
         for tile in range(tiles_for(size)):
             tile_at(scratch.squares, tile)[lane] = metric.paired(factors, tile_at(points, tile), query, memo)
-
-
-@inlined
-def _values(scratch: Scratch, tile: int, lane: int) -> Lanes:
-    """Of a tile of candidates, for the query in that lane."""
-    return tile_at(scratch.squares, tile)[lane] + tile_at(scratch.offsets, tile)[0]
-
-
-@inlined
-def _value(scratch: Scratch, column: int, lane: int) -> float:
-    tile, place = divmod(column, WIDTH)
-    return lane_of(tile_at(scratch.squares, tile), lane, place) + lane_of(
-        tile_at(scratch.offsets, tile), 0, place
-    )
-
-
-@inlined
-def _count(contest: Contest, query: int, entities: np.ndarray, lane: int, scratch: Scratch) -> None:
-    bar, answer, tiles = contest.bars[query], contest.answers[query], tiles_for(len(entities))
-    better = worse = total = splat(0)
-    for tile in range(tiles):
-        values = _values(scratch, tile, lane)
-        better, worse = where(values < bar, better + 1, better), where(values > bar, worse + 1, worse)
-        total += values
-    # The last term is zero, unless a value is not a number.
-    tally = sum_across(tiles + better - worse + 0 * total.clamp_max(0))
-    if tally != tally:
-        contest.counts[query, NOT_A_NUMBER] += 1
-        return
-    halves = int(tally) - _halves_of(answer, entities, lane, bar, scratch)
-    contest.counts[query, RAW] += halves
-    cursor = contest.cursors[query]
-    while cursor < contest.stops[query] and contest.known[cursor] <= entities[-1]:
-        if contest.known[cursor] != answer:
-            halves -= _halves_of(contest.known[cursor], entities, lane, bar, scratch)
-        cursor += 1
-    contest.cursors[query] = cursor
-    contest.counts[query, FILTERED] += halves
-
-
-@inlined
-def _halves_of(entity: int, entities: np.ndarray, lane: int, bar: float, scratch: Scratch) -> int:
-    if not entities[0] <= entity <= entities[-1]:
-        return 0
-    is_range = entities[-1] - entities[0] == len(entities) - 1
-    column = entity - entities[0] if is_range else int(np.searchsorted(entities, entity))
-    value = _value(scratch, column, lane)
-    return (value < bar) + (value <= bar) if entities[column] == entity else 0

@@ -6,7 +6,7 @@ import torch
 
 from dist_rte.evaluation.scorers import Targets, scorer_for
 from dist_rte.evaluation.scorers.by_torch import TorchScorer
-from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.kernels.tallies import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import HEAD, MODELS, TAIL
 from dist_rte.training.resolution import resolve
 from tests.fixtures.graphs import random_shard, seeded

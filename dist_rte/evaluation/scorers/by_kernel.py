@@ -13,7 +13,8 @@ from torch import Tensor
 from dist_rte.evaluation.scorers.queries import Arrangement, Targets
 from dist_rte.kernels.fused import FusedModel, as_table
 from dist_rte.kernels.metrics import Dot, Geodesic
-from dist_rte.kernels.ranking import Comparison, Contest, Scratch, Selection, aim, count_rivals, cross_values
+from dist_rte.kernels.ranking import Comparison, Scratch, Selection, aim, answer_values, sweep
+from dist_rte.kernels.tallies import Contest, Sheet
 from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
 from dist_rte.store.shard import Shard
@@ -31,31 +32,33 @@ class Meeting(NamedTuple):
 class KernelPosed:
     comparison: Comparison
     queries: Selection
+    groups: np.ndarray  # as the kernels see them
     meetings: Callable[[Rows, np.ndarray], Iterator[Meeting]]
     answer_points: Callable[[Rows], Tensor] = itemgetter("embedding")  # as the meetings would give them
 
     def values(self, table: Rows, ids: np.ndarray) -> np.ndarray:
-        out, scratch = np.empty((self.queries.size, len(ids)), np.float32), Scratch.allocate(self.comparison)
-        for groups, candidates, columns in self.meetings(table, ids):
-            cross_values(self.comparison, groups, self.queries, candidates, scratch, out, columns.start)
+        out = np.empty((self.queries.size, len(ids)), np.float32)
+        self._sweep(table, ids, lambda columns: Sheet(out, columns.start))
         return out
 
     def counter(self, targets: Targets) -> Callable[[Rows, np.ndarray], Tensor]:
-        size = self.queries.size
+        comparison, size = self.comparison, self.queries.size
         answers = select(self.answer_points(targets.rows), targets.rows, self.queries.ids[:size])
+        bars = np.empty(size, np.float32)
+        answer_values(comparison, self.groups, self.queries, answers, Scratch.allocate(comparison), bars)
 
         def count(table: Rows, ids: np.ndarray) -> Tensor:
-            cursors, stops = targets.known_bounds.T.copy()
-            bars, counts = np.empty(size, np.float32), np.zeros((size, 3), np.int64)
-            contest = Contest(targets.answers, targets.known, cursors, stops, bars, counts)
-            scratch = Scratch.allocate(self.comparison)
-            for groups, candidates, columns in self.meetings(table, ids):
-                count_rivals(
-                    self.comparison, groups, self.queries, answers, candidates, ids[columns], scratch, contest
-                )
+            (cursors, stops), counts = targets.known_bounds.T.copy(), np.zeros((size, 3), np.int64)
+            contest = Contest(ids, targets.answers, bars, targets.known, cursors, stops, counts)
+            self._sweep(table, ids, lambda columns: contest._replace(entities=ids[columns]))
             return torch.from_numpy(counts)
 
         return count
+
+    def _sweep(self, table: Rows, ids: np.ndarray, sink_for: Callable[[slice], Sheet | Contest]) -> None:
+        scratch = Scratch.allocate(self.comparison)
+        for groups, candidates, columns in self.meetings(table, ids):
+            sweep(self.comparison, groups, self.queries, candidates, scratch, sink_for(columns))
 
 
 class FusedScorer:
@@ -72,7 +75,8 @@ class FusedScorer:
         points = np.empty((len(roles), len(self._weights)), np.float32)
         aim(comparison, arrangement.runs, arrangement.rigid, chosen, Scratch.allocate(comparison), points)
         points *= self._weights
-        return KernelPosed(comparison, chosen._replace(rows=points), partial(as_stored, arrangement.groups))
+        groups = arrangement.groups
+        return KernelPosed(comparison, chosen._replace(rows=points), groups, partial(as_stored, groups))
 
 
 def as_stored(groups: np.ndarray, table: Rows, ids: np.ndarray) -> Iterator[Meeting]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from dist_rte.evaluation.arrays import rows_in
 from dist_rte.evaluation.scorers.launching import TorchLaunches
 from dist_rte.evaluation.scorers.queries import Targets
-from dist_rte.kernels.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.kernels.tallies import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
 from dist_rte.store.device import numbers_at_once
@@ -111,7 +111,7 @@ def _by_entity(pairs: np.ndarray) -> np.ndarray:
 
 
 def _count(values: Tensor, candidates: np.ndarray, goals: _Goals, counts: Tensor) -> None:
-    """As `kernels.ranking.count_rivals` does. A sign is -1 for a rival that is better, and 0 for a tie."""
+    """As `kernels.tallies.Contest` does. A sign is -1 for a rival that is better, and 0 for a tie."""
     counts[:, NOT_A_NUMBER] += values.amax(1).isnan() | ~goals.bars[:, 0].isfinite()
     signs = (values - goals.bars).sign_()
     halves = len(candidates) - signs.sum(1).long()

@@ -20,7 +20,7 @@ from dist_rte.kernels.launches import Translation
 from dist_rte.kernels.penalties import Penalty
 from dist_rte.kernels.ranking import STILL, Comparison
 from dist_rte.kernels.ranking_only import Matrix, Poincare, Torus, split_in_two
-from dist_rte.models import HEAD, TAIL, Model, Rows
+from dist_rte.models import HEAD, Model, Rows
 from dist_rte.models.bilinear import HolE, Rescal
 from dist_rte.models.energies import BilinearSme, LinearSme, StructuredEmbedding, Unstructured
 from dist_rte.models.flat import flat
@@ -33,7 +33,10 @@ _SERVED = {
     *(Unstructured, StructuredEmbedding, LinearSme, BilinearSme),
 }
 # By side, the blocks that the kernels multiply by. torch is several times as slow at it, in float64.
-_MATRICES = {TransR: ("matrix", "matrix"), StructuredEmbedding: ("head_matrix", "tail_matrix")}
+_MATRICES: dict[type[Model], tuple[str, str]] = {
+    TransR: ("matrix", "matrix"),
+    StructuredEmbedding: ("head_matrix", "tail_matrix"),
+}
 _NUMBERS_TO_LAUNCH = 1 << 18
 
 
@@ -50,7 +53,7 @@ class HalfFusedScorer:
 
     def pose(self, roles: np.ndarray, anchors: Rows) -> KernelPosed:
         launches = TorchLaunches(self.model, self.shard, self.device, roles)
-        model, order, groups = launches.model, launches.arrangement.order, launches.groups
+        model, order = launches.model, launches.arrangement.order
         points = _for_kernels(model, launches.queries(anchors))[order.argsort()]
         has_matrices = type(model) in _MATRICES
         # Kernels want a launcher even if all groups are STILL. With this one they are TransE's.
@@ -60,11 +63,11 @@ class HalfFusedScorer:
         fused = FusedModel(launcher, _metric(model), table.factors, Penalty(0.0, False, False))
         comparison, weights = cheapest(Comparison(fused, (table,)), launches.has_biases)
         posed = partial(KernelPosed, comparison, select(points * torch.from_numpy(weights), {}, order))
-        if has_matrices:
-            groups = np.column_stack([groups[:, :2], np.arange(len(groups)), groups[:, 3]])
+        groups = launches.groups.copy()
+        groups[:, 2] = np.arange(len(groups)) if has_matrices else STILL
         if has_matrices or launches.arrangement.rigid == len(roles):
-            return posed(partial(as_stored, groups))
-        return posed(partial(_as_launched, launches), partial(_launched_answers, launches))
+            return posed(groups, partial(as_stored, groups))
+        return posed(groups, partial(_as_launched, launches, groups), partial(_launched_answers, launches))
 
 
 def _metric(model: Model) -> Any:
@@ -88,28 +91,26 @@ def _for_kernels(model: Model, points: Tensor) -> Tensor:
 def _matrices(launches: TorchLaunches) -> tuple[Matrix, Tensor]:
     """A launcher, and a relation of its kind for each group."""
     model, (_, _, rows, sides) = launches.model, launches.groups.T
-    relations, dim, is_head = (
-        launches.shard.relation_values(rows),
-        model.manifold.dim,
-        torch.tensor(sides == HEAD),
-    )
-    matrices = torch.where(is_head[:, None], *(relations[name] for name in _MATRICES[type(model)]))
-    offsets = relations.get("translation", torch.zeros(dim)) * is_head[:, None]
+    relations, dim = launches.shard.relation_values(rows), model.manifold.dim
+    is_head, (of_heads, of_tails) = torch.tensor(sides == HEAD)[:, None], _MATRICES[type(model)]
+    matrices = torch.where(is_head, relations[of_heads], relations[of_tails])
+    offsets = relations.get("translation", torch.zeros(dim)) * is_head
     padded = torch.nn.functional.pad(matrices.unflatten(1, (dim, dim)), (0, -dim % WIDTH))
     return Matrix(padded.numpy(), isinstance(model, TransR)), torch.column_stack(
         [torch.arange(len(rows)), offsets]
     )
 
 
-def _as_launched(launches: TorchLaunches, table: Rows, ids: np.ndarray) -> Iterator[Meeting]:
-    """To the kernels, each group's candidates are STILL."""
+def _as_launched(
+    launches: TorchLaunches, groups: np.ndarray, table: Rows, ids: np.ndarray
+) -> Iterator[Meeting]:
+    """`groups` are the same queries as those of `launches`, but STILL."""
     step = max(1, _NUMBERS_TO_LAUNCH // launches.entity_width)
     for columns in (slice(start, start + step) for start in range(0, len(ids), step)):
         entities = launches.entities(table, ids[columns])
-        for start, stop, row, side in launches.groups.tolist():
+        for group, (_, _, row, side) in zip(groups, launches.groups.tolist(), strict=True):
             points = _for_kernels(launches.model, launches.candidates(entities, row, side))
-            candidates = select(points, entities, np.arange(len(points)))
-            yield Meeting(np.array([[start, stop, STILL, TAIL]]), candidates, columns)
+            yield Meeting(group[None], select(points, entities, np.arange(len(points))), columns)
 
 
 def _launched_answers(launches: TorchLaunches, answers: Rows) -> Tensor:

@@ -42,7 +42,7 @@ class Posed(Protocol):
         """[queries, candidates] in float32, which order a query's candidates as their dissimilarities do."""
 
     def counter(self, targets: Targets) -> Callable[[Rows, np.ndarray], Tensor]:
-        """For some candidates, the counts of `kernels.ranking.count_rivals`, on the scorer's device."""
+        """For some candidates, the counts of `kernels.tallies.Contest`, on the scorer's device."""
 
 
 class Scorer(Protocol):
