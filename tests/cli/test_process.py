@@ -54,7 +54,7 @@ def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
 
 
 def test_a_second_run_on_one_worker_compiles_nothing_and_never_imports_ray(data_folder, tmp_path):
-    train_quickly(data_folder, tmp_path / "first")
+    train_quickly(data_folder, tmp_path / "first", manifold="hyperbolic")
     flags = "--data", data_folder, "--out", tmp_path / "second", "--epochs", 1, "--manifold", "S3xH2"
     done, imported = run_python("-m", "dist_rte.train", *flags, NUMBA_DEBUG_CACHE="1")
     assert re.search(r"data loaded from .*train_chunks", done.stdout)
