@@ -29,15 +29,14 @@ def mobius_add(x: Tensor, y: Tensor) -> Tensor:
 
 
 def dist(x: Tensor, y: Tensor) -> Tensor:
-    return _arc(_FLAT.square(x - y), _stretch(x) * _stretch(y))[..., 0]
+    return _arc(_FLAT.square(x - y), conformal_factor(x) * conformal_factor(y))[..., 0]
 
 
 def cdist(x: Tensor, y: Tensor) -> Tensor:
-    return _arc(_FLAT.cross_chords_squared(x, y), _stretch(x) * _stretch(y).mT)
+    return _arc(_FLAT.cross_chords_squared(x, y), conformal_factor(x) * conformal_factor(y).mT)
 
 
-def _stretch(x: Tensor) -> Tensor:
-    """The ball's conformal factor."""
+def conformal_factor(x: Tensor) -> Tensor:
     return 2 / (1 - _FLAT.square(x)).clamp_min(_LEAST_ROOM)
 
 

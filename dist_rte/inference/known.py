@@ -7,6 +7,7 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
+from dist_rte.evaluation.arrays import distinct
 from dist_rte.evaluation.known import role_of, true_triples
 from dist_rte.models import HEAD, TAIL
 from partitioning.grid import Grid, cut, span_sizes
@@ -35,8 +36,8 @@ class Known:
             for triples in self._read(np.arange(self._graph.partitions), HEAD):
                 for side in (HEAD, TAIL):
                     seen = triples[is_new[side::2][triples[:, 1]]]
-                    found.append(_distinct(role_of(seen[:, 1], side) << 32 | seen[:, 2 * side]))
-            keys = _distinct(np.concatenate(found))
+                    found.append(distinct(role_of(seen[:, 1], side) << 32 | seen[:, 2 * side]))
+            keys = distinct(np.concatenate(found))
             borders = keys.searchsorted([role << 32 for role in new[1:]])
             keys &= 0xFFFFFFFF
             self._types |= dict(zip(new, np.split(keys, borders), strict=True))
@@ -57,11 +58,3 @@ class Known:
     @cached_property
     def _held_out(self) -> np.ndarray:
         return np.concatenate([true_triples(self._graph.held_out(split)) for split in ("valid", "test")])
-
-
-def _distinct(keys: np.ndarray) -> np.ndarray:
-    """This sorts `keys` in place. np.unique hashes, or makes several copies, and takes many times as long."""
-    keys.sort()
-    is_first = np.ones(len(keys), bool)
-    is_first[1:] = keys[1:] != keys[:-1]
-    return keys[is_first]

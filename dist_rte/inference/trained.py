@@ -19,10 +19,10 @@ from dist_rte.executor import Executor, LocalExecutor
 from dist_rte.inference.answers import IdSets
 from dist_rte.inference.columns import Names, as_column, is_batch, side_by_side
 from dist_rte.inference.coordinates import EntitySpace
-from dist_rte.inference.measures import Distance
+from dist_rte.inference.measures import Distance, rows_at
 from dist_rte.inference.parameters import Parameters, SpreadParameters
 from dist_rte.inference.prediction import Predictor, Wanted
-from dist_rte.inference.search import Search, rows_at
+from dist_rte.inference.search import Search
 from dist_rte.inference.thresholds import thresholds_of
 from dist_rte.models import HEAD, TAIL, build_model
 from dist_rte.settings import ReadingSettings

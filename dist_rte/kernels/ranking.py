@@ -15,7 +15,7 @@ from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, lane_numbers, splat, where
 from dist_rte.kernels.launches import Relation, launch_memo_size
-from dist_rte.kernels.memory import address, allocate_lanes, as_floats, as_tile
+from dist_rte.kernels.memory import address, allocate_lanes, as_floats
 from dist_rte.kernels.metrics import crossed_memo_size
 from dist_rte.kernels.tallies import Values, value_at
 from dist_rte.kernels.tiles import (
@@ -28,6 +28,7 @@ from dist_rte.kernels.tiles import (
     inner,
     scatter,
     spread,
+    stack_of,
     tile_at,
     tiles_for,
 )
@@ -171,22 +172,17 @@ def answer_values(
 
 
 @inlined
-def _tiles(stack: np.ndarray) -> Tiles:
-    return Tiles(as_tile(address(stack)), stack.shape[1] // WIDTH)
-
-
-@inlined
 def _as_tiles(memory: Scratch) -> Scratch:
     return Scratch(
-        _tiles(memory.rows),
-        _tiles(memory.points),
-        _tiles(memory.biases),
-        _tiles(memory.offsets),
-        _tiles(memory.squares),
-        _tiles(memory.queries),
-        _tiles(memory.memo),
-        _tiles(memory.relation),
-        _tiles(memory.relation_gradient),
+        stack_of(memory.rows),
+        stack_of(memory.points),
+        stack_of(memory.biases),
+        stack_of(memory.offsets),
+        stack_of(memory.squares),
+        stack_of(memory.queries),
+        stack_of(memory.memo),
+        stack_of(memory.relation),
+        stack_of(memory.relation_gradient),
     )
 
 

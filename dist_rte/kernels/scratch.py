@@ -2,15 +2,13 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dist_rte.kernels.jit import inlined
 from dist_rte.kernels.lanes import WIDTH
 from dist_rte.kernels.launches import launch_memo_size
-from dist_rte.kernels.memory import address, allocate_lanes, as_tile
+from dist_rte.kernels.memory import allocate_lanes
 from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
 from dist_rte.kernels.slots import Slots, most_tiles
-from dist_rte.kernels.tiles import Table, Tiles, tiles_for
+from dist_rte.kernels.tiles import Table, stack_of, tiles_for
 
 
 class Scratch(NamedTuple):
@@ -63,22 +61,17 @@ class Scratch(NamedTuple):
 
 
 @inlined
-def _tiles(array: np.ndarray) -> Tiles:
-    return Tiles(as_tile(address(array)), array.shape[1] // WIDTH)
-
-
-@inlined
 def as_tiles(memory: Scratch) -> Scratch:
     return Scratch(
-        _tiles(memory.rows),
-        _tiles(memory.biases),
-        _tiles(memory.points),
-        _tiles(memory.gradients),
-        _tiles(memory.launch_memos),
-        _tiles(memory.negative_memos),
-        _tiles(memory.paired_memos),
-        _tiles(memory.handicaps),
-        _tiles(memory.distances),
-        _tiles(memory.relation),
-        _tiles(memory.relation_gradient),
+        stack_of(memory.rows),
+        stack_of(memory.biases),
+        stack_of(memory.points),
+        stack_of(memory.gradients),
+        stack_of(memory.launch_memos),
+        stack_of(memory.negative_memos),
+        stack_of(memory.paired_memos),
+        stack_of(memory.handicaps),
+        stack_of(memory.distances),
+        stack_of(memory.relation),
+        stack_of(memory.relation_gradient),
     )

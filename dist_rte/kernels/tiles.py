@@ -12,6 +12,7 @@ from dist_rte.kernels.memory import (
     Tile,
     address,
     as_floats,
+    as_tile,
     load_rows,
     load_square,
     store_rows,
@@ -48,6 +49,12 @@ class Table(NamedTuple):
     factors: np.ndarray  # [count, start stop curvature]
     rate: float = 1.0
     is_penalised: bool = False
+
+
+@inlined
+def stack_of(array: np.ndarray) -> Tiles:
+    """From an array [tiles, lanes × WIDTH]."""
+    return Tiles(as_tile(address(array)), array.shape[1] // WIDTH)
 
 
 @inlined

@@ -13,7 +13,7 @@ from dist_rte.evaluation.arrays import rows_in
 from dist_rte.evaluation.scorers.by_kernel import KernelPosed, Meeting, as_stored, cheapest, select
 from dist_rte.evaluation.scorers.launching import TorchLaunches
 from dist_rte.evaluation.scorers.queries import without_biases
-from dist_rte.geometry.poincare import _stretch as conformal_factor
+from dist_rte.geometry.poincare import conformal_factor
 from dist_rte.kernels.fused import FusedModel, as_table, metric_of
 from dist_rte.kernels.lanes import WIDTH
 from dist_rte.kernels.launches import Translation
