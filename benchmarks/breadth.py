@@ -26,7 +26,7 @@ from dist_rte.data.generate import write_power_law
 from dist_rte.models import MODELS
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
-from harness.processes import DIST_RTE
+from harness import DIST_RTE
 
 GRAPHS = {
     "tiny": {"entities": 500, "triples": 5_000},

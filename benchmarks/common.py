@@ -16,7 +16,7 @@ from pyarrow import csv
 from dist_rte.data.generate import write_power_law
 from dist_rte.data.reading import read_triples
 from dist_rte.storage import Location
-from harness.processes import DIST_RTE
+from harness import DIST_RTE
 
 _PLAIN_TSV = csv.WriteOptions(include_header=False, delimiter="\t", quoting_style="none")
 

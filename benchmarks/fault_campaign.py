@@ -16,11 +16,12 @@ from random import Random
 import cyclopts
 
 from benchmarks.common import print_table
+from harness import DIST_RTE
 from harness.faults.campaign import NODES, Recovery, equals_an_undisturbed_run, settings_for, under_faults
 from harness.faults.kinds import ON_DISK, ON_MINIO
 from harness.faults.trial import Stage
 from harness.minio import BUCKET, running_minio
-from harness.processes import DIST_RTE, run
+from harness.processes import run
 from harness.ray_nodes import ray_nodes
 
 MRR_TOLERANCE = 0.02

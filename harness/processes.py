@@ -15,8 +15,6 @@ import platformdirs
 import psutil
 
 CHECKOUT = Path(__file__).parents[1]
-# The command line of this Python's dist_rte, whichever `dist-rte` is on PATH.
-DIST_RTE = (sys.executable, "-c", "from dist_rte.cli import main; main()")
 
 Outcome = TypeVar("Outcome")
 

@@ -12,7 +12,8 @@ from contextlib import suppress
 import pytest
 
 from dist_rte.settings import Settings
-from harness.processes import CHECKOUT, DIST_RTE
+from harness import DIST_RTE
+from harness.processes import CHECKOUT
 from tests.fixtures.graphs import train_quickly
 
 MAIN = DIST_RTE[-1]
@@ -45,6 +46,12 @@ def test_inspect_needs_no_torch(data_folder):
     done, imported = run_python("-c", MAIN, "inspect", "--data", data_folder)
     assert "curvature" in done.stdout
     assert "torch" not in imported
+
+
+def test_the_check_of_a_gpu_needs_neither_ray_nor_the_tools_of_development():
+    done, imported = run_python("-m", "benchmarks.gpu", "--help")
+    assert "--compiled-models" in done.stdout
+    assert not imported & {"ray", "psutil", "pytest"}
 
 
 def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
