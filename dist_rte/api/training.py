@@ -25,7 +25,7 @@ from dist_rte.training.events import Event
 from dist_rte.training.origin import Origin, with_origin
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
-from dist_rte.training.worker import TrainingJob, require_device
+from dist_rte.training.worker import TrainingJob, require_compiler, require_device
 from dist_rte.tuning.auto import choose_manifold
 
 logger = logging.getLogger(__name__)
@@ -94,6 +94,7 @@ class _Driver:
             site.on_each_machine(partial(require_visible, self._origin.folder))
         if not site.is_remote:
             require_device(settings)
+            require_compiler(settings)
         if self._source:
             check_source(self._source, settings)
         logger.info("Run: %s", run.location)

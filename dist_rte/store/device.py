@@ -18,7 +18,10 @@ class Device(NamedTuple):
 
     @classmethod
     def named(cls, name: str) -> "Device":
-        return cls(name) if name == "cpu" else cls(name, True, torch.cuda.mem_get_info()[0] // 2)
+        if name == "cpu":
+            return cls(name)
+        torch.cuda.empty_cache()  # or what an earlier run in this process has freed would count as taken
+        return cls(name, True, torch.cuda.mem_get_info()[0] // 2)
 
     def receive(self, values: np.ndarray | Tensor) -> Tensor:
         return torch.as_tensor(values).to(self.name, copy=self.is_apart)

@@ -18,8 +18,9 @@ class Distinct(NamedTuple):
         """`scratch` has an int64 for each row of the table, whatever they hold."""
         flat = torch.cat([part.flatten() for part in ids])
         slots = torch.arange(len(flat), device=flat.device)
-        # Any of a row's slots may win, and then stands for them all.
-        winners = scratch.scatter_(0, flat, slots).index_select(0, flat)
+        # Any of a row's slots may win, and then stands for them all. Compiled, `scatter_` would copy
+        # the whole scratch twice.
+        winners = scratch.index_copy_(0, flat, slots).index_select(0, flat)
         ranks = (winners == slots).cumsum(0) - 1
         places = ranks.index_select(0, winners)
         count = min(len(flat), len(scratch)) if is_static else int(ranks[-1]) + 1

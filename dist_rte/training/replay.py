@@ -1,6 +1,8 @@
 """Run a step as a CUDA graph, which takes one launch in place of one for each of its kernels."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -30,6 +32,18 @@ class Replay:
         loss = self._step(batch, optimizer)
         self._inputs, self._graph = [*batch.tensors(), optimizer.rate], torch.cuda.CUDAGraph()
         # Meanwhile another thread may draw the next round, or exchange rows.
-        with torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
+        with _collector_paused(), torch.cuda.graph(self._graph, capture_error_mode="thread_local"):
             self._loss = self._step(batch, optimizer)
         return loss
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """To free an earlier graph, or a kernel that tuning has discarded, would spoil the recording."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,7 +1,7 @@
 """The jobs that every worker runs, alone or as one of many."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class TrainingJob:
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
         run, settings = self.claim.run, self.settings
         use_device(settings)
+        require_compiler(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
         keeper = Keeper(self.claim, self.manifest, shard, settings.keep_checkpoints)
@@ -127,6 +128,23 @@ class EvaluationJob:
 def require_device(settings: Settings) -> None:
     if settings.device == "cuda" and not torch.cuda.is_available():
         raise InputError("device is cuda, but torch finds no CUDA device")
+
+
+def require_compiler(settings: Settings) -> None:
+    if settings.torch_compile and settings.backend == "torch":
+        _try_compiling(settings.device)
+
+
+@cache
+def _try_compiling(device: str) -> None:
+    """Only torch knows all that it needs: a C++ compiler, Python's headers, and for a GPU Triton."""
+    try:
+        torch.compile(lambda values: values + 1)(torch.zeros(2, device=device))
+    except RuntimeError as error:
+        cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
+        raise InputError(
+            f"torch cannot compile here ({cause}): install what it lacks, or leave out --torch-compile"
+        ) from None
 
 
 def use_device(settings: Settings) -> None:

@@ -50,6 +50,8 @@ def run_trial(
     """
     require_validation(graph)
     use_device(settings)
+    # Each trial would compile its own constants in, and that takes longer than most trials do.
+    settings = settings.model_copy(update={"torch_compile": False})
     graph, model, group = _without_test(graph), build_model(settings), SoloGroup()
     shard = allocate(model, graph, settings, group)
     initialise(shard, model, graph, settings)

@@ -1,17 +1,25 @@
 """The compiled step, and its replay."""
 
+import gc
+import os
+import subprocess
 from contextlib import contextmanager
 from functools import partial
 
 import pytest
 import torch
+from torch._inductor.utils import run_and_get_code
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dist_rte.store.device import Device
 from dist_rte.training import torch_step
 from dist_rte.training.descent import Descent
+from dist_rte.training.distinct import Distinct
 from dist_rte.training.replay import Replay
+from harness import DIST_RTE
+from harness.processes import CHECKOUT
+from tests.checkpoint.runs import stopped_after, write_graph
 from tests.training.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
 
 assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
@@ -42,6 +50,33 @@ def test_generated_code_trains_as_autograd_does():
     assert_close(found, after_two_rounds(variant, Device("cpu")))
 
 
+def test_generated_code_finds_the_distinct_rows_without_a_pass_over_the_table():
+    ids, scratch = torch.tensor([7, 99_990, 7]), torch.empty(99_991, dtype=torch.int64)
+    found, (code,) = run_and_get_code(torch.compile(Distinct.among), [ids], scratch, True)
+    assert torch.equal(found.rows[found.places[0]], ids)
+    loops = [line for line in code.splitlines() if "for(" in line]
+    assert loops
+    assert not [line for line in loops if "99991" in line]
+
+
+def test_without_a_compiler_a_run_is_refused_and_left_as_it_was(tmp_path):
+    data, run = write_graph(tmp_path / "data"), tmp_path / "run"
+    stopped_after(1, data, run, model="transh")
+    before = {file: file.read_bytes() for file in run.rglob("*") if file.is_file()}
+    done = subprocess.run(
+        [*DIST_RTE, "train", "--data", data, "--out", run, "--model", "transh", "--torch-compile"],
+        capture_output=True,
+        text=True,
+        cwd=CHECKOUT,
+        env=os.environ | {"CXX": str(tmp_path / "missing")},
+    )
+    (message,) = done.stderr.splitlines()
+    assert done.returncode == 2
+    assert "No working C++ compiler" in message
+    assert "leave out --torch-compile" in message
+    assert {file: file.read_bytes() for file in run.rglob("*") if file.is_file()} == before
+
+
 class Tape(TorchDispatchMode):
     """Acts as a CUDA graph does: it repeats the calls on the same memory, with no Python between them."""
 
@@ -62,6 +97,7 @@ class Tape(TorchDispatchMode):
 
     @contextmanager
     def recording(self, capture_error_mode):
+        assert not gc.isenabled(), "a graph that is freed meanwhile would spoil the recording"
         with self:
             yield
         for tensor, before in reversed(self.overwritten):  # recording must leave no trace
@@ -107,3 +143,4 @@ def test_a_replay_sees_what_the_host_changed_between_rounds(replaying):
         shard.tables[name].copy_(table)
     assert step(plan, optimizer, True) == loss
     assert Tape.replays == 3
+    assert gc.isenabled()

@@ -4,6 +4,7 @@ import signal
 import threading
 
 import pytest
+import torch
 
 import dist_rte
 from dist_rte.errors import InputError
@@ -54,6 +55,13 @@ def test_a_resumed_run_keeps_the_choice_without_new_trials(data, tmp_path, monke
 def test_only_manifolds_that_suit_the_model_are_tried(data, tmp_path, trials, given, count):
     trained(data, tmp_path / "run", **AUTO, **given)
     assert len(trials()) == count
+
+
+def test_trials_are_not_compiled(data, tmp_path, monkeypatch, trials):
+    trained(data, tmp_path / "run", epochs=1)
+    monkeypatch.delattr(torch, "compile")
+    given = {"model": "unstructured", "epochs": 2, "torch_compile": True}
+    assert auto.choose_manifold(given, dist_rte.load(tmp_path / "run").graph) in trials()
 
 
 class OnlyProducts(RiemannianTransE):
