@@ -111,6 +111,27 @@ def test_points_at_the_rim_of_the_ball_keep_their_order(length, spread):
     np.testing.assert_allclose(values, exact, rtol=1e-4, atol=1e-5)
 
 
+def assert_in_exact_order(case, values):
+    assert np.diff(np.take_along_axis(case.exact(), values.argsort(1), 1)).min() > -2e-5
+
+
+def test_a_shift_to_the_far_side_of_a_sphere_keeps_the_order():
+    """It is no isometry there, so the query cannot move in the candidates' stead."""
+    case = Case(ONE_WAY | {"manifold": "E2xS2"})
+    case.shard.tables["length"][:, 0] = -0.1
+    case.shard.tables["shift"][:, 2:5] = torch.tensor([-np.cos(0.03), np.sin(0.03), 0])
+    for scorer in case.scorers():
+        assert_in_exact_order(case, case.posed(scorer).values(case.shard.tables, np.arange(ENTITIES)))
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_queries_move_even_if_the_user_has_turned_gradients_off(mode):
+    case = Case({"model": "rotate"})
+    with mode():
+        values = case.posed(case.scorers()[0]).values(case.shard.tables, np.arange(ENTITIES))
+    assert_in_exact_order(case, values)
+
+
 @pytest.mark.parametrize("model", ["rte-rot", "rte", "distmult", "transr", "toruse", "roth"])
 @pytest.mark.parametrize("block", ["embedding", "bias"])
 def test_a_candidate_that_is_not_a_number_is_noticed(model, block):

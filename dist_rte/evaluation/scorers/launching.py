@@ -36,6 +36,7 @@ class TorchLaunches:
             }
         )
 
+    @torch.inference_mode(False)  # `_moved_back` needs autograd, whatever mode the user is in
     def queries(self, anchors: Rows) -> Tensor:
         """In the order of the arrangement."""
         return torch.cat(list(self._aimed(self.entities(anchors, self.arrangement.order))))
@@ -54,7 +55,6 @@ class TorchLaunches:
             points = self.model.launch(1 - side, rows_in(anchors, start, stop), relation)
             yield self._moved_back(points, relation, side) if start < self.arrangement.rigid else points
 
-    @torch.enable_grad()
     def _moved_back(self, points: Tensor, relation: Rows, side: int) -> Tensor:
         """As `kernels.ranking.aim` does. Under an inner product, a launch's offset changes no order."""
         origin = torch.zeros_like(points, requires_grad=True)

@@ -24,6 +24,8 @@ _ALWAYS_RIGID = {
     *(TransE, RotatE, TorusE, Unstructured),
     *(DistMult, ComplEx, Analogy, Rescal, HolE, LinearSme, BilinearSme),
 }
+# The x₀ below which a shift on a sphere is a poor isometry: `shift_bend` magnifies rounding, and clamps.
+_NEAR_ANTIPODE = -0.9
 
 
 class Targets(NamedTuple):
@@ -84,5 +86,11 @@ def _is_rigid(model: Model, shard: Shard, rows: np.ndarray, sides: np.ndarray) -
     if type(model) not in (RiemannianTransE, RotatingTransE):
         return np.full(len(rows), type(model) in _ALWAYS_RIGID)
     is_attracted = (shard.tables["length"].numpy()[rows, 0] >= 0) == (sides == HEAD)
-    is_stretched = (sides == HEAD) & (isinstance(model, RotatingTransE) and model.stretches)
-    return ~(is_attracted | is_stretched)
+    if not isinstance(model, RotatingTransE):
+        return ~is_attracted
+    is_distorted, start = np.full(len(rows), model.stretches), 0
+    for factor in model.manifold.factors:
+        if factor.curvature > 0:
+            is_distorted |= shard.tables["shift"].numpy()[rows, start] < _NEAR_ANTIPODE
+        start += factor.width
+    return ~(is_attracted | is_distorted & (sides == HEAD))
