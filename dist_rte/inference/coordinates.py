@@ -9,6 +9,7 @@ from torch import Tensor
 from dist_rte.errors import InputError
 from dist_rte.formulas.curvature import root
 from dist_rte.geometry import Product, Space, Sphere
+from dist_rte.geometry.slopes import curved_arc
 from dist_rte.models import Model, family_of
 from dist_rte.models.hyperbolic import RotH
 from dist_rte.models.translations import TorusE
@@ -17,15 +18,17 @@ Coordinates: TypeAlias = Literal["ambient", "poincare", "tangent", "inner-produc
 
 
 class EntitySpace:
-    """`points` takes stored embeddings to the ambient coordinates of `manifold`."""
+    """`points` takes stored embeddings to ambient coordinates of `manifold`, and `dist` compares them."""
 
     def __init__(self, model: Model) -> None:
         stored, family = model.blocks()[0].manifold, family_of(model.settings.model)
         # A block's own manifold may be only a constraint, as when TransE keeps to unit vectors.
         self.manifold = model.manifold if stored.width == model.manifold.width else stored
         self.points: Callable[[Tensor], Tensor] = lambda embeddings: embeddings
+        self.dist = lambda x, y: self.manifold.dist(self.points(x), self.points(y))
         if issubclass(family, RotH):
             self.manifold, self.points = model.manifold, _from_ball_tangents
+            self.dist = _between_ball_tangents
         elif issubclass(family, TorusE):
             self.manifold, self.points = Product(*[Sphere(1)] * stored.width), _from_turns
 
@@ -79,6 +82,18 @@ def _from_ball_tangents(v: Tensor) -> Tensor:
     """Exp₀(v) in the ball of curvature -1, which lies 2|v| from the origin."""
     length = _length(v)
     return torch.cat([(2 * length).cosh(), v * ((2 * length).sinh() / length)], -1)
+
+
+def _between_ball_tangents(x: Tensor, y: Tensor) -> Tensor:
+    """By the law of haversines. These points have no greatest radius, and far out a plain chord is noise."""
+    a, b = _length(x), _length(y)
+    across = _sinh(2 * a) * _sinh(2 * b) * (x / a - y / b).square().sum(-1, keepdim=True)
+    return curved_arc(4 * _sinh(a - b).square() + across, -1)[..., 0]
+
+
+def _sinh(x: Tensor) -> Tensor:
+    """The last digit of torch's own depends on a number's place in the batch."""
+    return (x.expm1() - (-x).expm1()) / 2
 
 
 def _from_turns(turns: Tensor) -> Tensor:

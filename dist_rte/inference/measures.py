@@ -19,6 +19,8 @@ from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
 
 _NUMBERS_IN_CACHE = 1 << 19
+# A search takes an infinite value for a candidate that is left out.
+_LARGEST = np.finfo(np.float32).max
 
 # For the rows `ids` of a table: [queries, candidates] in float32.
 Quick = Callable[[Rows, np.ndarray], np.ndarray]
@@ -85,18 +87,19 @@ class Distance:
                     rows[some[0] : some[-1] + 1] if some[-1] - some[0] < len(some) else rows[some]
                 )
                 measure = _squared_arcs if len(factors) > 1 else _half_chords
-                out[:, start : start + step] = reduce(np.add, map(measure, factors, starts, ends))
+                total = reduce(np.add, map(measure, factors, starts, ends))
+                total.clip(-_LARGEST, _LARGEST, out=out[:, start : start + step])
             return out
 
         return values
 
     def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
-        starts, ends = (self._space.points(rows["embedding"].double()) for rows in (anchors, candidates))
-        return self._space.manifold.dist(starts, ends).numpy()
+        return self._space.dist(anchors["embedding"].double(), candidates["embedding"].double()).numpy()
 
     def _split(self, embeddings: Tensor) -> list[Tensor]:
+        """Points in float64 stay so, since they may lie too far out for a product in float32."""
         widths = [factor.width for factor in self._space.manifold.factors]
-        return self._space.points(embeddings).float().split(widths, -1)
+        return self._space.points(embeddings).split(widths, -1)
 
 
 def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:

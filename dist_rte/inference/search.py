@@ -18,9 +18,9 @@ from dist_rte.models import Rows
 _PAIRS_AT_ONCE = 1 << 22
 _EXACT_NUMBERS_AT_ONCE = 1 << 18
 _SPARE_PLACES = 16
-# A shortlist grows until what it leaves out is behind by several times the quick pass's worst misordering,
-# or could at most be ahead by the tolerance.
-_SAFETY, _TOLERANCE, _GROWTH = 4, 1e-5, 16
+# A shortlist grows until what it leaves out is behind by several times the quick pass's worst misordering.
+# Candidates that tie cannot show a misordering, so it must also have enough distinct values to spare.
+_SAFETY, _FEWEST_DISTINCT, _GROWTH = 4, 10, 16
 _BUNDLE = 64
 
 
@@ -81,21 +81,20 @@ class Search:
 
         while len(queries):
             listed = _least(quick, size)
-            is_allowed = np.take_along_axis(quick, listed, 1) < np.inf
-            exact = np.where(is_allowed, self._exact(queries, table, rows[listed]), np.inf)
-            is_done = self._is_sure(exact) if size < len(ids) else np.ones(len(queries), bool)
+            rough = np.take_along_axis(quick, listed, 1)
+            exact = np.where(rough < np.inf, self._exact(queries, table, rows[listed]), np.inf)
+            is_done = self._is_sure(rough, exact) if size < len(ids) else np.ones(len(queries), bool)
             yield Answers.of(queries[is_done], ids[listed[is_done]], exact[is_done], self.top)
             queries, quick, size = queries[~is_done], quick[~is_done], size * _GROWTH
 
-    def _is_sure(self, exact: np.ndarray) -> np.ndarray:
-        """From exact values in the quick pass's order.
-
-        A shortlist that has reached what is left out holds all candidates, and compares as sure.
-        """
+    def _is_sure(self, rough: np.ndarray, exact: np.ndarray) -> np.ndarray:
+        """From values in the quick pass's order. A list that reaches what is left out has all candidates."""
+        distinct = (rough[:, self.top :] > rough[:, self.top - 1 : -1]).sum(1)
+        last = np.partition(exact, self.top - 1)[:, self.top - 1]
         with np.errstate(invalid="ignore"):
             error = (np.maximum.accumulate(exact, 1) - exact).max(1)
-            last = np.partition(exact, self.top - 1)[:, self.top - 1]
-            return ~(exact.max(1) - _SAFETY * error < last - _TOLERANCE * (1 + np.abs(last)))
+            is_clear = exact.max(1) - _SAFETY * error > last
+        return is_clear & (distinct >= _FEWEST_DISTINCT) | (rough[:, -1] == np.inf)
 
     def _exact(self, queries: np.ndarray, table: Rows, rows: np.ndarray) -> np.ndarray:
         roles, anchors = self._asking(queries)
