@@ -104,7 +104,8 @@ class Shard:
             ids, run_seed = self.ids(block.scope), np.random.SeedSequence([seed, index, run.start])
             generator = torch.Generator().manual_seed(int(run_seed.generate_state(1)[0]))
             drawn, part = model.initial_rows(block, len(run), generator), overlap(run, ids)
-            self.values(block)[shifted(part, ids)] = drawn[shifted(part, run)]
+            # Through NumPy, since this thread is not in its caller's inference mode.
+            self.values(block).numpy()[shifted(part, ids)] = drawn[shifted(part, run)].numpy()
 
         for index, block in enumerate(self.trained_blocks):
             ids = self.ids(block.scope)

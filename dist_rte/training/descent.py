@@ -80,6 +80,7 @@ class Descent:
         pieces = -(-count // max(1, numbers_at_once(batch.relations.device) // per_chunk))
         return [slice(count * index // pieces, count * (index + 1) // pieces) for index in range(pieces)]
 
+    @torch.enable_grad()
     def _add_gradients(
         self, batch: Batch, chunks: slice, touched: Mapping[Scope, Touched], sums: Mapping[str, Tensor]
     ) -> Tensor:

@@ -148,3 +148,11 @@ def test_divergence_keeps_the_last_good_state(data_folder, tmp_path, monkeypatch
     assert not (tmp_path / "result.json").exists()
     assert dist_rte.load(tmp_path).embeddings("e20").isfinite().all()
     assert len(metrics_of(tmp_path)) >= 2
+
+
+@pytest.mark.parametrize(("model", "mode"), [("transe", torch.inference_mode), ("transh", torch.no_grad)])
+def test_a_run_is_the_same_whatever_its_callers_autograd_mode(model, mode, data_folder, tmp_path):
+    train_quickly(data_folder, tmp_path / "plain", model=model, threads=1)
+    with mode():
+        train_quickly(data_folder, tmp_path / "in mode", model=model, threads=1)
+    assert losses_of(tmp_path / "in mode") == losses_of(tmp_path / "plain")

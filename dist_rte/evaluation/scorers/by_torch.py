@@ -78,7 +78,8 @@ class _Posed:
     def _pieces(self, table: Rows, ids: np.ndarray) -> Iterator[tuple[slice, slice, Tensor]]:
         """Each lot's values for each piece of the candidates."""
         launches, tallest = self._launches, max(lots[0].stop - lots[0].start for *_, lots in self._groups)
-        fitting = numbers_at_once(launches.device) // max(launches.entity_width, tallest)
+        per_candidate = max(launches.entity_width, tallest * len(launches.model.manifold.factors))
+        fitting = numbers_at_once(launches.device) // per_candidate
         step = min(max(1, fitting), _EXACT_IN_FLOAT32)
         for columns in (slice(start, start + step) for start in range(0, len(ids), step)):
             entities = launches.entities(table, ids[columns])
