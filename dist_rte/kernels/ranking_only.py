@@ -1,4 +1,4 @@
-"""Metrics and a launch for models that torch trains: as in `metrics` and `launches`, without gradients.
+"""Metrics and launches for models that torch trains: as in `metrics` and `launches`, without gradients.
 
 Ranking calls `paired` with one query in every lane of y, and these count on that.
 """
@@ -106,3 +106,21 @@ class Matrix(NamedTuple):
         shrink = 1 / dot(point, point, 0, width).clamp_min(1).sqrt() if self.within_ball else splat(1)
         for c in range(width):
             point[c] = shrink * point[c] + relation.values.start[1 + c]
+
+
+@with_methods
+class Hyperplane(NamedTuple):
+    """The projection onto a hyperplane, plus an offset. A relation is the unit normal and the offset."""
+
+    filler: int = 0
+
+    def prepare(self, relation: Relation) -> None:
+        pass
+
+    def launch(
+        self, factors: Factors, relation: Relation, side: int, row: Tile, memo: Tile, point: Tile
+    ) -> None:
+        normal, offset = relation.values.start, relation.values.start + factors.width
+        height = dot(row, normal, 0, factors.width)
+        for c in range(factors.width):
+            point[c] = row[c] - height * normal[c] + offset[c]

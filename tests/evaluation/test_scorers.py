@@ -32,6 +32,7 @@ VARIANTS = [
     {"model": "unstructured", "manifold": "H4xS3xE2"},
     {"model": "se", "norm": "l2", "reciprocal": True, "dim": 17},
     {"model": "transr", "dim": 21},
+    {"model": "transh", "norm": "l1", "biases": True, "dim": 19},
 ]
 
 

@@ -19,7 +19,7 @@ from dist_rte.kernels.lanes import WIDTH
 from dist_rte.kernels.launches import Translation
 from dist_rte.kernels.penalties import Penalty
 from dist_rte.kernels.ranking import STILL, Comparison
-from dist_rte.kernels.ranking_only import Matrix, Poincare, Torus, split_in_two
+from dist_rte.kernels.ranking_only import Hyperplane, Matrix, Poincare, Torus, split_in_two
 from dist_rte.models import HEAD, Model, Rows
 from dist_rte.models.bilinear import HolE, Rescal
 from dist_rte.models.energies import BilinearSme, LinearSme, StructuredEmbedding, Unstructured
@@ -32,11 +32,8 @@ _SERVED = {
     *(TransH, TransR, TransD, TorusE, RotatE, Rescal, HolE, MuRP, RotH),
     *(Unstructured, StructuredEmbedding, LinearSme, BilinearSme),
 }
-# By side, the blocks that the kernels multiply by. torch is several times as slow at it, in float64.
-_MATRICES: dict[type[Model], tuple[str, str]] = {
-    TransR: ("matrix", "matrix"),
-    StructuredEmbedding: ("head_matrix", "tail_matrix"),
-}
+# Kernels launch these models' candidates. torch is many times as slow at it, in float64.
+_LAUNCHED_BY_KERNEL = {TransH, TransR, StructuredEmbedding}
 _NUMBERS_TO_LAUNCH = 1 << 18
 
 
@@ -55,17 +52,17 @@ class HalfFusedScorer:
         launches = TorchLaunches(self.model, self.shard, self.device, roles)
         model, order = launches.model, launches.arrangement.order
         points = _for_kernels(model, launches.queries(anchors))[order.argsort()]
-        has_matrices = type(model) in _MATRICES
+        has_launcher = type(model) in _LAUNCHED_BY_KERNEL
         # Kernels want a launcher even if all groups are STILL. With this one they are TransE's.
-        launcher, relations = _matrices(launches) if has_matrices else (Translation(), points[:1])
+        launcher, relations = _launcher(launches) if has_launcher else (Translation(), points[:1])
         space = model.manifold if isinstance(model, Unstructured) else flat(points.shape[1])
         table = as_table(replace(model.blocks()[0], manifold=space), relations.float().numpy())
         fused = FusedModel(launcher, _metric(model), table.factors, Penalty(0.0, False, False))
         comparison, weights = cheapest(Comparison(fused, (table,)), launches.has_biases)
         posed = partial(KernelPosed, comparison, select(points * torch.from_numpy(weights), {}, order))
         groups = launches.groups.copy()
-        groups[:, 2] = np.arange(len(groups)) if has_matrices else STILL
-        if has_matrices or launches.arrangement.rigid == len(roles):
+        groups[:, 2] = np.arange(len(groups)) if has_launcher else STILL
+        if has_launcher or launches.arrangement.rigid == len(roles):
             return posed(groups, partial(as_stored, groups))
         return posed(groups, partial(_as_launched, launches, groups), partial(_launched_answers, launches))
 
@@ -88,17 +85,21 @@ def _for_kernels(model: Model, points: Tensor) -> Tensor:
     return rows
 
 
-def _matrices(launches: TorchLaunches) -> tuple[Matrix, Tensor]:
+def _launcher(launches: TorchLaunches) -> tuple[Hyperplane | Matrix, Tensor]:
     """A launcher, and a relation of its kind for each group."""
     model, (_, _, rows, sides) = launches.model, launches.groups.T
     relations, dim = launches.shard.relation_values(rows), model.manifold.dim
-    is_head, (of_heads, of_tails) = torch.tensor(sides == HEAD)[:, None], _MATRICES[type(model)]
-    matrices = torch.where(is_head, relations[of_heads], relations[of_tails])
+    is_head = torch.tensor(sides == HEAD)[:, None]
     offsets = relations.get("translation", torch.zeros(dim)) * is_head
+    if isinstance(model, TransH):
+        return Hyperplane(), torch.column_stack([relations["normal"], offsets])
+    if isinstance(model, TransR):
+        matrices = relations["matrix"]
+    else:
+        matrices = torch.where(is_head, relations["head_matrix"], relations["tail_matrix"])
     padded = torch.nn.functional.pad(matrices.unflatten(1, (dim, dim)), (0, -dim % WIDTH))
-    return Matrix(padded.numpy(), isinstance(model, TransR)), torch.column_stack(
-        [torch.arange(len(rows)), offsets]
-    )
+    numbered = torch.column_stack([torch.arange(len(rows)), offsets])
+    return Matrix(padded.numpy(), isinstance(model, TransR)), numbered
 
 
 def _as_launched(
