@@ -4,22 +4,32 @@ import time
 from collections.abc import Callable
 from functools import cache
 
+import numba
 import numpy as np
 import torch
 
+from dist_rte.executor import LocalExecutor
+from dist_rte.kernels.lanes import WIDTH
+from dist_rte.kernels.memory import add_outer, address, allocate_lanes, as_tile, store_square, zero_square
+
 _TRIES = 5
+_DEPTH, _STEPS = 64, 1 << 25
+
+
+@numba.njit(nogil=True)
+def _multiply_in_cache(memory: np.ndarray) -> None:
+    tile, square = as_tile(address(memory)), zero_square()
+    for step in range(_STEPS):
+        square = add_outer(square, tile[step % _DEPTH], tile + step % _DEPTH)
+    store_square(tile, square)
 
 
 @cache
 def product_flops(threads: int) -> float:
-    """Of a large float32 matrix product, by the better of torch's and NumPy's libraries."""
-    torch.set_num_threads(threads)
-    matrix = np.ones((2048, 2048), np.float32)
-    seconds = min(
-        _least_seconds(lambda operand=operand: operand @ operand)
-        for operand in (matrix, torch.tensor(matrix))
-    )
-    return 2 * len(matrix) ** 3 / seconds
+    """Of a float32 product that never leaves the first cache. BLAS falls well short of it on some CPUs."""
+    memories = [allocate_lanes(_DEPTH) for _ in range(threads)]
+    seconds = _least_seconds(lambda: list(LocalExecutor(threads).map(_multiply_in_cache, memories)))
+    return 2 * WIDTH**2 * _STEPS * threads / seconds
 
 
 @cache
