@@ -18,6 +18,7 @@ from dist_rte.evaluation.names import find_relations
 from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.models import Block, Model
+from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard
@@ -53,6 +54,9 @@ def grow(
     for scope, name in FROZEN_FLAGS.items():
         if name in shard.tables:
             shard.tables[name].numpy()[: len(sources[scope]), 0] = sources[scope] >= 0
+    if model.settings.biases and known:
+        biases = shard.values(BIAS).numpy()[:, 0]
+        biases[~is_known] = sum(shard.group.share(float(biases[is_known].sum(dtype=np.float64)))) / known
     placed = _place_new(shard, graph, is_known) if known < graph.entities else 0
     say(
         f"Growing from {origin.run.location}: "

@@ -37,6 +37,8 @@ _FOLLOWERS = {
     "angle_penalty": ("angle_weight",),
     "margin_policy": ("loss",),
 }
+# SGD has no state to keep the first steps small, and at the full rate it undoes much of the old run.
+_SHARE_OF_SGD_RATE = 0.5
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
         if name in ModelSettings.model_fields and not name.startswith(_MAY_DIFFER)
     ]:
         raise InputError(f"the model must be that of the run it grows from: {'; '.join(conflicts)}")
+    if old.optimizer == "sgd" and old.init_from is None and old.lr:
+        inherited["lr"] = old.lr * _SHARE_OF_SGD_RATE
     unsuited = {follower for name in changed for follower in _FOLLOWERS.get(name, ())}
     return {name: value for name, value in inherited.items() if name not in unsuited} | dict(given)
 

@@ -165,6 +165,28 @@ def test_settings_are_handed_down_and_no_path_is_stored(old, new_data, tmp_path)
     assert not any(str(old) in file.read_text() for file in tmp_path.rglob("*.json"))
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_new_biases_start_at_the_mean_of_the_known_ones(old_data, new_data, tmp_path, workers):
+    trained(old_data, tmp_path / "old", model="rte-rot")
+    trained(new_data, tmp_path / "new", init_from=tmp_path / "old", epochs=1, workers=workers)
+    start, known = start_of(tmp_path / "new"), rows_by_name(tmp_path / "old")
+    biases = {key: np.frombuffer(row, np.float32)[0] for key, row in start.items() if key[0] == "bias"}
+    mean = np.mean([bias for key, bias in biases.items() if key in known])
+    assert abs(mean) > 1e-3
+    assert [bias for key, bias in biases.items() if key not in known] == pytest.approx([mean] * 15, rel=1e-4)
+
+
+@pytest.mark.parametrize(("optimizer", "rate"), [("sgd", 0.05), ("adagrad", 0.1)])
+def test_sgd_halves_its_rate_once_unless_one_is_given(old_data, new_data, tmp_path, optimizer, rate):
+    trained(old_data, tmp_path / "old", optimizer=optimizer, lr=0.1, epochs=1)
+    trained(new_data, tmp_path / "grown", init_from=tmp_path / "old", epochs=1)
+    trained(new_data, tmp_path / "grown", init_from=tmp_path / "old", epochs=2)
+    trained(new_data, tmp_path / "again", init_from=tmp_path / "grown", epochs=1)
+    trained(new_data, tmp_path / "given", init_from=tmp_path / "old", epochs=1, lr=0.1)
+    rates = [run_at(tmp_path / name).settings().lr for name in ("grown", "again", "given")]
+    assert rates == [rate, rate, 0.1]
+
+
 @pytest.mark.parametrize("repeats_the_flags", [True, False])
 def test_a_grown_run_resumes_exactly_after_the_old_one_is_deleted(old, new_data, tmp_path, repeats_the_flags):
     flags = {"init_from": shutil.copytree(old, tmp_path / "old"), "freeze_old": True}
