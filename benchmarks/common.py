@@ -1,13 +1,15 @@
 """What the benchmarks share."""
 
 import json
+import os
 import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -87,3 +89,14 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
     for cells in rows:
         print("|", " | ".join(cells), "|", flush=True)
     print()
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """A lone worker otherwise reads and plans on the idle core, which two workers, or threads, cannot."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)

@@ -1,7 +1,7 @@
 """Our speed beside that of DGL-KE, PyTorch-BigGraph and PyKEEN, with each ratio's target.
 
     python -m benchmarks.peers  # once
-    python -m benchmarks.training_speed GRAPH_FOLDER [--sections light heavy models ranking command]
+    python -m benchmarks.training_speed GRAPH_FOLDER [--sections light heavy threads models ranking command]
 
 Use an idle machine: under load the peers slow down far more than we do.
 """
@@ -20,7 +20,7 @@ import cyclopts
 
 import dist_rte
 from benchmarks import peers
-from benchmarks.common import print_table, train_command
+from benchmarks.common import on_one_core, print_table, train_command
 from benchmarks.limits import memory_bandwidth, product_flops, row_bytes, scoring_flops
 from benchmarks.workloads import HEAVY, LIGHT, Workload, train_ours
 
@@ -60,7 +60,7 @@ IN_PYKEEN = {
 }
 IN_DGLKE = {"transr": "TransR", "rescal": "RESCAL", "rotate": "RotatE"}
 
-Section = Literal["light", "heavy", "models", "ranking", "command"]
+Section = Literal["light", "heavy", "threads", "models", "ranking", "command"]
 
 
 class Row(NamedTuple):
@@ -99,18 +99,27 @@ class Comparison:
             trainers[model], labels[model] = partial(time_batch, batch), f"DGL-KE {model}, batch {batch}"
         for settings, _, _ in rows:
             trainers[_name(settings)] = partial(self._ours, workload, **settings)
-        trainers["1 thread"] = partial(self._ours, workload, **HYPERBOLIC, threads=1)
         rates = _medians_in_turn(trainers, self.repeats)
         for settings, model, target in rows:
             rate = rates[_name(settings)]
             yield Row(_name(settings), rate, labels[model], rates[model], target, _share(workload, rate))
         name = _name(HYPERBOLIC)
-        yield Row(name, rates[name], "the same on 1 thread", rates["1 thread"], THREADS_TARGET)
         time_batch = partial(peers.time_pbg, self.graph, workload.dim, workload.negatives, 3, THREADS)
         batch, rate = _best(
             "PyTorch-BigGraph", {size: time_batch(size) for size in FAST_BATCHES[workload][:2]}
         )
         yield Row(name, rates[name], f"PyTorch-BigGraph TransE, batch {batch}", rate, None)
+
+    def threads(self) -> Iterator[Row]:
+        """Runs are short, and their ratio is close to its target, so they get more turns."""
+        for workload in FUSED:
+            train = partial(self._ours, workload, **HYPERBOLIC)
+            alone = partial(train, threads=1)
+            trainers = {"both": train, "1 thread": alone, "1 thread, held to one core": on_one_core()(alone)}
+            rates = _medians_in_turn(trainers, 5 * self.repeats)
+            ours = rates.pop("both")
+            for (name, rate), target in zip(rates.items(), (THREADS_TARGET, None), strict=True):
+                yield Row(workload.name, ours, name, rate, target)
 
     def models(self) -> Iterator[Row]:
         """Positives a second, on the heavy workload."""
@@ -230,7 +239,7 @@ def main(
     epochs
         Of DGL-KE in the light and heavy sections. The first is not timed.
     repeats
-        Runs whose median is given, in all sections but models.
+        Runs whose median is given, in all sections but models. Threads get five times as many.
     peer_seconds
         Roughly how long a peer is timed at each batch size in the models section.
     """
@@ -240,6 +249,7 @@ def main(
     tables = {
         "light": ("Light: positives a second at D = 32, with 1 negative", comparison.fused(LIGHT)),
         "heavy": ("Heavy: positives a second at D = 128, with 64 negatives", comparison.fused(HEAVY)),
+        "threads": (f"Hyperbolic rte on {THREADS} threads: positives a second", comparison.threads()),
         "models": ("The other models: positives a second, heavy", comparison.models()),
         "ranking": ("Full filtered ranking: queries a second at D = 128", comparison.ranking()),
         "command": (f"The whole command, from TSV to MRR {WANTED_MRR}", comparison.command()),

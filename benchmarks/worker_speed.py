@@ -6,17 +6,14 @@
 Every worker has one thread. Use an idle machine.
 """
 
-import os
 import statistics
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import cyclopts
 
-from benchmarks.common import print_table, train_command, write_tsv_graph
+from benchmarks.common import on_one_core, print_table, train_command, write_tsv_graph
 from benchmarks.peers import time_pbg
 from benchmarks.workloads import HEAVY
 from dist_rte.api.preparation import prepare_data
@@ -34,17 +31,6 @@ def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as scratch:
         options = f"--data={data}", f"--epochs={epochs}", f"--workers={workers}"
         return train_command(Path(scratch) / "run", *options, *_OPTIONS)[1][1:]
-
-
-@contextmanager
-def on_one_core() -> Iterator[None]:
-    """A lone worker otherwise reads and plans on the idle core, which two workers on two cores cannot."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, [min(cores)])
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, cores)
 
 
 def print_speeds(runs: dict[str, list[dict[str, Any]]]) -> float:

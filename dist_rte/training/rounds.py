@@ -17,6 +17,7 @@ from dist_rte.training.planner import PlannedRound
 
 # The times of the phases add up to the wall time: what overlaps with training is not counted.
 PHASES = ("reading", "pulling", "training", "waiting", "pushing")
+_PAUSE_SECONDS = 0.0005
 
 
 def train_rounds(
@@ -43,7 +44,7 @@ def train_rounds(
                 with timed("pulling"):
                     exchange.pull(working_set)
             with timed("training"):
-                reading, reading_ahead = reading_ahead, reader.submit(next, rounds, None)
+                reading, reading_ahead = reading_ahead, reader.submit(_next_after_a_pause, rounds)
                 claiming = in_background(partial(claim, reading))
                 loss = train(planned.plan, (planned.start + planned.end) / 2)
             with timed("reading"):
@@ -59,6 +60,15 @@ def train_rounds(
             times = {phase: tally.pop(phase, 0) for phase in PHASES}
             yield planned, {"loss": loss, "triples": planned.triples, "bytes_moved": moved, **times}
             planned, working_set = upcoming, upcoming_set
+
+
+def _next_after_a_pause(rounds: Iterator[PlannedRound]) -> PlannedRound | None:
+    """Let the step's threads take their cores first.
+
+    If this one has taken a core, two of them share another, and stay there for milliseconds after it is free.
+    """
+    time.sleep(_PAUSE_SECONDS)
+    return next(rounds, None)
 
 
 @contextmanager
