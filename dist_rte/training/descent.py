@@ -77,6 +77,7 @@ class Descent:
             ),
             *(size * side.shape[-1] * len(self._model.manifold.factors) for side in batch.negatives),
         )
+        per_chunk *= self._blocks[0].dtype.itemsize // torch.float32.itemsize or 1
         pieces = -(-count // max(1, numbers_at_once(batch.relations.device) // per_chunk))
         return [slice(count * index // pieces, count * (index + 1) // pieces) for index in range(pieces)]
 

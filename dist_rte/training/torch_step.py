@@ -18,6 +18,9 @@ from dist_rte.training.batches import Batch, DevicePlan
 from dist_rte.training.descent import Descent
 from dist_rte.training.replay import Replay
 
+# glibc keeps freed memory up to twice the largest block that it has seen freed, if that was under 32 MB.
+_LARGE_BLOCK = 31 << 20
+
 
 class TorchStep:
     def __init__(self, model: Model, shard: Shard, settings: Settings, device: Device | None = None) -> None:
@@ -30,6 +33,7 @@ class TorchStep:
         # Several workers exchange rows through host memory after each round.
         self._is_resident = shard.group.size == 1 and sum(table.nbytes for table in tables) <= device.room
         self._steps: dict[bool, Callable[[Batch, Optimizer], Tensor]] = {}  # by whether relations learn
+        np.empty(_LARGE_BLOCK, np.uint8)  # or each step's temporaries would be given fresh pages
 
     def __call__(
         self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
