@@ -36,12 +36,8 @@ class Descent:
         is_static: bool,
     ) -> None:
         self._tables, self._learning = tables, learning
-        self._model, self._settings, self._blocks, self._is_static = (
-            model,
-            settings,
-            model.blocks(),
-            is_static,
-        )
+        self._model, self._settings, self._is_static = model, settings, is_static
+        self._blocks = [block for block in model.blocks() if block.is_trained]
         self._scratch = {
             block.scope: tables[block.name].new_empty(len(tables[block.name]), dtype=torch.int64)
             for block in learning

@@ -7,6 +7,8 @@ import torch
 import dist_rte
 from dist_rte.errors import DivergedError
 from dist_rte.evaluation.evaluator import Evaluator
+from dist_rte.models import Block
+from dist_rte.models.transe import TransE
 from dist_rte.training import fused_step
 from dist_rte.training.fused_step import FusedStep
 from tests.fixtures.graphs import METRICS, metrics_of, train_quickly
@@ -156,3 +158,15 @@ def test_a_run_is_the_same_whatever_its_callers_autograd_mode(model, mode, data_
     with mode():
         train_quickly(data_folder, tmp_path / "in mode", model=model, threads=1)
     assert losses_of(tmp_path / "in mode") == losses_of(tmp_path / "plain")
+
+
+class WithUntrainedBlock(TransE):
+    def blocks(self):
+        return [*super().blocks(), Block("notes", "entity", self.manifold, is_trained=False)]
+
+
+def test_an_untrained_block_takes_no_part_in_the_torch_step(data_folder, tmp_path):
+    given = {"backend": "torch", "threads": 1}
+    train_quickly(data_folder, tmp_path / "plain", model="transe", **given)
+    train_quickly(data_folder, tmp_path / "own", model=f"{__name__}:WithUntrainedBlock", **given)
+    assert losses_of(tmp_path / "own") == losses_of(tmp_path / "plain")
