@@ -15,12 +15,13 @@ from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.lanes import WIDTH, lane_numbers, splat, where
 from dist_rte.kernels.launches import Relation, launch_memo_size
-from dist_rte.kernels.memory import address, allocate_lanes, as_floats
+from dist_rte.kernels.memory import address, as_floats
 from dist_rte.kernels.metrics import crossed_memo_size
 from dist_rte.kernels.tallies import Values, value_at
 from dist_rte.kernels.tiles import (
     Table,
     Tiles,
+    allocate_stacks,
     as_factors,
     factor_at,
     fill,
@@ -88,7 +89,7 @@ class Scratch(NamedTuple):
             (1, max(launch_memo_size(len(space), columns), crossed_memo_size(len(space)))),
             *[(len(relations) + 2, max(table.rows.shape[1] for table in relations))] * 2,
         ]
-        return cls._make(allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes)
+        return cls._make(allocate_stacks(shapes))
 
 
 @kernel

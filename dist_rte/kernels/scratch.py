@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 from dist_rte.kernels.jit import inlined
 from dist_rte.kernels.lanes import WIDTH
 from dist_rte.kernels.launches import launch_memo_size
-from dist_rte.kernels.memory import allocate_lanes
 from dist_rte.kernels.metrics import crossed_memo_size, paired_memo_size
 from dist_rte.kernels.slots import Slots, most_tiles
-from dist_rte.kernels.tiles import Table, stack_of, tiles_for
+from dist_rte.kernels.tiles import Table, allocate_stacks, stack_of, tiles_for
 
 
 class Scratch(NamedTuple):
@@ -56,8 +55,7 @@ class Scratch(NamedTuple):
             (1, negatives + WIDTH + 1),
             *[(len(relations) + 2, relation_columns)] * 2,
         ]
-        stacks = [allocate_lanes(count * lanes).reshape(count, -1) for count, lanes in shapes]
-        return cls._make(stacks), Slots.allocate(tiles)
+        return cls._make(allocate_stacks(shapes)), Slots.allocate(tiles)
 
 
 @inlined

@@ -11,6 +11,7 @@ from dist_rte.kernels.memory import (
     Pointer,
     Tile,
     address,
+    allocate_lanes,
     as_floats,
     as_tile,
     load_rows,
@@ -49,6 +50,11 @@ class Table(NamedTuple):
     factors: np.ndarray  # [count, start stop curvature]
     rate: float = 1.0
     is_penalised: bool = False
+
+
+def allocate_stacks(shapes: list[tuple[int, int]]) -> list[np.ndarray]:
+    """For each (tiles, lanes), an array that `stack_of` takes."""
+    return [allocate_lanes(tiles * lanes).reshape(tiles, -1) for tiles, lanes in shapes]
 
 
 @inlined

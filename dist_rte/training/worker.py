@@ -75,9 +75,8 @@ class TrainingJob:
             self.claim.publish(progress.history)
         link.emit(TrainingEnded())
 
-        counts = {"entities": graph.entities, "relations": graph.relations, "triples": graph.triples}
         speed, test = triples_per_second(progress.history), self._test(graph, shard, keeper, evaluator, link)
-        return {**counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
+        return {**graph.counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
 
     def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
         # An epoch that has begun keeps the size of its rounds.
