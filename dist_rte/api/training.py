@@ -146,7 +146,7 @@ class _Driver:
 
     def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
         prove_access(site, run.location, self._source, settings)
-        options: dict[str, Any] = {"seed": settings.seed, "expected_fingerprint": fingerprint}
+        options: dict[str, Any] = {"seed": settings.split_seed, "expected_fingerprint": fingerprint}
         executor = _WhileClaimed(site.executor, self._claim) if self._claim else site.executor
         if self._source is None:
             return prepare_family(run.data, executor, **options)

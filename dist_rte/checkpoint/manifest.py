@@ -62,7 +62,8 @@ class RunManifest(Document):
 
     def parsed_settings(self) -> Settings:
         try:
-            return Settings.parse(self.settings)
+            # A run that stores no `split_seed` drew its split with `seed`.
+            return Settings.parse({"split_seed": self.settings.get("seed", 0)} | self.settings)
         except InputError as error:
             raise InputError(f"the run has settings that need a newer dist-rte: {error}") from None
 

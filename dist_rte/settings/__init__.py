@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.data import ReadingSettings, SplitSettings
 from dist_rte.settings.growth import GrowthSettings
 from dist_rte.settings.section import Section
 
@@ -112,7 +112,7 @@ class OptimizerSettings(Section):
     frozen_epochs: int = Field(default=0, ge=0)
     """Epochs at the start in which relations do not learn."""
     seed: int = Field(default=0, ge=0, lt=2**63)
-    """Seeds the split, the starting points, the order of triples and the negatives."""
+    """Seeds the starting points, the order of triples and the negatives."""
 
 
 class StoppingSettings(Section):
@@ -177,6 +177,7 @@ class JobSettings(ResourceSettings):
 class Settings(
     JobSettings,
     GrowthSettings,
+    SplitSettings,
     ReadingSettings,
     ValidationSettings,
     StoppingSettings,

@@ -1,12 +1,17 @@
-"""The settings that say how triples are read."""
+"""The settings that say how triples are read and split."""
 
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from dist_rte.settings.section import Section
 
 NO_COLUMN = "-"
+
+
+class SplitSettings(Section):
+    split_seed: int = Field(default=0, ge=0, lt=2**63)
+    """Seeds the valid and test triples that are drawn from data without splits."""
 
 
 class ReadingSettings(Section):

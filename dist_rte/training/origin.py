@@ -9,13 +9,14 @@ from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError
 from dist_rte.settings import LossSettings, MarginSettings, ModelSettings, OptimizerSettings, Settings
+from dist_rte.settings.data import SplitSettings
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
 _HANDED_DOWN = {
     name
-    for section in (ModelSettings, LossSettings, MarginSettings, OptimizerSettings)
+    for section in (ModelSettings, LossSettings, MarginSettings, OptimizerSettings, SplitSettings)
     for name in section.model_fields
 } - {"seed", "frozen_epochs", "margin_refresh_epochs"}
 # The other settings of the model decide what the old values mean.

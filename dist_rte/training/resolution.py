@@ -8,12 +8,12 @@ from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.kernels.fused import fused_form
 from dist_rte.models import Model, build_model, defaults_of, family_of
-from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
+from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, SplitSettings, StoppingSettings
 from dist_rte.training.margins import ANGLE_WEIGHTS
 from dist_rte.training.optimizers import DEFAULT_RATES
 
 SHARE_FROM_NEGATIVES = 8
-_FIXED = [name for section in FIXED_SECTIONS for name in section.model_fields]
+_FIXED = [name for section in (*FIXED_SECTIONS, SplitSettings) for name in section.model_fields]
 
 
 def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Settings:
