@@ -11,12 +11,13 @@ from dist_rte.data.ranged_file import RangedFile
 from dist_rte.data.sources import find_files
 from dist_rte.errors import InputError
 from dist_rte.inference.columns import as_column, side_by_side
+from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 _BUFFER_BYTES = 1 << 20
 
 
-def read_queries(source: Location) -> Iterator[pa.Table]:
+def read_queries(source: Location, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """Head, relation and tail, from Parquet that has at least two of them by their usual names."""
 
     def choose(names: Sequence[str]) -> dict[str, str] | None:
@@ -29,7 +30,7 @@ def read_queries(source: Location) -> Iterator[pa.Table]:
         yield side_by_side(dict.fromkeys(NAME_COLUMNS) | columns)
 
 
-def read_names(source: Location) -> Iterator[pa.Table]:
+def read_names(source: Location, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """The column `name`: from text with a name on each line, or from Parquet."""
     if source.name.lower().endswith((".txt", ".tsv")):
         try:

@@ -15,7 +15,10 @@ class SplitSettings(Section):
 
 
 class ReadingSettings(Section):
-    form: Literal["tsv", "csv", "parquet", "jsonl", "ntriples", "turtle", "openke"] | None = None
+    form: (
+        Literal["tsv", "csv", "parquet", "jsonl", "ntriples", "nquads", "turtle", "rdfxml", "obo", "openke"]
+        | None
+    ) = None
     """The form of the files. By default their endings tell."""
     columns: str | None = None
     """The columns of head, relation, tail and perhaps label, by name or by number from 1: drug,effect,disease
