@@ -22,4 +22,5 @@ def __getattr__(name: str) -> Any:
     """Imported on first use, so that `dist-rte --help` does not wait for torch."""
     if name not in __all__:
         raise AttributeError(f"module 'dist_rte' has no attribute {name!r}")
+    importlib.import_module("dist_rte.system").set_up_process()
     return getattr(importlib.import_module(f"dist_rte.api.{_MODULES.get(name, 'model')}"), name)

@@ -1,10 +1,11 @@
-"""The one interface for work that can spread out. `cluster` has the Ray implementation."""
+"""The interface for running independent tasks in parallel, on threads here or on Ray in `cluster`."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
+
+import loky
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -25,12 +26,13 @@ class Executor(Protocol):
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Count the cores that this process may use, given its CPU affinity and its container's CPU quota."""
+    return int(loky.cpu_count())
 
 
 @dataclass(frozen=True)
 class LocalExecutor:
-    """Threads, which suffice because Arrow, NumPy and our kernels release the GIL."""
+    """Runs tasks on threads, which suffice because Arrow, NumPy and our kernels release the GIL."""
 
     slots: int = field(default_factory=usable_cores)
 

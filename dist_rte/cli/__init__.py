@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from dist_rte.cli import choosing, data, queries, reporting, runs, vectors
 from dist_rte.cli.usage import explain
 from dist_rte.errors import DistRteError, InputError, StoppedError
+from dist_rte.system import set_up_process
 
 app = App(
     name="dist-rte",
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     logger.setLevel(logging.INFO)
     logger.handlers = [_StandardError()]
     try:
+        set_up_process()
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
