@@ -8,25 +8,29 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from pydantic.fields import FieldInfo
-
-from dist_rte.models import MODELS, defaults_of
 from dist_rte.recipes import RECIPES
 from dist_rte.settings import FIXED_SECTIONS, EvaluationSettings, Settings
+from dist_rte.settings.defaults import own_defaults
+from dist_rte.settings.models import DECLARATIONS
+from dist_rte.settings.reference import DEFAULT_MODEL, declaring_section, entries
 from dist_rte.settings.report import ReportSettings
 from dist_rte.settings.section import Section
 from dist_rte.settings.tuning import InspectionSettings, TuningSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 
-_INTRODUCTION = """\
+_INTRODUCTION = f"""\
 <!-- Made from the code by `make docs`. Edit the settings' docstrings, and not this page. -->
 # Settings
 
 Each setting is a flag, a key of a TOML file and a keyword of `dist_rte.fit`: `--lr-decay cosine`,
 `lr_decay = "cosine"` and `lr_decay="cosine"` are the same. Flags override `--config` or `--recipe`, which
-override the [model's own defaults](#models-own-defaults). Where no default is shown, the setting is unset, or
-follows from the others, the data or the machine.
+override the defaults. A setting that the run
+[would not use](training.md#settings-that-a-run-does-not-use) is refused.
+
+The defaults shown are those of a run with no settings, whose model is `{DEFAULT_MODEL}`.
+[Other models](#models-own-defaults) have their own. Where none is shown, the setting is unset,
+or its description says what the default depends on.
 """
 _COMMANDS: dict[str, type[Section]] = {
     "evaluate": EvaluationSettings,
@@ -46,7 +50,7 @@ def _training() -> Iterator[str]:
     """In the groups of `--help`."""
     groups: dict[type, list[str]] = defaultdict(list)
     for name in Settings.model_fields:
-        groups[_owner(Settings, name)].append(name)
+        groups[declaring_section(Settings, name)].append(name)
     for section, names in groups.items():
         yield f"## {section.__name__.removesuffix('Settings')}\n"
         if section in FIXED_SECTIONS:
@@ -56,7 +60,9 @@ def _training() -> Iterator[str]:
 
 def _other_commands() -> Iterator[str]:
     for command, section in _COMMANDS.items():
-        shared = [name for name in section.model_fields if _owner(section, name) in Settings.__mro__]
+        shared = [
+            name for name in section.model_fields if declaring_section(section, name) in Settings.__mro__
+        ]
         yield f"## `dist-rte {command}`\n"
         if issubclass(section, Settings):
             yield "It also takes all settings of training.\n"
@@ -65,16 +71,23 @@ def _other_commands() -> Iterator[str]:
         yield _settings(section, [name for name in section.model_fields if name not in shared])
 
 
-def _owner(section: type[Section], name: str) -> type:
-    return next(base for base in section.__mro__ if name in vars(base).get("__annotations__", {}))
-
-
 def _models() -> Iterator[str]:
+    def listed(values: dict[str, Any]) -> str:
+        return ", ".join(f"`{name} = {json.dumps(value)}`" for name, value in values.items())
+
+    default_run, plain = entries(Settings), Settings()
+    common = {
+        name: value
+        for name, value in plain.model_dump(exclude_none=True, exclude={"model"}).items()
+        if value != default_run[name].default
+    }
     sharing = defaultdict(list)
-    for model in MODELS:
-        defaults = ", ".join(f"`{name} = {json.dumps(value)}`" for name, value in defaults_of(model).items())
-        sharing[defaults].append(f"`{model}`")
+    for model, declared in DECLARATIONS.items():
+        if model != DEFAULT_MODEL:
+            sharing[listed(own_defaults(declared))].append(f"`{model}`")
     yield "## Models' own defaults\n"
+    yield f"For every model but `{DEFAULT_MODEL}`, these replace the defaults above: {listed(common)}.\n"
+    yield "Each then has its own. Its `lr` is for Adagrad, and an adaptive margin brings the margin loss.\n"
     yield _table(
         ["model", "defaults"], ([", ".join(models), defaults] for defaults, models in sharing.items())
     )
@@ -83,6 +96,7 @@ def _models() -> Iterator[str]:
 def _recipes() -> Iterator[str]:
     headings = {name: file.read_text("utf-8").splitlines()[0] for name, file in RECIPES.items()}
     yield "## Recipes\n"
+    yield "Each states what differs from [`base.toml`](../dist_rte/recipes/base.toml).\n"
     yield _table(
         ["`--recipe`", ""],
         (
@@ -93,22 +107,23 @@ def _recipes() -> Iterator[str]:
 
 
 def _settings(section: type[Section], names: Iterable[str]) -> str:
-    def row(name: str, field: FieldInfo) -> list[str]:
+    shown = entries(section)
+
+    def row(name: str) -> list[str]:
+        field, entry = section.model_fields[name], shown[name]
         limits = [
             f"{sign} {getattr(limit, kind):,}"
             for limit in field.metadata
             for kind, sign in _BOUNDS.items()
             if hasattr(limit, kind)
         ]
-        default = "" if field.default is None else f"`{json.dumps(field.default, ensure_ascii=False)}`"
+        default = "" if entry.default is None else f"`{json.dumps(entry.default, ensure_ascii=False)}`"
         values = " ".join(
             [_values(field.annotation), " and ".join(sorted(limits, key=lambda text: text[0] in "≤<"))]
         )
-        return [f"`{name}`", values.strip(), default, " ".join((field.description or "").split())]
+        return [f"`{name}`", values.strip(), default, entry.help]
 
-    return _table(
-        ["setting", "values", "default", ""], (row(name, section.model_fields[name]) for name in names)
-    )
+    return _table(["setting", "values", "default", ""], map(row, names))
 
 
 def _values(annotation: Any) -> str:

@@ -1,7 +1,9 @@
+import tomllib
+
 import pytest
 
 from dist_rte.api.training import train
-from dist_rte.recipes import RECIPES, layered
+from dist_rte.recipes import BASE, RECIPES, layered
 from dist_rte.settings import (
     LossSettings,
     MarginSettings,
@@ -11,6 +13,7 @@ from dist_rte.settings import (
     ValidationSettings,
 )
 from dist_rte.training.resolution import resolve
+from dist_rte.training.unused_settings import unused_settings
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -23,7 +26,8 @@ def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
         sections.append(MarginSettings)
     if pinned["validate_every"]:
         sections.append(ValidationSettings)
-    assert {setting for section in sections for setting in section.model_fields} <= set(pinned)
+    names = {setting for section in sections for setting in section.model_fields}
+    assert names - set(unused_settings(resolve(pinned))) <= set(pinned)
     assert resolve(pinned).model_dump(include=set(pinned)) == pinned
 
 
@@ -44,6 +48,17 @@ def test_a_recipes_dimension_gives_way_to_a_flag_or_a_signature(flags, dim):
 )
 def test_a_recipes_margin_policy_gives_way_to_a_model(recipe, model, policy):
     assert resolve(layered(recipe, None, {"model": model, "manifold": "euclidean"})).margin_policy == policy
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_states_only_what_differs_from_the_base(name):
+    base, own = (tomllib.loads(file.read_text()) for file in (BASE, RECIPES[name]))
+    assert not base.items() & own.items()
+
+
+def test_the_options_of_a_recipes_model_give_way_to_another_model():
+    settings = resolve(layered("best-wn18rr", None, {"model": "transe"}))
+    assert (settings.model, settings.squared, settings.negatives) == ("transe", False, 256)
 
 
 @pytest.mark.slow

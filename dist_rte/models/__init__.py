@@ -1,21 +1,19 @@
-"""Models in torch, one family a file."""
+"""Models in torch, one family a file. `settings.models` lists them, with their settings and defaults."""
 
 import pkgutil
 import sys
-from typing import Any
 
 from dist_rte.errors import InputError
 from dist_rte.geometry import parse_manifold
 from dist_rte.models.biases import WithBiases
-from dist_rte.models.bilinear import Analogy, ComplEx, DistMult, HolE, Rescal
-from dist_rte.models.energies import BilinearSme, LinearSme, StructuredEmbedding, Unstructured
-from dist_rte.models.hyperbolic import MuRP, RotH
 from dist_rte.models.model import HEAD, TAIL, Block, Model, Rows, Scope
-from dist_rte.models.riemannian_transe import RiemannianTransE
-from dist_rte.models.rotating import RotatingTransE
-from dist_rte.models.transe import TransE
-from dist_rte.models.translations import RotatE, TorusE, TransD, TransH, TransR
-from dist_rte.settings import ModelSettings
+from dist_rte.settings.models import (
+    DECLARATIONS,
+    STRUCTURAL_OPTIONS,
+    Declaration,
+    ModelSettings,
+    models_taking,
+)
 
 __all__ = [
     "HEAD",
@@ -26,39 +24,25 @@ __all__ = [
     "Rows",
     "Scope",
     "build_model",
-    "defaults_of",
+    "declaration_of",
     "family_of",
 ]
 
-MODELS: dict[str, type[Model]] = {
-    "rte": RiemannianTransE,
-    "rte-rot": RotatingTransE,
-    "transe": TransE,
-    "transa": TransE,
-    "htransa": TransE,
-    "transh": TransH,
-    "transr": TransR,
-    "transd": TransD,
-    "toruse": TorusE,
-    "rotate": RotatE,
-    "rescal": Rescal,
-    "distmult": DistMult,
-    "complex": ComplEx,
-    "hole": HolE,
-    "analogy": Analogy,
-    "unstructured": Unstructured,
-    "se": StructuredEmbedding,
-    "sme": LinearSme,
-    "sme-bilinear": BilinearSme,
-    "murp": MuRP,
-    "roth": RotH,
-}
-# Settings that only some models take, each in its `options`.
-_OPTIONS = ("norm", "unit_entities", "margin_policy", "squared", "curvature", "stretch_rate")
+
+def _load(declared: Declaration) -> type[Model]:
+    """Import a built-in model's class and give it its declared defaults, so that subclasses inherit them."""
+    family: type[Model] = pkgutil.resolve_name(f"{__name__}.{declared.implementation}")
+    family.default_manifold, family.options = declared.default_manifold, declared.options
+    family.defaults = dict(declared.defaults)
+    family.defaults_for = staticmethod(declared.defaults_for)  # type: ignore[method-assign,assignment]
+    return family
+
+
+MODELS: dict[str, type[Model]] = {name: _load(declared) for name, declared in DECLARATIONS.items()}
 
 
 def family_of(name: str) -> type[Model]:
-    """A name of ours, or module:Class for a user's own model."""
+    """Return the class of a built-in model, or import a user's own, whose name is module:Class."""
     if name in MODELS:
         return MODELS[name]
     if ":" not in name:
@@ -75,23 +59,22 @@ def family_of(name: str) -> type[Model]:
     return family
 
 
-def defaults_of(name: str) -> dict[str, Any]:
-    """The settings whose defaults differ for this model."""
+def declaration_of(name: str) -> Declaration:
+    """Return a model's options and defaults: from the table, or for a user's own model from its class."""
+    if name in DECLARATIONS:
+        return DECLARATIONS[name]
     family = family_of(name)
-    policy = {"margin_policy": name} if name in ("transa", "htransa") else {}
-    return {"manifold": family.default_manifold, **family.defaults, **policy}
+    return Declaration(
+        name, family.default_manifold, frozenset(family.options), family.defaults, family.defaults_for
+    )
 
 
 def build_model(settings: ModelSettings) -> Model:
+    """Return the model that the settings describe, or raise an InputError if they do not suit it."""
     family = family_of(settings.model)
-    for option in _OPTIONS:
-        if (
-            option not in family.options
-            and getattr(settings, option) != ModelSettings.model_fields[option].default
-        ):
-            takers = ", ".join(name for name, other in MODELS.items() if option in other.options)
-            raise InputError(
-                f"{option} {getattr(settings, option)} is for {takers}, and not for {settings.model}"
-            )
+    for option in STRUCTURAL_OPTIONS:
+        value = getattr(settings, option)
+        if option not in family.options and value != ModelSettings.model_fields[option].default:
+            raise InputError(f"{option} {value} is for {models_taking(option)}, and not for {settings.model}")
     model = family(parse_manifold(settings.manifold or family.default_manifold, settings.dim), settings)
     return WithBiases(model) if settings.biases else model

@@ -1,7 +1,6 @@
 """Bilinear models: f = -<W_r h, t>, each with its own family of matrices."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -11,11 +10,6 @@ from dist_rte.models.model import HEAD, Block, Rows
 
 
 class Bilinear(InnerProductModel):
-    defaults: ClassVar[dict[str, Any]] = {
-        **{"temperature": 1.0, "lr": 3.0, "init_spread": 1.0},
-        **{"regulariser": "n3", "regularisation": 0.05},
-    }
-
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold), Block("weights", "relation", self.manifold)]
 
@@ -28,8 +22,6 @@ class Bilinear(InnerProductModel):
 
 class Rescal(Bilinear):
     """f = -hᵀ W t"""
-
-    defaults: ClassVar[dict[str, Any]] = {"temperature": 1.0, "lr": 1.0, "regularisation": 0.01}
 
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold), Block("weights", "relation", flat(self.dim**2))]
@@ -59,8 +51,6 @@ class ComplEx(Bilinear):
 
 class HolE(Bilinear):
     """f = -r·(h ⋆ t), which is -t·(h * r): circular correlation with t is convolution with r."""
-
-    defaults: ClassVar[dict[str, Any]] = {"temperature": 0.2}
 
     def blocks(self) -> list[Block]:
         return [

@@ -1,7 +1,5 @@
 """The energy models that came before TransE."""
 
-from typing import Any, ClassVar
-
 import torch
 from torch import Tensor
 
@@ -14,8 +12,6 @@ _SIDES = ("head", "tail")
 class Unstructured(Model):
     """f = d(h, t), whatever the relation. In hyperbolic space these are Poincaré embeddings."""
 
-    default_manifold = "hyperbolic"
-
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold)]
 
@@ -25,9 +21,6 @@ class Unstructured(Model):
 
 class StructuredEmbedding(FlatModel):
     """f = ‖W_r h - W'_r t‖₁"""
-
-    options = frozenset({"norm"})
-    defaults: ClassVar[dict[str, Any]] = {"norm": "l1", "temperature": 0.5, "lr": 1.0}
 
     def blocks(self) -> list[Block]:
         matrices = [Block(f"{side}_matrix", "relation", flat(self.dim**2)) for side in _SIDES]
@@ -46,8 +39,6 @@ class StructuredEmbedding(FlatModel):
 
 class LinearSme(InnerProductModel):
     """f = -g(h, r)·g'(t, r) with g = W₁e + W₂r + b. All relations share the weights."""
-
-    defaults: ClassVar[dict[str, Any]] = {"temperature": 0.2, "lr": 1.0}
 
     def blocks(self) -> list[Block]:
         shapes = {

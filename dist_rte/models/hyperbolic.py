@@ -1,7 +1,5 @@
 """Models of the Poincaré ball. Both are meant to have entity biases and reciprocal relations."""
 
-from typing import Any, ClassVar
-
 import torch
 from torch import Tensor
 
@@ -15,14 +13,6 @@ from dist_rte.settings import ModelSettings
 
 class PoincareModel(Model):
     """Points near the rim of the ball need float64."""
-
-    default_manifold = "hyperbolic"
-    defaults: ClassVar[dict[str, Any]] = {
-        "biases": True,
-        "reciprocal": True,
-        "temperature": 1.0,
-        "init_spread": 0.01,
-    }
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         if manifold.factors != (Hyperboloid(manifold.dim),):

@@ -50,10 +50,10 @@ def without_last(point: Tensor) -> tuple[Tensor, ...]:
 class Model(ABC):
     """A model holds no parameters: it is given the rows that it needs."""
 
+    # These three and `defaults_for` are explained in `settings.models.Declaration`. A built-in model gets
+    # them from the table there, and a user's own model sets them in its class.
     default_manifold: ClassVar[str] = "euclidean"
-    # Settings whose defaults differ for this model.
     defaults: ClassVar[dict[str, Any]] = {}
-    # Which it takes of the settings that only some models do.
     options: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:

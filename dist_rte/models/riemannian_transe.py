@@ -10,9 +10,6 @@ from dist_rte.models.model import HEAD, Block, Model, Rows
 class RiemannianTransE(Model):
     """f = d(move(h; max(l, 0), p), move(t; max(-l, 0), p)): a positive length moves the head."""
 
-    default_manifold = "product-hyperbolic"
-    options = frozenset({"margin_policy"})
-
     def blocks(self) -> list[Block]:
         return [
             Block("embedding", "entity", self.manifold),

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -12,7 +11,7 @@ from dist_rte.geometry import Product
 from dist_rte.models.flat import flat
 from dist_rte.models.model import HEAD, Block, Rows
 from dist_rte.models.riemannian_transe import RiemannianTransE
-from dist_rte.settings import ModelSettings, Settings
+from dist_rte.settings import ModelSettings
 
 
 class RotatingTransE(RiemannianTransE):
@@ -20,34 +19,6 @@ class RotatingTransE(RiemannianTransE):
 
     Points are stored at curvature ±1. A space with less is the same one, enlarged.
     """
-
-    default_manifold = "euclidean"
-    options = frozenset({"squared", "curvature", "stretch_rate"})
-    defaults: ClassVar[dict[str, Any]] = {
-        **{"squared": True, "curvature": 0.25, "biases": True, "reciprocal": True},
-        **{"init_spread": 0.03, "init_distance": 2.0, "init_length": 0.2, "init_angle": 135.0},
-        **{"loss": "logistic", "sampler": "mixed", "negatives": 128, "chunk_size": 32},
-        **{"optimizer": "sgd", "relation_share": 0.25},
-    }
-
-    @classmethod
-    def defaults_for(cls, settings: Settings, entities: int, triples: int) -> dict[str, Any]:
-        """In a dense graph an entity takes more steps, so each is shorter, and it can overfit more."""
-        density = min(max(triples / entities, 2), 32)
-        lr = 0.5 / density
-        by_optimizer = (
-            {"lr": lr, "relation_rate": 0.005 / lr, "angle_rate": 0.2 / lr, "bias_rate": 0.09}
-            if settings.optimizer == "sgd"
-            else {"angle_rate": 5.0}
-        )
-        return by_optimizer | {
-            "epochs": min(max(3_000_000 // triples, 40), 200),
-            "clip": 2 * density**0.6,
-            "regularisation": min(0.0004 * density**2, 0.1),
-            "own_weight": min(0.0013 * density**2, 0.35) if settings.sharing == "chunk" else 0.0,
-            "temperature": 0.47 if settings.loss == "logistic" else 1.0,
-            "margin": 0.2 if settings.loss == "logistic" else 2.0,
-        }
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
         super().__init__(manifold, settings)

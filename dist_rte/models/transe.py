@@ -9,8 +9,6 @@ from dist_rte.models.model import HEAD, Block, Rows
 class TransE(FlatModel):
     """f = ‖h + r - t‖"""
 
-    options = frozenset({"norm", "unit_entities", "margin_policy"})
-
     def blocks(self) -> list[Block]:
         entities = unit_sphere(self.dim) if self.settings.unit_entities else self.manifold
         return [Block("embedding", "entity", entities), Block("translation", "relation", self.manifold)]

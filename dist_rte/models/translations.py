@@ -16,8 +16,6 @@ from dist_rte.models.model import HEAD, Block, Rows
 class ProjectingModel(FlatModel):
     """f = ‖P_r(h) + r - P_r(t)‖"""
 
-    options = frozenset({"norm"})
-
     @abstractmethod
     def project(self, entity: Rows, relation: Rows) -> Tensor: ...
 

@@ -9,10 +9,11 @@ from dist_rte.settings.section import Section
 
 class GrowthSettings(Section):
     init_from: str | None = Field(default=None, min_length=1)
-    """An old run, whose entities and relations keep their values by name. New entities start near their
-    neighbours. The model is the old run's, and so by default are the loss and the optimizer."""
+    """Start from a trained run. Entities and relations that it has keep their values, and new entities start
+    near their neighbours. The model is that of the old run, and so by default are the loss and the
+    optimizer."""
     freeze_old: bool = False
-    """Train only the entities and relations that the run of init-from does not have."""
+    """With init-from, train only the entities and relations that the old run does not have."""
 
     @field_validator("init_from", mode="before")
     @classmethod

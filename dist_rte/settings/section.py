@@ -1,4 +1,4 @@
-"""What all sections of the settings share: how they are parsed, and how they refuse."""
+"""The base class of every group of settings."""
 
 import difflib
 from collections.abc import Mapping
@@ -10,13 +10,15 @@ from dist_rte.errors import InputError
 
 
 class Section(BaseModel):
+    """An immutable group of settings, in which each field's docstring is its help."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
-        """Keys may be spelt as flags are, with hyphens."""
+        """Return the validated settings, or raise an InputError. Keys may have hyphens, as flags do."""
         try:
             return cls.model_validate({key.replace("-", "_"): value for key, value in values.items()})
         except ValidationError as error:

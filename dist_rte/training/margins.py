@@ -30,7 +30,6 @@ from dist_rte.store.shard import Shard
 from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
-ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
 
 _EDGES_AT_ONCE = 1 << 19
 

@@ -9,8 +9,6 @@ from dist_rte.formulas import steps
 from dist_rte.geometry import Product
 from dist_rte.kernels.optimizers import Optimizer
 
-DEFAULT_RATES = {"sgd": 0.01, "adagrad": 0.25, "adam": 0.02}
-
 
 def rate_factor(decay: str, share_done: float) -> float:
     return {"none": 1.0, "linear": 1 - share_done, "cosine": (1 + math.cos(math.pi * share_done)) / 2}[decay]

@@ -1,4 +1,4 @@
-"""The old run that a new one grows from, and the settings that it hands down."""
+"""The old run that a new one grows from, and the settings that the new one inherits."""
 
 import logging
 from collections.abc import Mapping
@@ -14,12 +14,12 @@ from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
-_HANDED_DOWN = {
+_INHERITED = {
     name
     for section in (ModelSettings, LossSettings, MarginSettings, OptimizerSettings, SplitSettings)
     for name in section.model_fields
 } - {"seed", "frozen_epochs", "margin_refresh_epochs"}
-# The other settings of the model decide what the old values mean.
+# Prefixes of the model settings that a new run may change. The others decide what the old parameters mean.
 _MAY_DIFFER = (
     "regulariser",
     "regularisation",
@@ -29,8 +29,8 @@ _MAY_DIFFER = (
     "angle_rate",
     "bias_rate",
 )
-# If a setting is changed, the old values of its followers would not suit it.
-_FOLLOWERS = {
+# When the user changes a setting, its dependents are not inherited, since their old values would not suit it.
+_DEPENDENTS = {
     "optimizer": ("lr", "relation_rate", "angle_rate", "bias_rate"),
     "loss": ("temperature", "margin"),
     "negatives": ("sharing", "own_weight"),
@@ -44,6 +44,8 @@ _SHARE_OF_SGD_RATE = 0.5
 
 @dataclass(frozen=True)
 class Origin:
+    """An old run, and the checkpoint that holds its trained model."""
+
     run: Run
     checkpoint: str
 
@@ -55,14 +57,14 @@ class Origin:
 def with_origin(
     given: Mapping[str, Any], resumed: RunManifest | None
 ) -> tuple[dict[str, Any], Origin | None]:
-    """The settings to resolve, and the old run's model, if there is one.
+    """Return the given settings with those inherited from the run of `init_from`, and that run, if any.
 
-    A run holds no paths, so `init_from` becomes the old run's lineage.
+    A run stores no paths, so `init_from` is replaced by the old run's lineage, which identifies it.
     """
     asked = Settings.parse(given)
     old = Run(Location.of(asked.init_from, asked.stall_seconds)) if asked.init_from else None
     if resumed:
-        return _as_before(given, resumed.parsed_settings(), old)
+        return _when_resuming(given, resumed.parsed_settings(), old)
     if old is None:
         if asked.freeze_old:
             raise InputError("freeze_old needs init_from, the run whose rows are to be frozen")
@@ -70,12 +72,13 @@ def with_origin(
     latest = old.latest_checkpoint()
     if not latest.progress.finished:
         logger.warning("%s has not finished: it is at epoch %d", old.location, latest.progress.position.epoch)
-    chosen = _handed_down(old.settings(), given) | {"init_from": latest.job.lineage}
+    chosen = _with_inherited(old.settings(), given) | {"init_from": latest.job.lineage}
     return chosen, Origin(old, latest.model_checkpoint)
 
 
-def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
-    inherited = old.model_dump(include=_HANDED_DOWN)
+def _with_inherited(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the old run's settings overridden by the given ones, which must not change the model."""
+    inherited = old.model_dump(include=_INHERITED)
     changed = [name for name in inherited if given.get(name, inherited[name]) != inherited[name]]
     if conflicts := [
         f"{name} is {given[name]}, not {inherited[name]}"
@@ -85,14 +88,17 @@ def _handed_down(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
         raise InputError(f"the model must be that of the run it grows from: {'; '.join(conflicts)}")
     if old.optimizer == "sgd" and old.init_from is None and old.lr:
         inherited["lr"] = old.lr * _SHARE_OF_SGD_RATE
-    unsuited = {follower for name in changed for follower in _FOLLOWERS.get(name, ())}
+    unsuited = {dependent for name in changed for dependent in _DEPENDENTS.get(name, ())}
     return {name: value for name, value in inherited.items() if name not in unsuited} | dict(given)
 
 
-def _as_before(
+def _when_resuming(
     given: Mapping[str, Any], before: Settings, old: Run | None
 ) -> tuple[dict[str, Any], Origin | None]:
-    """The old run may be gone by now. It is needed only if every checkpoint of the new one is damaged."""
+    """`with_origin` for a run that is being resumed, whose stored settings are `before`.
+
+    The old run may be gone by now. It is needed only if every checkpoint of the new one is damaged.
+    """
     if given.get("freeze_old", before.freeze_old) != before.freeze_old:
         raise InputError(f"cannot resume the run with freeze_old {not before.freeze_old}. Use a new --out")
     latest = next(old.readable_checkpoints(), None) if old else None
@@ -100,5 +106,5 @@ def _as_before(
         raise InputError(f"--out holds a run that did not grow from {old.location}. Use a new --out")
     if before.init_from is None:
         return dict(given), None
-    chosen = _handed_down(before, given) | before.model_dump(include={"init_from", "freeze_old"})
+    chosen = _with_inherited(before, given) | before.model_dump(include={"init_from", "freeze_old"})
     return chosen, Origin(old, latest.model_checkpoint) if old and latest else None

@@ -1,4 +1,7 @@
-"""From what the user gave to a value for every setting, in agreement with the run being resumed."""
+"""Turn what the user chose into the settings of a run, and refuse those that conflict.
+
+`settings.defaults` has the defaults and their order of precedence.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,19 +10,19 @@ from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.kernels.fused import fused_form
-from dist_rte.models import Model, build_model, defaults_of, family_of
+from dist_rte.models import Model, build_model, declaration_of
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, SplitSettings, StoppingSettings
-from dist_rte.training.margins import ANGLE_WEIGHTS
-from dist_rte.training.optimizers import DEFAULT_RATES
+from dist_rte.settings.defaults import can_be_reciprocal, model_name, with_graph_defaults, with_model_defaults
+from dist_rte.settings.defaults import with_defaults as with_defaults
 
-SHARE_FROM_NEGATIVES = 8
 _FIXED = [name for section in (*FIXED_SECTIONS, SplitSettings) for name in section.model_fields]
 
 
 def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Settings:
-    """All but what depends on the data or the cluster.
+    """Return a value for every setting, except those that depend on the data or the cluster.
 
-    A setting that the user left out, both times, keeps the run's value even if its default has changed.
+    When a run is resumed, a setting that neither its last command nor this one gives keeps the run's value,
+    even if its default has changed since.
     """
     inherited = {}
     if resumed:
@@ -27,38 +30,14 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
         inherited = before.model_dump(
             include={*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given) | {"model"}
         )
-        # Before anything is built from the two, since what suits one model may not suit another.
+        # Check this first: the run's other settings may not suit another model, which would hide the cause.
         _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
     chosen = {**inherited, **given}
-    settings = Settings.parse(_defaults_beside(chosen) | chosen)
-    if settings.margin_policy != "fixed":
-        settings = Settings.parse({"loss": "margin"} | settings.model_dump(exclude_unset=True))
+    settings = with_model_defaults(chosen, declaration_of(model_name(chosen)))
     model = build_model(settings)
     _refuse_conflicts(settings, model)
-    return with_defaults(
-        settings,
-        margin_refresh_epochs=min(10, max(1, settings.epochs // 5)),
-        angle_weight=ANGLE_WEIGHTS[settings.angle_penalty],
-        dim=model.manifold.dim,
-        sharing="chunk" if settings.negatives >= SHARE_FROM_NEGATIVES else "none",
-        backend="fused" if settings.device == "cpu" and fused_form(model) else "torch",
-    )
-
-
-def _defaults_beside(chosen: Mapping[str, Any]) -> dict[str, Any]:
-    """The model's own, without those that the user's choices rule out."""
-    asked = Settings.parse(chosen)
-    name = "rte" if asked.margin_policy != "fixed" and "model" not in chosen else asked.model
-    defaults = {"model": name} | defaults_of(name)
-    if asked.optimizer != "adagrad":
-        defaults.pop("lr", None)  # a model's own rate is for adagrad
-    if not _can_be_reciprocal(asked):
-        defaults.pop("reciprocal", None)
-    return defaults
-
-
-def _can_be_reciprocal(settings: Settings) -> bool:
-    return settings.negatives % 2 == 0 and settings.side_choice == "even"
+    backend = "fused" if settings.device == "cpu" and fused_form(model) else "torch"
+    return with_defaults(settings, dim=model.manifold.dim, backend=backend)
 
 
 def _refuse_conflicts(settings: Settings, model: Model) -> None:
@@ -72,11 +51,11 @@ def _refuse_conflicts(settings: Settings, model: Model) -> None:
         raise InputError(
             f"min_workers is {settings.min_workers}, which is more than the {settings.workers} workers"
         )
-    if defaults_of(settings.model).get("margin_policy") not in (None, settings.margin_policy):
+    if declaration_of(settings.model).margin_policy not in (None, settings.margin_policy):
         raise InputError(f"model {settings.model} is a margin policy, and cannot have {policy}")
     if is_adaptive and settings.loss != "margin":
         raise InputError(f"{policy} needs the margin loss, not {settings.loss}")
-    if settings.reciprocal and not _can_be_reciprocal(settings):
+    if settings.reciprocal and not can_be_reciprocal(settings):
         raise InputError(
             "reciprocal relations give each direction half of the negatives: "
             "use an even number of negatives and side_choice even, or --no-reciprocal"
@@ -84,35 +63,22 @@ def _refuse_conflicts(settings: Settings, model: Model) -> None:
 
 
 def resolve_for_evaluation(trained: Settings, resources: ResourceSettings) -> Settings:
+    """Return a trained run's settings, with the resources that an evaluation asks for."""
     return resolve(trained.model_dump() | resources.model_dump(include=set(ResourceSettings.model_fields)))
 
 
 def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
+    """Complete the result of `resolve` with the defaults that depend on the graph."""
     is_labelled = has_labels(graph.held_out("valid"))
     if settings.select_by == "accuracy" and not is_labelled:
         raise InputError("select_by is accuracy, but the validation split has no triples labelled false")
-    # A validation, and the checkpoint of a new best, take time in proportion to the entities.
-    every = -(-(1_000_000 + 100 * graph.entities) // graph.triples)
-    scaled = family_of(settings.model).defaults_for(settings, graph.entities, graph.triples)
-    chosen = settings.model_dump(exclude_unset=True, exclude_none=True)
-    rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items()}
-    settings = settings.model_copy(update=rounded | chosen)
-    return with_defaults(
-        settings,
-        lr=DEFAULT_RATES[settings.optimizer],
-        select_by="accuracy" if is_labelled else "mrr",
-        # Patience must outlast the plateau that comes before the rate has decayed.
-        validate_every=max(every, settings.epochs // 10),
-    )
-
-
-def with_defaults(settings: Settings, **defaults: Any) -> Settings:
-    return settings.model_copy(
-        update={name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    return with_graph_defaults(
+        settings, declaration_of(settings.model), graph.entities, graph.triples, is_labelled
     )
 
 
 def refuse_changes(settings: Settings, resumed: RunManifest) -> None:
+    """Raise an InputError if a setting that decides what is learned differs from the resumed run's."""
     _refuse_changes_in(_FIXED, settings, resumed.parsed_settings())
 
 

@@ -24,8 +24,8 @@ _SPACES = ("euclidean", *_CURVED)
 # Four trials, of which the curved ones are slower than a flat run.
 _SHARE_OF_RUN = 1 / 7
 _MOST_TRIPLES = 1_000_000
-# Whatever the run's resources. With one thread, the same command makes the same choice.
-_HERE = {"workers": 1, "min_workers": None, "threads": 1, "device": "cpu", "backend": None}
+# Trials ignore the run's resources. With one thread, the same command always makes the same choice.
+_TRIAL_RESOURCES = {"workers": 1, "min_workers": None, "threads": 1, "device": "cpu", "backend": None}
 
 
 def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
@@ -43,7 +43,7 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
         logger.info(
             "Choosing a manifold: %d epochs each, on %s triples", brief["epochs"], f"{small.triples:,}"
         )
-        trial = {**given, **_HERE, **brief}
+        trial = {**given, **_TRIAL_RESOURCES, **brief}
         merits = _merits(trial, small, spaces)
         product = "product-" + max(_CURVED, key=lambda name: merits.get(name, -inf))
         if _suits(given, product):
@@ -54,7 +54,7 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
 
 
 def _shortened(settings: Settings, whole: PreparedGraph, small: PreparedGraph) -> dict[str, int]:
-    """The settings that make a trial on the small graph a share of the run on the whole one."""
+    """Return the epoch counts at which a trial on the small graph costs a fixed share of the whole run."""
     affordable = int(_SHARE_OF_RUN * settings.epochs * whole.triples / small.triples)
     epochs = min(settings.epochs, max(1, affordable))
     frozen_epochs = settings.frozen_epochs * epochs // settings.epochs
@@ -70,7 +70,7 @@ def _suits(given: Mapping[str, Any], manifold: str) -> bool:
 
 
 def _merits(given: Mapping[str, Any], graph: PreparedGraph, manifolds: list[str]) -> dict[str, float]:
-    """The trials run side by side."""
+    """Run a trial of each manifold in parallel, and return their validation figures. Higher is better."""
     stop = threading.Event()
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
+from dist_rte.training.unused_settings import unused_settings
 
 
 class Range(NamedTuple):
-    """Searched on a logarithmic scale."""
+    """An interval that is searched on a logarithmic scale."""
 
     low: float
     high: float
 
 
 class Axis(NamedTuple):
-    """Either a factor by which a number may differ from its default, or choices."""
+    """How one setting is searched, if it matters: within a factor of its default, or among choices."""
 
     factor: int | None = None
     choices: tuple[Any, ...] = ()
@@ -26,27 +27,23 @@ def _classifies(settings: Settings) -> bool:
     return settings.select_by == "accuracy"
 
 
-def _rotates(settings: Settings) -> bool:
-    return settings.model == "rte-rot"
-
-
-def _has_fixed_margin(settings: Settings) -> bool:
-    return settings.loss != "softmax" and settings.margin_policy == "fixed"
+def _uses(name: str) -> Callable[[Settings], bool]:
+    return lambda settings: name not in unused_settings(settings)
 
 
 # An integer is halved or doubled. A number whose default is zero stays so.
 AXES = {
     "lr": Axis(5),
     "temperature": Axis(3, matters=lambda settings: settings.loss != "margin"),
-    "margin": Axis(4, matters=_has_fixed_margin),
-    "margin_floor": Axis(4, matters=lambda settings: settings.margin_policy != "fixed"),
+    "margin": Axis(4, matters=_uses("margin")),
+    "margin_floor": Axis(4, matters=_uses("margin_floor")),
     "negatives": Axis(4),
     "regularisation": Axis(10),
     "init_spread": Axis(5),
-    "bias_rate": Axis(5, matters=lambda settings: settings.biases),
-    "relation_rate": Axis(10, matters=_rotates),
-    "angle_rate": Axis(10, matters=_rotates),
-    "init_angle": Axis(choices=(0.0, 45.0, 180.0), matters=_rotates),
+    "bias_rate": Axis(5, matters=_uses("bias_rate")),
+    "relation_rate": Axis(10, matters=_uses("relation_rate")),
+    "angle_rate": Axis(10, matters=_uses("angle_rate")),
+    "init_angle": Axis(choices=(0.0, 45.0, 180.0), matters=_uses("init_angle")),
     "sampler": Axis(choices=("uniform", "degree", "relation", "mixed"), matters=_classifies),
     "manifold": Axis(
         choices=("euclidean", "spherical", "hyperbolic", "product-spherical", "product-hyperbolic")
@@ -61,7 +58,7 @@ Resolver = Callable[[Mapping[str, Any]], Settings]
 
 
 def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
-    """Each axis includes its default, which comes first among choices."""
+    """Return the range or choices of each setting to search. Both include the default."""
     defaults = resolved({})
 
     def is_usable(name: str, value: Any) -> bool:
@@ -86,7 +83,7 @@ def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
 
 
 def carried_over(drawn: Mapping[str, Any], on_sample: Settings, on_whole: Settings) -> dict[str, Any]:
-    """Where a default follows the graph's size, a value found on a sample keeps its ratio to the default."""
+    """Return values found on a sample, rescaled for the whole graph to keep their ratios to the defaults."""
     carried = dict(drawn)
     for name, value in drawn.items():
         before, after = getattr(on_sample, name), getattr(on_whole, name)

@@ -1,0 +1,85 @@
+"""Where the value of each setting comes from. The first of these that has one wins:
+
+1. a flag, or a keyword of `fit`;
+2. the config file or recipe (`recipes.layered`);
+3. the run that is resumed (`training.resolution.resolve`) or grown from (`training.origin.with_origin`);
+4. the model's `defaults` in `settings.models`;
+5. the model's `defaults_for` the size of the graph;
+6. the default of the field or, where that is None, a rule in this module.
+
+The first three are what is "chosen", and this module adds the rest: `with_model_defaults` before the data is
+read, and `with_graph_defaults` after. Only what needs the built model or the cluster is left to callers:
+`dim`, `backend`, `workers` and `threads`.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dist_rte.settings import Settings
+from dist_rte.settings.models import Declaration
+
+_RATES = {"sgd": 0.01, "adagrad": 0.25, "adam": 0.02}
+_ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
+_SHARE_FROM_NEGATIVES = 8
+
+
+def model_name(chosen: Mapping[str, Any]) -> str:
+    """Return the chosen model, or else the default one, which is rte if margins are adaptive."""
+    asked = Settings.parse(chosen)
+    return "rte" if asked.margin_policy != "fixed" and "model" not in chosen else asked.model
+
+
+def own_defaults(model: Declaration) -> dict[str, Any]:
+    """Return the defaults of a model that do not depend on the graph."""
+    policy = {"margin_policy": model.margin_policy} if model.margin_policy else {}
+    return {"manifold": model.default_manifold, **model.defaults, **policy}
+
+
+def with_model_defaults(chosen: Mapping[str, Any], model: Declaration) -> Settings:
+    """Return the chosen settings with every default that does not depend on the graph."""
+    asked, defaults = Settings.parse(chosen), own_defaults(model)
+    if asked.optimizer != "adagrad":
+        defaults.pop("lr", None)
+    if not can_be_reciprocal(asked):
+        defaults.pop("reciprocal", None)
+    values = {"model": model_name(chosen), **defaults, **chosen}
+    if Settings.parse(values).margin_policy != "fixed":
+        values.setdefault("loss", "margin")
+    settings = Settings.parse(values)
+    return with_defaults(
+        settings,
+        margin_refresh_epochs=min(10, max(1, settings.epochs // 5)),
+        angle_weight=_ANGLE_WEIGHTS[settings.angle_penalty],
+        sharing="chunk" if settings.negatives >= _SHARE_FROM_NEGATIVES else "none",
+    )
+
+
+def with_graph_defaults(
+    settings: Settings, model: Declaration, entities: int, triples: int, has_labels: bool = False
+) -> Settings:
+    """Complete the result of `with_model_defaults`. `has_labels` is about the validation split."""
+    already_set = settings.model_dump(exclude_unset=True, exclude_none=True)
+    scaled = model.defaults_for(settings, entities, triples)
+    rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items()}
+    settings = settings.model_copy(update=rounded | already_set)
+    # A validation, and the checkpoint of a new best, take time in proportion to the entities.
+    affordable_interval = -(-(1_000_000 + 100 * entities) // triples)
+    return with_defaults(
+        settings,
+        lr=_RATES[settings.optimizer],
+        select_by="accuracy" if has_labels else "mrr",
+        # Patience must outlast the plateau that comes before the rate has decayed.
+        validate_every=max(affordable_interval, settings.epochs // 10),
+    )
+
+
+def with_defaults(settings: Settings, **defaults: Any) -> Settings:
+    """Return the settings with these values in place of None."""
+    return settings.model_copy(
+        update={name: value for name, value in defaults.items() if getattr(settings, name) is None}
+    )
+
+
+def can_be_reciprocal(settings: Settings) -> bool:
+    """Return whether the negatives divide evenly between a relation and its inverse."""
+    return settings.negatives % 2 == 0 and settings.side_choice == "even"
