@@ -20,7 +20,6 @@ from dist_rte.api.preparation import prepare_data
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.evaluation.known import true_triples
 from dist_rte.settings import Settings
-from dist_rte.tuning.sample import by_name
 
 HELD_BACK_SHARE = 0.1
 
@@ -35,7 +34,7 @@ def write_parts(graph: PreparedGraph, folder: Path) -> None:
     }
     (folder / "old-data").mkdir()
     for split, triples in splits.items():
-        table, needs_new = by_name(graph, triples), is_new[triples[:, ::2]].any(1)
+        table, needs_new = graph.by_name(triples), is_new[triples[:, ::2]].any(1)
         pq.write_table(table.filter(pa.array(~needs_new)), folder / "old-data" / f"{split}.parquet")
         if split == "test":
             pq.write_table(table.filter(pa.array(needs_new)), folder / "new-test.parquet")

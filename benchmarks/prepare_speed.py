@@ -20,7 +20,7 @@ import cyclopts
 
 from benchmarks.common import print_table, write_tsv_graph
 from benchmarks.peers import time_dglke_import
-from dist_rte.data.prepare import DEFAULT_MEMORY_MB, prepare, prepare_family
+from dist_rte.data.prepare import DEFAULT_MEMORY_MB, prepare
 from dist_rte.executor import LocalExecutor
 from dist_rte.storage import Location
 
@@ -34,7 +34,7 @@ class Measurement(NamedTuple):
 def time_prepare(folder: Path, memory_mb: int) -> Measurement:
     with tempfile.TemporaryDirectory() as scratch:
         out, executor = Location.of(scratch), LocalExecutor()
-        prepare_family(out / "kernels-compiled", executor)
+        prepare(None, out / "kernels-compiled", executor)
         started, cpu_started = time.perf_counter(), time.process_time()
         prepare(Location.of(folder), out / "timed", executor, memory_mb=memory_mb)
         seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started

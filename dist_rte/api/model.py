@@ -42,8 +42,7 @@ class Embedding(TrainedModel):
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """The figures of `dist-rte evaluate`, whose options this takes."""
         asked = EvaluationSettings.parse(options)
-        seed = self.settings.seed
-        foreign = None if data is None else read_foreign(data, asked.split, self.graph, seed, asked)
+        foreign = None if data is None else read_foreign(data, asked.split, self.graph, asked)
         return self._on_workers(
             asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, foreign)
         )

@@ -1,24 +1,60 @@
 """Prepare data by itself, on the cluster if this is a Ray job."""
 
+import posixpath
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
 from dist_rte.api.access import prove_access
 from dist_rte.api.outputs import PathLike, output_location
+from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.site import open_site
-from dist_rte.data.given import Data, source_of
+from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.errors import DamagedError, InputError
 from dist_rte.settings import Settings
+from dist_rte.storage import Location
+from dist_rte.tuning.study import Study
 
 
 def prepare_data(data: Data, out: PathLike, settings: Settings) -> PreparedGraph:
-    source, target = source_of(data), output_location(out)
+    """Prepare data in a folder that the user chose, as `prepare` and `inspect` do."""
+    target = output_location(out)
+    _refuse_owned(target)
+    return prepare_on_site(source_of(data), target, settings)
+
+
+def prepare_on_site(
+    source: Source, out: Location, settings: Settings, expected_fingerprint: str | None = None
+) -> PreparedGraph:
     check_source(source, settings)
     with open_site(settings) as site:
-        prove_access(site, target, source, settings)
+        prove_access(site, out, source, settings)
         return prepare(
             source,
-            target,
+            out,
             site.executor,
             reading=settings,
-            seed=settings.seed,
+            split_seed=settings.split_seed,
             memory_mb=settings.prepare_memory_mb,
+            expected_fingerprint=expected_fingerprint,
         )
+
+
+def _refuse_owned(out: Location) -> None:
+    """Refuse to replace the graph inside a run or a study, which may be its only copy."""
+    parent, name = posixpath.split(str(Path(out.path).resolve()) if out.is_local else out.url)
+    folder = replace(out, url=parent)
+    if name in ("data", "sample") and (
+        _can_read(Run(folder).manifest) or _can_read(partial(Study.open, folder))
+    ):
+        raise InputError(f"--out {out} holds the graph that {folder} depends on: choose another folder")
+
+
+def _can_read(read: Callable[[], object]) -> bool:
+    try:
+        return read() is not None
+    except (InputError, DamagedError):
+        return False

@@ -3,7 +3,7 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -15,7 +15,8 @@ from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.cluster.site import Site, open_site
 from dist_rte.data.given import Data, source_of
-from dist_rte.data.prepare import check_source, prepare, prepare_family
+from dist_rte.data.lineage import Ancestor
+from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
@@ -84,8 +85,11 @@ class _Driver:
         run = Run(output_location(self._out, self._patience))
         self._arrival = self._arrival or run.arrive()
         resumed = _resumed(run)
-        if resumed:  # the data is read as before, unless the user says otherwise
-            self._given = resumed.parsed_settings().reading_choices() | self._given
+        if resumed or (self._source is None and PreparedGraph.exists_at(run.data)):
+            # The data is read and split as before, unless the user says otherwise.
+            before = (resumed or run.manifest()).parsed_settings()
+            split = before.model_dump(include={"split_seed"}, exclude_defaults=True)
+            self._given = before.reading_choices() | split | self._given
         chosen, self._origin = with_origin(self._given, resumed)
         if self._is_auto and resumed:
             chosen["manifold"] = resumed.settings["manifold"]
@@ -145,19 +149,34 @@ class _Driver:
         return TrainingJob(claim, manifest, self._origin)
 
     def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
+        """Without data of its own to read, a job uses the run's graph, or in a new run the family graph."""
         prove_access(site, run.location, self._source, settings)
-        options: dict[str, Any] = {"seed": settings.split_seed, "expected_fingerprint": fingerprint}
-        executor = _WhileClaimed(site.executor, self._claim) if self._claim else site.executor
-        if self._source is None:
-            return prepare_family(run.data, executor, **options)
-        return prepare(
-            self._source,
-            run.data,
-            executor,
-            reading=settings,
-            memory_mb=settings.prepare_memory_mb,
-            **options,
-        )
+        source = self._source or (run.data if PreparedGraph.exists_at(run.data) else None)
+        try:
+            return prepare(
+                source,
+                run.data,
+                _WhileClaimed(site.executor, self._claim) if self._claim else site.executor,
+                reading=settings,
+                split_seed=settings.split_seed,
+                memory_mb=settings.prepare_memory_mb,
+                ancestor=self._ancestor(is_resumed=fingerprint is not None),
+                expected_fingerprint=fingerprint,
+            )
+        except InputError:
+            if self._source or fingerprint is None:
+                raise
+            raise InputError(
+                f"{run.data} no longer holds the run's graph: give --data to restore it"
+            ) from None
+
+    def _ancestor(self, is_resumed: bool) -> Ancestor | None:
+        """A resumed run needs the old run's graph only if it has lost its own."""
+        with suppress(InputError, DamagedError) if is_resumed else nullcontext():
+            if self._origin:
+                old = self._origin.run
+                return Ancestor(old.graph(), was_grown=old.settings().init_from is not None)
+        return None
 
     def _describe(self, claim: Claim, lineage: str, settings: Settings, data: str | None) -> RunManifest:
         manifest = RunManifest(

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from dist_rte.api.outputs import PathLike, new_run_path, output_location
-from dist_rte.api.preparation import prepare_data
+from dist_rte.api.preparation import prepare_on_site
 from dist_rte.api.supervision import Supervisor
 from dist_rte.cluster.site import Site, open_site
-from dist_rte.data.given import Data, source_of
+from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.recipes import layered
@@ -61,7 +61,7 @@ def tune(
 
 class _Driver:
     def __init__(
-        self, data: Data, folder: Location, given: dict[str, Any], limits: SearchSettings, site: Site
+        self, data: Source, folder: Location, given: dict[str, Any], limits: SearchSettings, site: Site
     ) -> None:
         self._data, self._folder, self._given, self._limits, self._site = data, folder, given, limits, site
         self._config, self._settings = folder / "best.toml", resolve(given)
@@ -72,13 +72,13 @@ class _Driver:
         if not self._site.is_remote:
             require_device(settings)
         study = Study.open(self._folder) or Study()
-        study.hold_to(settings.model_dump(include=_LEARNING) | {"sample_triples": limits.sample_triples})
+        terms = settings.model_dump(include={*_LEARNING, "split_seed"})
+        study.hold_to(terms | {"sample_triples": limits.sample_triples})
         whole, graph = self._prepare(study)
         whole.manifest.log_summary()
         resolved = partial(self._resolved, graph)
         space = space_around(resolved, self._given)
         defaults = resolved({}).model_dump(include=_LEARNING)
-        study.hold_to({"data": graph.fingerprint})
         study.hold_to({"settings to search": space, "fixed settings or defaults": defaults})
         if not space:
             limits = limits.model_copy(update={"trials": 1})
@@ -102,21 +102,30 @@ class _Driver:
         return self._summary(study, changes, None if graph is whole else graph.triples)
 
     def _prepare(self, study: Study) -> tuple[PreparedGraph, PreparedGraph]:
-        """The graph, and the one that trials train on."""
-        folder, most = self._folder, self._limits.sample_triples
-        study.save(folder)  # which marks the folder as a study's, should preparing be interrupted
+        """Return the graph, and the one that trials train on. A refusal leaves the folder as it was."""
+        folder, most, before = self._folder, self._limits.sample_triples, self._folder.children()
+        data, sample = folder / "data", folder / "sample"
+        # Once there are trials, the stored graphs are the ones that they can be compared on.
+        kept = PreparedGraph.open(data) if study.trials and PreparedGraph.exists_at(data) else None
+        if STUDY_NAME not in before:
+            study.save(folder)  # which marks the folder as a study's, should preparing be interrupted
         try:
-            whole = graph = prepare_data(self._data, (folder / "data").url, self._settings)
+            whole = graph = prepare_on_site(
+                self._data, data, self._settings, kept.fingerprint if kept else None
+            )
             if whole.triples > most:
                 logger.info("Trials train on a sample of about %s triples", f"{most:,}")
-                graph = prepare_sample(whole, folder / "sample", most, self._settings.seed)
+                if kept and PreparedGraph.exists_at(sample):
+                    graph = PreparedGraph.open(sample)
+                else:
+                    graph = prepare_sample(whole, sample, most, self._settings.seed)
             require_validation(graph)
+            study.hold_to({"data": graph.fingerprint})
         except InputError:
-            if not study.trials:
-                for name in ("data", "sample", STUDY_NAME):
-                    (folder / name).remove()
-                if not folder.children():
-                    folder.remove()
+            for name in {"data", "sample", STUDY_NAME}.difference(before):
+                (folder / name).remove()
+            if not folder.children():
+                folder.remove()
             raise
         return whole, graph
 

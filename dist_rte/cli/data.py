@@ -1,6 +1,8 @@
 """The commands that make data."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from dist_rte.cli.flags import Json, with_flags
 from dist_rte.cli.imports import importing
@@ -17,7 +19,7 @@ def prepare(
     *,
     data: str,
     out: str,
-    seed: int = _DEFAULTS["seed"].default,
+    split_seed: Annotated[int, Parameter(alias="--seed")] = _DEFAULTS["split_seed"].default,
     prepare_memory_mb: int = _DEFAULTS["prepare_memory_mb"].default,
     json: Json = False,
     **flags: Any,
@@ -27,21 +29,18 @@ def prepare(
     Args:
         data: A folder with train, valid and test files, a file or glob to split, or a benchmark's name.
         out: The folder to write to.
-        seed: Seeds the split of data that has none.
+        split_seed: Seeds the valid and test triples that are drawn from data without splits.
         prepare_memory_mb: Memory to use on each machine.
     """
-    settings = Settings.parse({"seed": seed, "prepare_memory_mb": prepare_memory_mb, **flags})
+    settings = Settings.parse({"split_seed": split_seed, "prepare_memory_mb": prepare_memory_mb, **flags})
 
     with importing():
         from dist_rte.api.preparation import prepare_data
 
     graph = prepare_data(data, out, settings)
-    report = graph.counts
-    if (summary := graph.manifest.summary) and json:
-        summary.log()
-    elif summary:
-        report |= summary.model_dump()
-    print_report(report, json)
+    graph.manifest.log_summary()
+    summary = graph.manifest.summary
+    print_report(graph.counts | (summary.model_dump(exclude_none=True) if summary and not json else {}), json)
 
 
 def fetch(name: str, /, *, json: Json = False) -> None:

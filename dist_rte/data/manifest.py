@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import re
 from typing import Any
 
@@ -11,6 +12,8 @@ from dist_rte.data.summary import Summary
 from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
 
 MANIFEST_NAME = "manifest.json"
 GRAPH_FOLDER = re.compile(r"graph-[0-9a-f]{16}")
@@ -28,14 +31,28 @@ class Contents(BaseModel, frozen=True):
     partition_size: int
     tables: dict[str, list[StoredFile]]
     summary: Summary | None = None
+    split_seed: int | None = None  # of a drawn split
+    grown_from: str | None = None  # in a grown run, the fingerprint of the old run's graph
+    source_fingerprint: str | None = None  # the fingerprint before `with_lineage`, if that changed it
 
     def files(self) -> list[StoredFile]:
         return [file for files in self.tables.values() for file in files]
 
     def rows(self, table: str) -> int:
-        return sum(file.rows for file in self.tables[table])
+        return sum(file.rows for file in self.tables.get(table, []))
 
     def log_summary(self) -> None:
+        """Log how the splits came about, and what the import found."""
+        if self.split_seed is not None:
+            origin = f"drawn with split seed {self.split_seed}"
+        elif self.summary and self.summary.held_out_mirrored is not None:
+            origin = "as given"
+        else:
+            origin = "as an earlier release prepared them, which did not look for mirrored triples"
+        sizes = ", ".join(f"{self.rows(split):,} {split}" for split in ("train", "valid", "test"))
+        logger.info("Splits %s: %s", origin, sizes)
+        if withheld := self.rows("withheld"):
+            logger.info("Left out %s valid and test triples that an earlier run trained on", f"{withheld:,}")
         if self.summary:
             self.summary.log()
 

@@ -8,13 +8,16 @@ from functools import partial
 from dist_rte.data.forms.rows import Tally
 from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
+from dist_rte.data.lineage import Ancestor, with_lineage
 from dist_rte.data.manifest import GRAPH_FOLDER, Contents, Manifest, digest_of, read_manifest
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
 from dist_rte.data.stages.gather import gather
+from dist_rte.data.stages.holdout import Draw
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
+from dist_rte.data.triple_keys import digest_of_triples
 from dist_rte.errors import DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
 from dist_rte.settings import Settings
@@ -31,37 +34,71 @@ def check_source(source: Source, reading: ReadingSettings | None = None) -> None
 
 
 def prepare(
-    source: Source,
+    source: Source | None,
     out: Location,
     executor: Executor,
     *,
     reading: ReadingSettings | None = None,
-    seed: int = 0,
+    split_seed: int = 0,
     memory_mb: int = DEFAULT_MEMORY_MB,
+    ancestor: Ancestor | None = None,
     expected_fingerprint: str | None = None,
 ) -> PreparedGraph:
     """Prepare `source` in `out`, unless `out` already holds the result for this same input.
 
-    A source without a valid or test split is split by `seed`. Each machine uses about `memory_mb` for
-    the work. If the content does not have `expected_fingerprint`, `out` is left as it was.
+    Args:
+        source: The data. None stands for the generated family graph.
+        split_seed: Seeds valid and test, if the data has neither.
+        memory_mb: Roughly how much memory each machine uses for the work.
+        ancestor: The run that training will start from. Nothing that it has seen is held out.
+        expected_fingerprint: That of the graph which a run or a study already depends on. Other data is
+            refused, and `out` is left as it was.
     """
-    reading = reading or ReadingSettings()
+    signature, write = _plan(source, reading or ReadingSettings(), Draw(split_seed, ancestor))
+    old = _claim(out)
+    intact = PreparedGraph(out, old) if old and _is_complete(out, old) else None
+    if intact and _is_up_to_date(intact.manifest, signature, ancestor, expected_fingerprint):
+        return intact
+    earlier = list(filter(GRAPH_FOLDER.fullmatch, out.children()))
+    # The folder is this attempt's alone, and nobody reads it until the manifest points at it.
+    workspace = Workspace(out / f"graph-{secrets.token_hex(8)}", executor, memory_mb)
+
+    def described(contents: Contents) -> PreparedGraph:
+        fields = dict(contents) | {"folder": workspace.folder.name, "input_signature": signature}
+        return PreparedGraph(out, Manifest(**fields))
+
+    try:
+        new = described(write(workspace))
+        if ancestor:
+            new = described(with_lineage(new, ancestor, workspace))
+        manifest = _manifest_to_commit(new, intact, expected_fingerprint, old)
+        if not _is_complete(out, manifest):
+            raise FileNotFoundError
+    except BaseException as error:
+        with suppress(DistRteError):
+            workspace.folder.remove()
+        if isinstance(error, FileNotFoundError):
+            raise SupersededError(f"files vanished from {out}: another job may be preparing it") from None
+        raise
+    manifest.write(out)
+    # Another job may have committed since, and its files must stay too.
+    in_use = {manifest.folder, PreparedGraph.open(out).manifest.folder}
+    for name in {*earlier, workspace.folder.name} - in_use:
+        (out / name).remove()
+    return PreparedGraph(out, manifest)
+
+
+def _plan(
+    source: Source | None, reading: ReadingSettings, draw: Draw
+) -> tuple[str, Callable[[Workspace], Contents]]:
+    """Return a signature that changes whenever the input does, and a function that writes the graph."""
+    if source is None:
+        return digest_of({"generated": "family", "split_seed": draw.seed}), partial(_build_family, draw)
     if isinstance(source, Gathered):
-
-        def fill_gathered(folder: Location) -> Contents:
-            workspace, tally = Workspace(folder, executor, memory_mb), Tally()
-            copies = gather(source, reading, tally, workspace)
-            return build(source, copies, ReadingSettings(), tally, workspace, seed)
-
         # Nothing tells whether data in memory has changed, short of preparing it.
-        return _commit(out, secrets.token_hex(32), fill_gathered, expected_fingerprint)
+        return secrets.token_hex(32), partial(_build_gathered, source, reading, draw)
     if prepared := read_manifest(source):
-        old = _claim(out)
-        _check_fingerprint(prepared, expected_fingerprint, old)
-        if old and old.fingerprint == prepared.fingerprint and _is_complete(out, old):
-            return PreparedGraph(out, old)
-        copy = partial(_copy, source / prepared.folder, prepared)
-        return _commit(out, prepared.fingerprint, copy, expected_fingerprint)
+        return prepared.fingerprint, partial(_copy, source / prepared.folder, prepared)
     splits = find_files(source, reading)
     listing = {
         split: [
@@ -71,61 +108,72 @@ def prepare(
         ]
         for split, files in splits.items()
     }
-
-    def fill(folder: Location) -> Contents:
-        return build(source, splits, reading, Tally(), Workspace(folder, executor, memory_mb), seed)
-
-    signature = digest_of(
-        {"files": listing, "seed": seed if len(splits) == 1 else None, **reading.reading_choices()}
-    )
-    return _commit(out, signature, fill, expected_fingerprint)
+    split_seed = draw.seed if len(splits) == 1 else None
+    signature = digest_of({"files": listing, "split_seed": split_seed, **reading.reading_choices()})
+    return signature, lambda workspace: build(source, splits, reading, Tally(), workspace, draw)
 
 
-def prepare_family(
-    out: Location, executor: Executor, *, seed: int = 0, expected_fingerprint: str | None = None
-) -> PreparedGraph:
-    """Prepare the default graph: generated family trees, drawn and split by `seed`."""
-
-    def fill(folder: Location) -> Contents:
-        workspace = Workspace(folder, executor, DEFAULT_MEMORY_MB)
-        source = workspace.spills / "family"
-        write_family(source, seed=seed)
-        return build(source, find_files(source), ReadingSettings(), Tally(), workspace, seed)
-
-    return _commit(out, digest_of({"generated": "family", "seed": seed}), fill, expected_fingerprint)
+def _build_family(draw: Draw, workspace: Workspace) -> Contents:
+    source = workspace.spills / "family"
+    write_family(source, seed=0)
+    return build(source, find_files(source), ReadingSettings(), Tally(), workspace, draw)
 
 
-def _commit(
-    out: Location, signature: str, fill: Callable[[Location], Contents], expected_fingerprint: str | None
-) -> PreparedGraph:
-    """Fill a folder that is this attempt's alone, and then point the manifest at it."""
-    old = _claim(out)
-    intact = old if old and _is_complete(out, old) else None
-    if intact and intact.input_signature == signature and expected_fingerprint in (None, intact.fingerprint):
-        return PreparedGraph(out, intact)
-    earlier = list(filter(GRAPH_FOLDER.fullmatch, out.children()))
-    folder = out / f"graph-{secrets.token_hex(8)}"
-    try:
-        contents = fill(folder)
-        _check_fingerprint(contents, expected_fingerprint, old)
-        manifest = Manifest(**dict(contents), folder=folder.name, input_signature=signature)
-        if intact and intact.fingerprint == contents.fingerprint:
-            # The same graph again: keep the files that a running job may be reading.
-            manifest = intact.model_copy(update={"input_signature": signature, "summary": contents.summary})
-        if not _is_complete(out, manifest):
-            raise FileNotFoundError
-    except BaseException as error:
-        with suppress(DistRteError):
-            folder.remove()
-        if isinstance(error, FileNotFoundError):
-            raise SupersededError(f"files vanished from {out}: another job may be preparing it") from None
-        raise
-    manifest.write(out)
-    # Another job may have committed since, and its files must stay too.
-    in_use = {manifest.folder, PreparedGraph.open(out).manifest.folder}
-    for name in {*earlier, folder.name} - in_use:
-        (out / name).remove()
-    return PreparedGraph(out, manifest)
+def _build_gathered(source: Gathered, reading: ReadingSettings, draw: Draw, workspace: Workspace) -> Contents:
+    tally = Tally()
+    return build(source, gather(source, reading, tally, workspace), ReadingSettings(), tally, workspace, draw)
+
+
+def _copy(origin: Location, manifest: Manifest, workspace: Workspace) -> Contents:
+    for file in manifest.files():
+        (workspace.folder / file.name).write(read_file(origin, file))
+    return manifest
+
+
+def _is_up_to_date(old: Manifest, signature: str, ancestor: Ancestor | None, expected: str | None) -> bool:
+    """Whether the stored graph is what preparing would give. A prepared source's signature is its fingerprint."""
+    if expected:
+        return old.fingerprint == expected and signature in (old.input_signature, old.fingerprint)
+    if ancestor:
+        return old.grown_from == ancestor.graph.fingerprint and signature == old.input_signature
+    return signature == old.fingerprint or (signature == old.input_signature and not old.grown_from)
+
+
+def _manifest_to_commit(
+    new: PreparedGraph, intact: PreparedGraph | None, expected: str | None, old: Manifest | None
+) -> Manifest:
+    """Return the manifest of the new graph, or of the stored one if that holds the same data."""
+    is_expected = expected in (None, new.fingerprint)
+    if intact and is_expected and intact.fingerprint == new.fingerprint:
+        # Keep the files that a running job may be reading.
+        grown_from = new.manifest.grown_from or (intact.manifest.grown_from if expected else None)
+        files = {"folder": intact.manifest.folder, "tables": intact.manifest.tables, "grown_from": grown_from}
+        return new.manifest.model_copy(update=files)
+    if is_expected:
+        return new.manifest
+    if intact and intact.fingerprint == expected and _have_the_same_source(new, intact):
+        return intact.manifest.model_copy(update={"input_signature": new.manifest.input_signature})
+    raise InputError(_difference(new.manifest, old if old and old.fingerprint == expected else None))
+
+
+def _have_the_same_source(new: PreparedGraph, stored: PreparedGraph) -> bool:
+    """A run keeps its splits, even where its ancestors or an earlier release made them differ from a new draw."""
+    one, other = (graph.manifest.source_fingerprint or graph.fingerprint for graph in (new, stored))
+    is_drawn = new.manifest.split_seed is not None
+    return one == other or (is_drawn and digest_of_triples(new) == digest_of_triples(stored))
+
+
+def _difference(new: Contents, old: Contents | None) -> str:
+    counts = new.counts()
+    if old:
+        before = old.counts()
+        changes = [
+            f"{counts[it]:,} {it} instead of {before[it]:,}" for it in counts if counts[it] != before[it]
+        ]
+        difference = ", ".join(changes) or "the same counts, but other names, triples or splits"
+    else:
+        difference = ", ".join(f"{count:,} {what}" for what, count in counts.items())
+    return f"the data differs from what was trained on: it has {difference}"
 
 
 def _claim(out: Location) -> Manifest | None:
@@ -141,24 +189,3 @@ def _claim(out: Location) -> Manifest | None:
 def _is_complete(out: Location, manifest: Manifest) -> bool:
     sizes = {name: details["size"] for name, details in (out / manifest.folder).entries().items()}
     return all(sizes.get(file.name) == file.bytes for file in manifest.files())
-
-
-def _check_fingerprint(new: Contents, expected: str | None, old: Contents | None) -> None:
-    if expected in (None, new.fingerprint):
-        return
-    counts = new.counts()
-    if old and old.fingerprint == expected:
-        before = old.counts()
-        changes = [
-            f"{counts[it]:,} {it} instead of {before[it]:,}" for it in counts if counts[it] != before[it]
-        ]
-        difference = ", ".join(changes) or "the same counts, but other names, triples or splits"
-    else:
-        difference = ", ".join(f"{count:,} {what}" for what, count in counts.items())
-    raise InputError(f"the data differs from what the run was trained on: it has {difference}")
-
-
-def _copy(origin: Location, manifest: Manifest, folder: Location) -> Contents:
-    for file in manifest.files():
-        (folder / file.name).write(read_file(origin, file))
-    return Contents(**dict(manifest))

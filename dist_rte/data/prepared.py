@@ -1,7 +1,7 @@
 """Reading a prepared graph."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,6 +24,14 @@ Value = TypeVar("Value")
 class HeldOut(NamedTuple):
     triples: np.ndarray  # int32 [n, 3]
     labels: np.ndarray | None  # bool [n]
+
+    @classmethod
+    def of(cls, table: pa.Table) -> "HeldOut":
+        return cls(as_triples(table), table["label"].to_numpy() if "label" in table.column_names else None)
+
+
+def true_triples(split: HeldOut) -> np.ndarray:
+    return split.triples if split.labels is None else split.triples[split.labels]
 
 
 def has_labels(split: HeldOut) -> bool:
@@ -106,12 +114,37 @@ class PreparedGraph:
         return triples
 
     def held_out(self, split: Literal["valid", "test"]) -> HeldOut:
-        if not self.manifest.tables[split]:
-            return HeldOut(np.empty((0, 3), np.int32), None)
-        table = self._whole_table(split)
-        return HeldOut(
-            as_triples(table), table["label"].to_numpy() if "label" in table.column_names else None
-        )
+        return self._rows_of(split)
+
+    def withheld(self) -> np.ndarray:
+        """Return the true rows that left valid and test because an ancestor of the run trained on them."""
+        return self._rows_of("withheld").triples
+
+    def true_outside_train(self) -> np.ndarray:
+        """Return the true triples of valid and test and the withheld ones, as int32 [n, 3]."""
+        return np.concatenate([true_triples(self._rows_of(name)) for name in ("valid", "test", "withheld")])
+
+    def inherited_keys(self) -> Iterator[np.ndarray]:
+        """Yield the keys of the triples that an ancestor of the run trained on and that train lacks."""
+        for file in self.manifest.tables.get("inherited", []):
+            yield read_table(self._folder, file)["key"].to_numpy()
+
+    @property
+    def entity_hashes(self) -> np.ndarray:
+        """The uint64 hash of each entity's name, by id."""
+
+        def read() -> np.ndarray:
+            table = self._stored_table("entities")
+            groups = np.arange(len(table.borders) - 1)
+            return np.concatenate(table.visit(groups, ["hash"], lambda _, stored: stored["hash"].to_numpy()))
+
+        return self._once("entity hashes", read)
+
+    def by_name(self, triples: np.ndarray) -> pa.Table:
+        """Return the text columns head, relation and tail for triples of ids, [n, 3]."""
+        ends = self.entity_names(triples[:, ::2].T.ravel())
+        relations = pa.array(self.relation_names, pa.string()).take(triples[:, 1])
+        return pa.table([ends[: len(triples)], relations, ends[len(triples) :]], NAME_COLUMNS)
 
     def entity_ids(self, names: pa.Array) -> np.ndarray:
         """The id of each name, or -1 where it is unknown."""
@@ -167,6 +200,11 @@ class PreparedGraph:
         table.visit(np.flatnonzero(is_needed), NAME_COLUMNS, copy)
         return triples
 
+    def _rows_of(self, table: str) -> HeldOut:
+        if not self.manifest.tables.get(table):
+            return HeldOut(np.empty((0, 3), np.int32), None)
+        return HeldOut.of(self._whole_table(table))
+
     def _stored_table(self, name: str) -> StoredTable:
         return self._once(name, lambda: StoredTable(self._folder, self.manifest.tables[name]))
 
@@ -196,3 +234,8 @@ def _copy_spans(source: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
 
 def as_triples(table: pa.Table) -> np.ndarray:
     return np.stack([table[column].to_numpy() for column in NAME_COLUMNS], axis=1)
+
+
+def as_table(triples: np.ndarray, labels: np.ndarray | None = None) -> pa.Table:
+    table = pa.table(list(triples.T), NAME_COLUMNS)
+    return table if labels is None else table.append_column("label", [labels])

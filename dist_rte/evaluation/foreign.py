@@ -1,7 +1,10 @@
-"""Triples to evaluate on that come from other data than the run's own."""
+"""Read triples to evaluate on from other data than the run's own, as `evaluate --data` does.
 
-import tempfile
-from collections.abc import Iterator
+Whatever form the data has, the triples that the run or an ancestor of it trained on are left out and counted.
+"""
+
+import logging
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,87 +13,128 @@ import safetensors.numpy
 
 from dist_rte.data.forms.rows import Tally
 from dist_rte.data.given import Data, source_of
-from dist_rte.data.prepare import prepare
-from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.data.prepared import HeldOut, PreparedGraph, true_triples
 from dist_rte.data.reading import read_splits
+from dist_rte.data.structure import train_pieces
+from dist_rte.data.triple_keys import are_among, digest_of_keys, digest_of_triples, keys_of, train_keys
 from dist_rte.errors import InputError
-from dist_rte.evaluation.known import true_triples
-from dist_rte.evaluation.names import entity_ids, find_relations, relation_ids, triple_ids
-from dist_rte.executor import LocalExecutor
-from dist_rte.kernels.hashing import triple_hashes
+from dist_rte.evaluation.names import find_relations, triple_ids
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
-from partitioning.grid import cut
+
+logger = logging.getLogger(__name__)
+
+_NO_TRIPLES = np.empty((0, 3), np.int32)
+_ROWS_AT_ONCE = 1 << 21  # each look-up of names may read all of the run's
 
 
 class ForeignSplits(NamedTuple):
-    """In the run's ids, and in safetensors for the way to the workers."""
+    """The triples to evaluate, in the run's ids. They travel to the workers as safetensors."""
 
     content: bytes
+    trained_on: int  # how many rows were left out
 
     @classmethod
-    def encode(cls, split: HeldOut, known: np.ndarray) -> "ForeignSplits":
+    def encode(cls, split: HeldOut, known: np.ndarray, trained_on: int) -> "ForeignSplits":
         labels = {} if split.labels is None else {"labels": split.labels}
-        return cls(safetensors.numpy.save({"triples": split.triples, "known": known, **labels}))
+        return cls(safetensors.numpy.save({"triples": split.triples, "known": known, **labels}), trained_on)
 
     def decode(self) -> tuple[HeldOut, list[np.ndarray]]:
-        """The split, and the further true triples to filter by."""
+        """Return the split, and the further true triples that filtered ranks leave out."""
         arrays = safetensors.numpy.load(self.content)
         return HeldOut(arrays["triples"], arrays.get("labels")), [arrays["known"]]
 
 
 def read_foreign(
-    data: Data,
-    split: Literal["valid", "test"],
-    graph: PreparedGraph,
-    seed: int,
-    reading: ReadingSettings | None = None,
-) -> ForeignSplits | None:
-    """None if `data` is the run's own data. Of other data without splits, every triple is evaluated."""
-    source, reading = source_of(data), reading or ReadingSettings()
-    with tempfile.TemporaryDirectory() as scratch:
-        if isinstance(source, Location) and PreparedGraph.exists_at(source):
-            other, splits = PreparedGraph.open(source), {}
-        else:
-            other = prepare(source, Location.of(scratch), LocalExecutor(), reading=reading, seed=seed)
-            splits = read_splits(source, reading, Tally())
-        if other.fingerprint == graph.fingerprint:
-            return None
-        if len(splits) != 1:
-            return _translate(other, split, graph)
-    whole = _read_whole(splits["train"], graph)
-    if 2 * (seen := _count_in_train(true_triples(whole), graph)) > len(true_triples(whole)):
-        raise InputError(f"{source} has no test split, and the run was trained on {seen:,} of its triples")
-    return ForeignSplits.encode(whole, true_triples(whole))
+    data: Data, split: Literal["valid", "test"], graph: PreparedGraph, reading: ReadingSettings | None = None
+) -> ForeignSplits:
+    """Return the triples of `data` to evaluate the run on, whose graph is `graph`.
+
+    That is `split` if the data has splits, and otherwise all of it. The very data from which the run drew
+    its splits gives the run's own `split`.
+    """
+    source = source_of(data)
+    if isinstance(source, Location) and PreparedGraph.exists_at(source):
+        asked, others = _read_prepared(PreparedGraph.open(source), split, graph)
+    else:
+        asked, others = _read_files(read_splits(source, reading or ReadingSettings(), Tally()), split, graph)
+    true = np.concatenate([asked.triples, others])
+    keys = keys_of(graph, true)
+    is_true = np.ones(len(true), bool)
+    if asked.labels is not None:
+        is_true[: len(asked.labels)] = asked.labels
+    is_in_train = are_among(keys, train_keys(graph))
+    is_trained = (is_true & (is_in_train | are_among(keys, graph.inherited_keys())))[: len(asked.triples)]
+    trained_on = int(is_trained.sum())
+    kept = HeldOut(asked.triples[~is_trained], None if asked.labels is None else asked.labels[~is_trained])
+    if trained_on and not len(true_triples(kept)):
+        raise InputError(
+            f"nothing of {source} is left to evaluate: the run trained on all {trained_on:,} triples"
+        )
+    if trained_on:
+        logger.info("Left out %s triples that the run trained on", f"{trained_on:,}")
+    return ForeignSplits.encode(kept, true[is_true & ~is_in_train], trained_on)
 
 
-def _translate(other: PreparedGraph, split: Literal["valid", "test"], graph: PreparedGraph) -> ForeignSplits:
-    entity_names = other.entity_names(np.arange(other.entities))
-    relation_names = pa.array(other.relation_names)
+def _read_prepared(
+    other: PreparedGraph, split: Literal["valid", "test"], graph: PreparedGraph
+) -> tuple[HeldOut, np.ndarray]:
+    """Return the split and the other true triples, in the ids of `graph`."""
     asked = other.held_out(split)
-    # A name that the run lacks is an error in the split, but harmless in the filter.
-    entity_ids(graph, entity_names.take(asked.triples[:, ::2].ravel()))
-    relation_ids(graph, relation_names.take(asked.triples[:, 1]))
-    entities, relations = graph.entity_ids(entity_names), find_relations(graph, relation_names)
-
-    def translated(triples: np.ndarray) -> np.ndarray:
-        ids = np.stack([entities[triples[:, 0]], relations[triples[:, 1]], entities[triples[:, 2]]], 1)
-        return ids[(ids >= 0).all(1)].astype(np.int32)
-
-    held_out = true_triples(other.held_out("valid")), true_triples(other.held_out("test"))
-    known = np.concatenate([other.read_train(np.array([[0, other.triples]])), *held_out])
-    return ForeignSplits.encode(HeldOut(translated(asked.triples), asked.labels), translated(known))
+    if other.fingerprint == graph.fingerprint:
+        return asked, _NO_TRIPLES
+    entities = graph.entity_ids(other.entity_names(np.arange(other.entities)))
+    relations = find_relations(graph, pa.array(other.relation_names, pa.string()))
+    others = [
+        _known_only(entities[triples[:, 0]], relations[triples[:, 1]], entities[triples[:, 2]])
+        for triples in (*train_pieces(other), other.true_outside_train())
+    ]
+    return HeldOut(triple_ids(graph, other.by_name(asked.triples)), asked.labels), np.concatenate(others)
 
 
-def _count_in_train(triples: np.ndarray, graph: PreparedGraph) -> int:
-    asked, spans = (
-        triple_hashes(triples),
-        cut(np.array([[0, graph.triples]]), np.ones(1 + graph.triples // 2**22)),
-    )
-    return sum(int(np.isin(asked, triple_hashes(graph.read_train(span))).sum()) for span in spans)
+def _read_files(
+    splits: dict[str, Iterator[pa.Table]], split: Literal["valid", "test"], graph: PreparedGraph
+) -> tuple[HeldOut, np.ndarray]:
+    """Return the split and the other true triples, in the ids of `graph`."""
+    if len(splits) == 1:
+        whole = _read_asked(splits["train"], graph)
+        return (graph.held_out(split) if _is_whole_graph(whole, graph) else whole), _NO_TRIPLES
+    asked, others = _read_asked(splits.pop(split, ()), graph), [_NO_TRIPLES]
+    for rows in _in_batches(table for tables in splits.values() for table in tables):
+        true = rows.filter(rows["label"].fill_null(True)) if "label" in rows.column_names else rows
+        heads, tails = graph.entity_ids(true["head"]), graph.entity_ids(true["tail"])
+        others.append(_known_only(heads, find_relations(graph, true["relation"]), tails))
+    return asked, np.concatenate(others)
 
 
-def _read_whole(tables: Iterator[pa.Table], graph: PreparedGraph) -> HeldOut:
-    rows = pa.concat_tables(tables, promote_options="default")
-    labels = rows["label"].fill_null(True).to_numpy() if "label" in rows.column_names else None
-    return HeldOut(triple_ids(graph, rows), labels)
+def _read_asked(tables: Iterable[pa.Table], graph: PreparedGraph) -> HeldOut:
+    """Return the rows in the ids of `graph`. A name that it lacks is an error."""
+    triples, labels, has_labels = [_NO_TRIPLES], [np.empty(0, bool)], False
+    for rows in _in_batches(tables):
+        is_labelled = "label" in rows.column_names
+        has_labels |= is_labelled
+        triples.append(triple_ids(graph, rows))
+        labels.append(rows["label"].fill_null(True).to_numpy() if is_labelled else np.ones(len(rows), bool))
+    return HeldOut(np.concatenate(triples), np.concatenate(labels) if has_labels else None)
+
+
+def _is_whole_graph(rows: HeldOut, graph: PreparedGraph) -> bool:
+    keys = np.unique(keys_of(graph, true_triples(rows)))
+    return len(keys) >= graph.triples and digest_of_keys([keys]) == digest_of_triples(graph)
+
+
+def _known_only(heads: np.ndarray, relations: np.ndarray, tails: np.ndarray) -> np.ndarray:
+    """A triple with a name that the run lacks, whose id is -1, can never be an answer to filter out."""
+    triples = np.stack([heads, relations, tails], axis=1)
+    return triples[(triples >= 0).all(axis=1)].astype(np.int32)
+
+
+def _in_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    batch: list[pa.Table] = []
+    for table in tables:
+        batch.append(table)
+        if sum(map(len, batch)) >= _ROWS_AT_ONCE:
+            yield pa.concat_tables(batch, promote_options="default")
+            batch = []
+    if batch:
+        yield pa.concat_tables(batch, promote_options="default")

@@ -5,16 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.data.prepared import HeldOut, PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, true_triples  # noqa: F401
 from dist_rte.evaluation.arrays import distinct
 from dist_rte.models import HEAD, TAIL
 from dist_rte.store.shard import Shard
 
 _TRIPLES_AT_ONCE = 1 << 20
-
-
-def true_triples(split: HeldOut) -> np.ndarray:
-    return split.triples if split.labels is None else split.triples[split.labels]
 
 
 def role_of(relations: np.ndarray, side: int) -> np.ndarray:
@@ -40,11 +36,7 @@ class KnownTriples:
 
     def __init__(self, graph: PreparedGraph, shard: Shard, others: Sequence[np.ndarray] = ()) -> None:
         self._graph, self._shard = graph, shard
-        self._held_out = [
-            true_triples(graph.held_out("valid")),
-            true_triples(graph.held_out("test")),
-            *others,
-        ]
+        self._held_out = [graph.true_outside_train(), *others]
 
     def query_keys(self, roles: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         return roles * self._graph.entities + anchors

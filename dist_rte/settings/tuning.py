@@ -3,17 +3,17 @@
 from pydantic import Field
 
 from dist_rte.settings import Settings
-from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.data import ReadingSettings, SplitSettings
 from dist_rte.settings.section import Section
 
 _LEAST_SAMPLE = 1000
 
 
-class InspectionSettings(ReadingSettings):
+class InspectionSettings(SplitSettings, ReadingSettings):
     sample_triples: int = Field(default=1_000_000, ge=_LEAST_SAMPLE)
     """In a graph with more triples than this, degrees, symmetry and curvature come from samples."""
     seed: int = Settings.model_fields["seed"].default
-    """Seeds the samples, and the split of data that has none."""
+    """Seeds the samples."""
     prepare_memory_mb: int = Settings.model_fields["prepare_memory_mb"]  # type: ignore[assignment]
 
 

@@ -11,16 +11,12 @@ import torch
 
 from dist_rte.checkpoint.shards import read_file
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import train_pieces
 from dist_rte.errors import InputError
-from dist_rte.evaluation.known import true_triples
 from dist_rte.evaluation.names import find_relations
 from dist_rte.formulas.steps import OPTIMIZERS
-from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.models import Block, Model
 from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
-from dist_rte.store.group import Group
 from dist_rte.store.shard import Shard
 from dist_rte.training.neighbourhoods import sampled_edges
 from dist_rte.training.origin import Origin
@@ -66,11 +62,6 @@ def grow(
     )
     if (lost := (old.entities - known, old.relations - known_relations)) != (0, 0):
         say(f"Leaving out {lost[0]:,} entities and {lost[1]:,} relations of the old run that the data lacks")
-    if seen := _count_seen(graph, old, relations, shard.group):
-        say(
-            f"The old run trained on {seen:,} of this data's validation and test triples, "
-            "which flatters their figures: to avoid that, give both runs their own valid and test files"
-        )
 
 
 def _old_entities(ids: range, graph: PreparedGraph, old: PreparedGraph) -> np.ndarray:
@@ -81,19 +72,6 @@ def _old_entities(ids: range, graph: PreparedGraph, old: PreparedGraph) -> np.nd
             graph.entity_names(np.arange(part.start, part.stop))
         )
     return found
-
-
-def _count_seen(graph: PreparedGraph, old: PreparedGraph, relations: np.ndarray, group: Group) -> int:
-    """Data without splits is split anew whenever it changes."""
-    held = np.concatenate([true_triples(graph.held_out("valid")), true_triples(graph.held_out("test"))])
-    heads, tails = np.split(old.entity_ids(graph.entity_names(held[:, ::2].T.ravel())), 2)
-    held = np.stack([heads, relations[held[:, 1]], tails], 1)
-    held = held[(held >= 0).all(1)]
-    is_head, hashes, seen = np.zeros(old.entities, bool), triple_hashes(held), 0
-    is_head[held[:, 0]] = True
-    for triples in train_pieces(old, group.rank, group.size):
-        seen += int(np.isin(hashes, triple_hashes(triples[is_head[triples[:, 0]]])).sum())
-    return sum(group.share(seen))
 
 
 def _copy(shard: Shard, block: Block, sources: np.ndarray, origin: Origin) -> None:

@@ -121,7 +121,7 @@ class EvaluationJob:
         report = Evaluator(model, shard, graph, self.settings, known).report(split, self.options)
         if report is None:
             raise InputError(f"the data has no {self.options.split} triples")
-        return report
+        return report | ({"left_out_trained_on": self.foreign.trained_on} if self.foreign else {})
 
 
 def require_device(settings: Settings) -> None:

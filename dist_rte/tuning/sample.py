@@ -3,8 +3,6 @@
 Triples drawn at random would share almost no entities. So regions are grown around a few, until the triples
 among their entities are several times too many. Then the entities that have kept the least of their
 neighbourhoods are peeled off. Each step of growth is one pass over train, with six bytes for each entity.
-
-A study that is resumed draws its sample again, so a seed must go on giving the same one.
 """
 
 import tempfile
@@ -15,12 +13,12 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dist_rte.data.prepare import prepare
 from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.data.structure import places_in_runs, train_pieces
+from dist_rte.data.triple_keys import pair_hashes
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.storage import Location
@@ -49,7 +47,7 @@ def prepare_sample(graph: PreparedGraph, out: Location, triples: int, seed: int)
     chosen, random = sample_triples(graph, triples, seed), np.random.default_rng(seed)
     is_held = _held_out(chosen, random)
     false = _corrupted(chosen, is_held, random) if has_labels(graph.held_out("valid")) else chosen[:0]
-    named = by_name(graph, np.concatenate([chosen[~is_held], chosen[is_held], false]))
+    named = graph.by_name(np.concatenate([chosen[~is_held], chosen[is_held], false]))
     train, valid = named[: np.sum(~is_held)], named[np.sum(~is_held) :]
     if len(false):
         valid = valid.append_column("label", [np.repeat([1, 0], [is_held.sum(), len(false)])])
@@ -177,10 +175,16 @@ def _least(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def _held_out(triples: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Which triples to validate on. Their entities and relations all stay in train."""
-    is_drawn = random.random(len(triples)) < min(_VALID_SHARE, _MOST_VALID / len(triples))
+    """Return which triples to validate on: whole pairs of entities, as in any drawn split.
+
+    Their entities and relations all stay in train.
+    """
+    heads, _, tails = triples.T.astype(np.uint64)
+    draws = pair_hashes(heads, tails, int(random.integers(2**63)))
+    is_drawn = draws < np.uint64(min(_VALID_SHARE, _MOST_VALID / len(triples)) * 2**64)
     rest = triples[~is_drawn]
-    return is_drawn & np.isin(triples[:, ::2], rest[:, ::2]).all(1) & np.isin(triples[:, 1], rest[:, 1])
+    is_covered = np.isin(triples[:, ::2], rest[:, ::2]).all(1) & np.isin(triples[:, 1], rest[:, 1])
+    return is_drawn & ~np.isin(draws, draws[~is_covered])
 
 
 def _corrupted(triples: np.ndarray, is_held: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -189,9 +193,3 @@ def _corrupted(triples: np.ndarray, is_held: np.ndarray, random: np.random.Gener
     bounds = (np.searchsorted(by_relation[:, 1], false[:, 1], side) for side in ("left", "right"))
     false[:, 2] = by_relation[random.integers(*bounds), 2]
     return false[~_are_among(false, triples)]
-
-
-def by_name(graph: PreparedGraph, triples: np.ndarray) -> pa.Table:
-    ends = graph.entity_names(triples[:, ::2].T.ravel())
-    relations = pa.array(graph.relation_names, pa.string()).take(triples[:, 1])
-    return pa.table({"head": ends[: len(triples)], "relation": relations, "tail": ends[len(triples) :]})

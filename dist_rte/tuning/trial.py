@@ -5,10 +5,9 @@ from contextlib import closing
 from typing import NamedTuple
 
 from dist_rte.checkpoint.manifest import Progress
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
-from dist_rte.evaluation.known import true_triples
 from dist_rte.models import build_model
 from dist_rte.settings import Settings
 from dist_rte.store.group import SoloGroup

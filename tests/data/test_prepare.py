@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from dist_rte.data.prepare import check_source, prepare, prepare_family
+from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError, SupersededError
 from dist_rte.executor import LocalExecutor
@@ -53,11 +53,11 @@ def test_changed_input_of_the_same_size_replaces_the_old_graph(source, out):
 
 
 def test_the_seed_matters_only_where_the_split_is_drawn(source, out, tmp_path):
-    assert prepared(source, out, seed=1).fingerprint != prepared(source, out, seed=-2).fingerprint
+    assert prepared(source, out, split_seed=1).fingerprint != prepared(source, out, split_seed=2).fingerprint
     for split in ("train", "test"):
         write_tsv(tmp_path / "given" / f"{split}.tsv", ROWS)
-    first = prepared(tmp_path / "given", out, seed=1)
-    assert prepared(tmp_path / "given", out, seed=2).manifest == first.manifest
+    first = prepared(tmp_path / "given", out, split_seed=1)
+    assert prepared(tmp_path / "given", out, split_seed=2).manifest == first.manifest
 
 
 def test_moved_input_is_accepted_and_the_files_in_use_stay(source, out):
@@ -175,15 +175,13 @@ def test_checking_a_source_accepts_files_and_prepared_graphs_and_writes_nothing(
     assert contents(tmp_path) == before
 
 
-def test_the_default_graph_depends_on_the_seed_alone(out, tmp_path):
-    graph = prepare_family(Location.of(out), LocalExecutor(), seed=3)
+def test_the_default_graph_is_always_the_same_and_the_seed_only_splits_it(out, tmp_path):
+    graph = prepare(None, Location.of(out), LocalExecutor(), split_seed=3)
+    other = prepare(None, Location.of(tmp_path / "b"), LocalExecutor(1), split_seed=4)
     assert graph.entities == 700
     assert_holds_only(out, graph)
-    prepare_family(
-        Location.of(tmp_path / "b"), LocalExecutor(1), seed=3, expected_fingerprint=graph.fingerprint
-    )
-    with pytest.raises(InputError, match="differs"):
-        prepare_family(Location.of(out), LocalExecutor(), seed=4, expected_fingerprint=graph.fingerprint)
+    assert all_rows(graph) == all_rows(other)
+    assert graph.fingerprint != other.fingerprint
 
 
 def test_a_graph_goes_from_object_storage_to_object_storage(minio, s3_url, source, out):

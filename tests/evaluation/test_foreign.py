@@ -48,7 +48,7 @@ def test_the_runs_own_data_gives_its_own_figures_wherever_it_lies(model, data_fo
 
 
 def test_a_file_that_the_run_split_is_split_the_same_way(data_folder, tmp_path):
-    _, summary = train_quickly(data_folder / "train.tsv", tmp_path, seed=5)
+    _, summary = train_quickly(data_folder / "train.tsv", tmp_path, split_seed=5)
     assert metrics(dist_rte.load(tmp_path).evaluate(data_folder / "train.tsv")) == metrics(summary["test"])
 
 
@@ -87,13 +87,23 @@ def test_labels_are_classified_even_if_the_runs_validation_had_none(data_folder,
 
 
 def test_a_file_of_training_triples_does_not_pass_for_a_test_split(model, data_folder):
-    with pytest.raises(InputError, match="was trained on 1,260 of its triples"):
+    with pytest.raises(InputError, match="trained on all 1,260 triples"):
         model.evaluate(data_folder / "train.tsv")
 
 
+@pytest.mark.parametrize("form", ["file", "folder", "prepared", "rows", "splits in memory"])
+def test_triples_that_the_run_trained_on_are_left_out_and_counted(model, tmp_path, form):
+    test = [*SPLITS["train"][:200], *UNSEEN[:5]]
+    splits = {"train": SPLITS["train"][200:], "test": test}
+    folder = write_splits(tmp_path / "data", splits)
+    prepared(folder, tmp_path / "prepared")
+    forms = {"file": folder / "test.tsv", "folder": folder, "rows": test, "splits in memory": splits}
+    report = model.evaluate(forms.get(form, tmp_path / "prepared"))
+    assert report["left_out_trained_on"] == 200
+    assert metrics(report) == expected_of(model, UNSEEN[:5], {*KNOWN, *UNSEEN[:5]})
+
+
 def test_triples_in_memory_are_read_as_the_settings_say(model, tmp_path):
-    seed, file = model.settings.seed, write_tsv(tmp_path / "new.tsv", UNSEEN)
+    expected = read_foreign(write_tsv(tmp_path / "new.tsv", UNSEEN), "test", model.graph)
     backwards, reading = [row[::-1] for row in UNSEEN], ReadingSettings(columns="3,2,1")
-    expected = read_foreign(file, "test", model.graph, seed)
-    assert read_foreign(backwards, "test", model.graph, seed, reading) == expected
-    assert read_foreign(SPLITS, "test", model.graph, seed) is None
+    assert read_foreign(backwards, "test", model.graph, reading) == expected

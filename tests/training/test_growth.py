@@ -125,16 +125,6 @@ def test_new_entities_start_near_their_neighbours(old, new_data, tmp_path, caplo
     assert manifold.dist(points["island"], points["e20"]) > 0.3
     assert "15 entities and 1 relations are new, and 13 of those" in caplog.text
     assert "Leaving out 1 entities" in caplog.text
-    assert "flatters" not in caplog.text
-
-
-@pytest.mark.parametrize("workers", [1, 2])
-def test_held_out_triples_that_the_old_run_trained_on_are_counted(old, tmp_path, caplog, workers):
-    splits = clustered_splits()
-    moved, rest = splits["train"][:50], splits["train"][50:]
-    data = write_splits(tmp_path / "data", splits | {"train": rest, "test": moved})
-    trained(data, tmp_path / "run", init_from=old, epochs=1, workers=workers)
-    assert f"trained on {sum(map(NEW.isdisjoint, moved))} of" in caplog.text
 
 
 def test_a_grown_run_starts_with_a_lower_loss(old, new_data, tmp_path):

@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.forms.piece import SourceFile
-from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
+from dist_rte.data.forms.rows import Tally
 from dist_rte.data.layout import Layout
 from dist_rte.data.manifest import Contents, digest_of
-from dist_rte.data.prepared import as_triples
+from dist_rte.data.prepared import as_table, as_triples
 from dist_rte.data.stages.deduplicate import deduplicate
-from dist_rte.data.stages.holdout import draw_held_out
+from dist_rte.data.stages.holdout import Draw, draw_held_out
+from dist_rte.data.stages.name_variants import count_name_variants
 from dist_rte.data.stages.numbering import number_entities
 from dist_rte.data.stages.relation_counts import count_ends
 from dist_rte.data.stages.scan import Scanned, scan
@@ -19,7 +20,7 @@ from dist_rte.data.stages.store_train import store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.summary import Summary
-from dist_rte.data.tables import StoredFile, read_table, write_table
+from dist_rte.data.tables import StoredFile, read_table
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
@@ -31,7 +32,7 @@ def build(
     reading: ReadingSettings,
     tally: Tally,
     workspace: Workspace,
-    seed: int,
+    draw: Draw,
 ) -> Contents:
     """`tally` has what was left out before, if the files are a copy of the `source`."""
     scanned = scan(splits, reading, workspace)
@@ -45,25 +46,23 @@ def build(
     layout = Layout.for_graph(sum(file.rows for file in numbered.files), len(relation_names), rows)
     translated = translate(scanned.chunks, numbered, relation_names, layout, workspace)
     ranges = deduplicate(translated, layout, workspace)
-    held_out, held_out_rows = translated.held_out, [np.empty(0, np.int64)] * len(ranges)
-    if len(splits) == 1:
-        drawn = draw_held_out(ranges, seed, workspace)
-        held_out_rows = drawn.rows
-        held_out = {
-            split: _store(workspace, split, dict(zip(NAME_COLUMNS, triples.T, strict=True)))
-            for split, triples in drawn.splits.items()
-        }
+    held_out, drawn = translated.held_out, np.empty((0, 3), np.int32)
+    if is_drawn := len(splits) == 1:
+        by_split = draw_held_out(translated.train_chunks, ranges, draw, workspace)
+        held_out = {split: workspace.store(split, as_table(by_split[split])) for split in held_out}
+        drawn = np.concatenate(list(by_split.values()))
     train = store_train(
-        ranges, held_out_rows, [*translated.held_out["valid"], *translated.held_out["test"]], workspace
+        ranges, drawn, [*translated.held_out["valid"], *translated.held_out["test"]], workspace
     )
+    variants = count_name_variants(numbered.files, relation_names, workspace)
     (heads, tails), entities_in_train = count_ends(train.pair_spills, train.pair_sizes, layout, workspace)
     workspace.spills.remove()
 
     relations = {"name": relation_names, "triples": train.relation_sizes, "heads": heads, "tails": tails}
     tables = {
         "entities": numbered.files,
-        "relations": _store(workspace, "relations", relations),
-        "buckets": _store(workspace, "buckets", {"triples": train.bucket_sizes}),
+        "relations": workspace.store("relations", pa.table(relations)),
+        "buckets": workspace.store("buckets", pa.table({"triples": train.bucket_sizes})),
         "train": train.files,
         **held_out,
     }
@@ -75,14 +74,18 @@ def build(
         **{split: _held_out_digests(workspace.folder, files) for split, files in held_out.items()},
     }
     summary = Summary(
-        repeated_rows=rows - int(train.bucket_sizes.sum()) - sum(map(len, held_out_rows)),
+        repeated_rows=rows - int(train.bucket_sizes.sum()) - len(drawn),
         self_loops=train.self_loops,
         held_out_in_train=train.leaks,
+        held_out_mirrored=train.mirrors,
         entities_not_in_train=layout.entities - entities_in_train,
+        relations_not_in_train=int(np.sum(train.relation_sizes == 0)),
         false_rows=scanned.false_rows,
         literals=tally.literals,
         skipped_rows=tally.bad_rows,
         title_lines=tally.title_lines,
+        name_variants=variants.names,
+        name_variants_example=variants.example,
     )
     return Contents(
         fingerprint=digest_of(content),
@@ -91,6 +94,7 @@ def build(
         partition_size=layout.partition_size,
         tables=tables,
         summary=summary,
+        split_seed=draw.seed if is_drawn else None,
     )
 
 
@@ -101,11 +105,6 @@ def _why_empty(scanned: Scanned, tally: Tally) -> str:
         f"every row is bad, as in {tally.first_bad_row}": tally.bad_rows,
     }
     return next((cause for cause, rows in causes.items() if rows), "the graph is empty")
-
-
-def _store(workspace: Workspace, name: str, columns: dict[str, object]) -> list[StoredFile]:
-    table = pa.table(columns)
-    return [write_table(workspace.folder / f"{name}-00000.parquet", table)] if len(table) else []
 
 
 def _held_out_digests(folder: Location, files: list[StoredFile]) -> list[str]:

@@ -28,6 +28,13 @@ class BucketRange:
     def read_keys(self) -> np.ndarray:
         return read_array(self.spill, np.uint64)
 
+    def keys_of(self, triples: np.ndarray) -> np.ndarray:
+        """Return the keys of those of the triples, [n, 3], that lie in these buckets."""
+        buckets, keys = self.layout.pack(*np.array(triples.T, np.int32, order="C"))
+        places = buckets.astype(np.int64) - self.buckets.start
+        is_here = (places >= 0) & (places < len(self.buckets))
+        return keys[is_here] + self.first_keys[places[is_here]]
+
     def unpack(self, keys: np.ndarray) -> np.ndarray:
         return self.layout.unpack(self.buckets.start, keys)
 

@@ -1,7 +1,11 @@
-"""Stage 5, for a source without splits: draw valid and test from the distinct triples.
+"""Stage 5, for data without splits: draw valid and test from the distinct triples.
 
-The triples of least seeded hash are candidates. One is held out only if its entities and its relation
-also occur in a triple that is no candidate, and so stay in train whatever becomes of the others.
+What is drawn is an unordered pair of entities, and all the triples between the two share its fate.
+Otherwise a triple could be tested while its mirror, by the same relation or an inverse one, is trained on.
+
+A pair's draw is a seeded hash of its two names. It does not depend on the rest of the graph, so a triple
+keeps its split when the graph grows. The pairs with the lowest draws are candidates. A candidate is held out
+only if its entities and relations also occur in a triple that is no candidate, and so stay in train.
 """
 
 from dataclasses import dataclass
@@ -10,51 +14,92 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_rte.data.lineage import Ancestor
+from dist_rte.data.names import hash_names
 from dist_rte.data.stages.deduplicate import BucketRange
+from dist_rte.data.stages.spill import sorted_distinct
+from dist_rte.data.stages.translate import ChunkTranslator
 from dist_rte.data.stages.workspace import Workspace
-from dist_rte.kernels.hashing import scramble
-from dist_rte.kernels.jit import kernel
+from dist_rte.data.triple_keys import keys_from_hashes, pair_hashes
 
-_MOST_CANDIDATES = 40_000
-_TRIPLES_PER_CANDIDATE = 10
-_CANDIDATE = np.dtype([("hash", np.uint64), ("range", np.int32), ("row", np.int64), ("triple", np.int32, 3)])
+_SPLITS = ("test", "valid")  # by the lowest bit of a pair's draw
+_SHARE_PER_SPLIT = 0.05
+_MOST_PER_SPLIT = 20_000
+_ROWS_AT_ONCE = 2**15  # few enough for NumPy's temporaries to stay in cache
+_CANDIDATE = np.dtype([("draw", np.uint64), ("key", np.uint64), ("triple", np.int32, 3)])
 
 
 @dataclass(frozen=True)
-class Drawn:
-    splits: dict[str, np.ndarray]  # int32 [n, 3]
-    rows: list[np.ndarray]  # for each range, the rows that leave train
+class Draw:
+    """How to split data that has no splits. Pairs that `ancestor` trained on are never held out."""
+
+    seed: int = 0
+    ancestor: Ancestor | None = None
 
 
-def draw_held_out(ranges: list[BucketRange], seed: int, workspace: Workspace) -> Drawn:
-    candidates, triples = np.empty(0, _CANDIDATE), 0
-    tasks = [(number, each, seed % 2**64) for number, each in enumerate(ranges)]
-    for proposed, size in workspace.map(_propose, tasks):
-        candidates = np.concatenate([candidates, proposed])
-        candidates = candidates[np.argsort(candidates["hash"], kind="stable")[:_MOST_CANDIDATES]]
-        triples += size
-    candidates = candidates[: triples // _TRIPLES_PER_CANDIDATE]
-    held = candidates[_can_spare(candidates["triple"], ranges, workspace)]
-    return Drawn(
-        {"valid": held["triple"][1::2], "test": held["triple"][::2]},
-        [held["row"][held["range"] == number] for number in range(len(ranges))],
-    )
+def draw_held_out(
+    chunks: list[ChunkTranslator], ranges: list[BucketRange], draw: Draw, workspace: Workspace
+) -> dict[str, np.ndarray]:
+    """Return the triples of valid and of test, each as int32 [n, 3]."""
+    candidates = np.empty(0, _CANDIDATE)
+    for proposed in workspace.map(_propose, [(chunk, draw.seed) for chunk in chunks]):
+        candidates = _lowest(np.concatenate([candidates, proposed]))
+    candidates = candidates[_fit_within_the_cap(candidates["draw"])]
+    if draw.ancestor:
+        candidates = candidates[~draw.ancestor.trained_on(candidates["key"], is_drawn=True)]
+    is_needed = _is_needed_in_train(candidates["triple"], ranges, workspace)
+    held = candidates[~np.isin(candidates["draw"], candidates["draw"][is_needed])]
+    return {split: held["triple"][held["draw"] % 2 == bit] for bit, split in enumerate(_SPLITS)}
 
 
-def _propose(task: tuple[int, BucketRange, int]) -> tuple[np.ndarray, int]:
-    number, bucket_range, seed = task
-    columns = bucket_range.unpack(bucket_range.read_keys())
-    hashes = np.empty(columns.shape[1], np.uint64)
-    _hash_triples(columns, np.uint64(seed), hashes)
-    last = min(_MOST_CANDIDATES, len(hashes)) - 1
-    rows = np.flatnonzero(hashes <= np.partition(hashes, last)[last])
+def _propose(task: tuple[ChunkTranslator, int]) -> np.ndarray:
+    """Return the chunk's candidates with the lowest draws."""
+    translator, seed = task
+    indexes, hashes = translator.read_indexes(), hash_names(translator.read_entity_names())
+    heads, tails = indexes[:2]
+    draws = np.empty(len(heads), np.uint64)
+    for start in range(0, len(draws), _ROWS_AT_ONCE):
+        part = slice(start, start + _ROWS_AT_ONCE)
+        draws[part] = pair_hashes(hashes.take(heads[part]), hashes.take(tails[part]), seed)
+    rows = np.flatnonzero(draws < np.uint64(2 * _SHARE_PER_SPLIT * 2**64))
+    rows = rows[_are_within_reach(draws[rows], sorted_distinct(draws[rows]))]
+    heads, tails, relations = indexes[:3, rows]
     proposed = np.empty(len(rows), _CANDIDATE)
-    proposed["hash"], proposed["range"], proposed["row"] = hashes[rows], number, rows
-    proposed["triple"] = columns[:, rows].T
-    return proposed, len(hashes)
+    proposed["draw"] = draws[rows]
+    relation_hashes = hash_names(translator.read_relation_names())
+    proposed["key"] = keys_from_hashes(hashes[heads], relation_hashes[relations], hashes[tails])
+    proposed["triple"] = np.stack(translator.to_ids(indexes[:3, rows]), axis=1)
+    return _lowest(proposed)
 
 
-def _can_spare(candidates: np.ndarray, ranges: list[BucketRange], workspace: Workspace) -> np.ndarray:
+def _lowest(candidates: np.ndarray) -> np.ndarray:
+    """Sort by draw, and drop repeats and the candidates that cannot fit within the cap."""
+    candidates = candidates[np.lexsort([*candidates["triple"].T, candidates["draw"]])]
+    is_first = np.ones(len(candidates), bool)
+    is_first[1:] = np.diff(candidates["triple"], axis=0).any(axis=1)
+    candidates = candidates[is_first]
+    return candidates[_are_within_reach(candidates["draw"], candidates["draw"])]
+
+
+def _are_within_reach(draws: np.ndarray, ascending: np.ndarray) -> np.ndarray:
+    """Return which draws fit within the cap, or belong to the first pair that does not."""
+    return draws <= _first_draws_over_the_cap(ascending)[draws % 2]
+
+
+def _fit_within_the_cap(ascending: np.ndarray) -> np.ndarray:
+    return ascending < _first_draws_over_the_cap(ascending)[ascending % 2]
+
+
+def _first_draws_over_the_cap(ascending: np.ndarray) -> np.ndarray:
+    """Return, for each split, the draw of the first triple that it has no room for."""
+    beyond = [ascending[ascending % 2 == bit][_MOST_PER_SPLIT:] for bit in range(len(_SPLITS))]
+    return np.array([draws[0] if len(draws) else 2**64 - 1 for draws in beyond], np.uint64)
+
+
+def _is_needed_in_train(
+    candidates: np.ndarray, ranges: list[BucketRange], workspace: Workspace
+) -> np.ndarray:
+    """Return whether each candidate has an entity or a relation that occurs in candidates only."""
     entities, ends = np.unique(candidates[:, ::2], return_inverse=True)
     relations = candidates[:, 1]
     other_entity_uses = -np.bincount(ends.ravel(), minlength=len(entities))
@@ -62,7 +107,7 @@ def _can_spare(candidates: np.ndarray, ranges: list[BucketRange], workspace: Wor
     for entity_uses, relation_uses in workspace.map(_count_uses, [(each, entities) for each in ranges]):
         other_entity_uses += entity_uses
         other_relation_uses += relation_uses
-    return (other_entity_uses[ends] > 0).all(axis=1) & (other_relation_uses[relations] > 0)
+    return (other_entity_uses[ends] == 0).any(axis=1) | (other_relation_uses[relations] == 0)
 
 
 def _count_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -73,12 +118,3 @@ def _count_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, np.nd
         np.bincount(found, minlength=len(entities)),
         np.bincount(relations, minlength=bucket_range.layout.relations),
     )
-
-
-@kernel
-def _hash_triples(columns: np.ndarray, seed: np.uint64, hashes: np.ndarray) -> None:
-    for row in range(len(hashes)):
-        state = scramble(seed)
-        for column in range(3):
-            state = scramble(state ^ np.uint64(columns[column, row]))
-        hashes[row] = state

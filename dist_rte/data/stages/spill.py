@@ -14,6 +14,8 @@ from numpy.typing import DTypeLike
 from dist_rte.data.ranged_file import fetch_each
 from dist_rte.storage import Location
 
+HASH_SLOT_BITS = 12
+HASH_SLOTS = 2**HASH_SLOT_BITS  # a hash's slot is its highest bits
 _SPILLS_AT_ONCE = 8
 
 
@@ -24,6 +26,12 @@ class Column(NamedTuple):
 
 def borders_of(sizes: np.ndarray | Sequence[int]) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def borders_of_hashes(ascending: np.ndarray) -> np.ndarray:
+    """Return where each slot begins among sorted uint64 hashes, and then their number."""
+    firsts = np.arange(HASH_SLOTS, dtype=np.uint64) << np.uint64(64 - HASH_SLOT_BITS)
+    return np.append(ascending.searchsorted(firsts), len(ascending))
 
 
 def write_spill(location: Location, *columns: Column) -> None:

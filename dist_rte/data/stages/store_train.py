@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.prepared import HeldOut, true_triples
 from dist_rte.data.stages.deduplicate import BucketRange
 from dist_rte.data.stages.relation_counts import spill_pairs
 from dist_rte.data.stages.workspace import Workspace
@@ -28,12 +29,13 @@ class StoredTrain:
     digest: str
     self_loops: int
     leaks: int  # true rows of the given valid and test that train has too
+    mirrors: int  # those whose two entities train links in the other direction
 
 
 @dataclass(frozen=True)
 class _Task:
     source: BucketRange
-    held_out_rows: np.ndarray
+    drawn: np.ndarray
     given: list[StoredFile]
     folder: Location
     file: Location
@@ -49,23 +51,24 @@ class _Result:
     bucket_digests: bytes
     self_loops: int
     leaks: int
+    mirrors: int
 
 
 def store_train(
-    ranges: list[BucketRange], held_out_rows: list[np.ndarray], given: list[StoredFile], workspace: Workspace
+    ranges: list[BucketRange], drawn: np.ndarray, given: list[StoredFile], workspace: Workspace
 ) -> StoredTrain:
-    """`held_out_rows` leave train. `given` are the files of valid and test, if the source has its own."""
+    """The `drawn` triples leave train. `given` are the files of valid and test, if the data has its own."""
     folder = workspace.folder
     tasks = [
         _Task(
-            source, rows, given, folder, folder / f"train-{at:05}.parquet", workspace.spills / f"pairs-{at}"
+            source, drawn, given, folder, folder / f"train-{at:05}.parquet", workspace.spills / f"pairs-{at}"
         )
-        for at, (source, rows) in enumerate(zip(ranges, held_out_rows, strict=True))
+        for at, source in enumerate(ranges)
     ]
     layout = ranges[0].layout
     files, digest = [], hashlib.sha256()
     bucket_sizes, relation_sizes = np.zeros(layout.buckets, np.int64), np.zeros(layout.relations, np.int64)
-    pair_sizes, self_loops, leaks = np.zeros((), np.int64), 0, 0
+    pair_sizes, self_loops, leaks, mirrors = np.zeros((), np.int64), 0, 0, 0
     for source, result in zip(ranges, workspace.map(_store_range, tasks), strict=True):
         files.append(result.file)
         digest.update(result.bucket_digests)
@@ -74,15 +77,25 @@ def store_train(
         pair_sizes = pair_sizes + result.pair_sizes
         self_loops += result.self_loops
         leaks += result.leaks
+        mirrors += result.mirrors
     pair_spills = [task.pair_spill for task in tasks]
     return StoredTrain(
-        files, bucket_sizes, relation_sizes, pair_spills, pair_sizes, digest.hexdigest(), self_loops, leaks
+        files,
+        bucket_sizes,
+        relation_sizes,
+        pair_spills,
+        pair_sizes,
+        digest.hexdigest(),
+        self_loops,
+        leaks,
+        mirrors,
     )
 
 
 def _store_range(task: _Task) -> _Result:
     source = task.source
-    keys = np.delete(source.read_keys(), task.held_out_rows)
+    keys = source.read_keys()
+    keys = np.delete(keys, keys.searchsorted(source.keys_of(task.drawn)))
     borders = [*np.searchsorted(keys, source.first_keys).tolist(), len(keys)]
     # One digest for each bucket that has triples, because buckets are the same however the work is divided.
     in_bucket = (keys - np.repeat(source.first_keys, np.diff(borders))).data
@@ -90,23 +103,33 @@ def _store_range(task: _Task) -> _Result:
         hashlib.sha256(in_bucket[start:stop]).digest() for start, stop in pairwise(borders) if start < stop
     )
     del in_bucket
-    leaks = sum(_count_leaks(read_table(task.folder, file), source, keys) for file in task.given)
-    columns = source.unpack(keys)
+    columns, leaks, mirrors = source.unpack(keys), 0, 0
+    for given in task.given:
+        held_out = true_triples(HeldOut.of(read_table(task.folder, given)))
+        leaks += _count_among(source.keys_of(held_out), keys)
+        mirrors += _count_mirrors(held_out, columns, source.layout.entities)
     del keys
     file = write_table(task.file, pa.table(list(columns), NAME_COLUMNS), _row_group_borders(borders))
     relation_sizes = np.bincount(columns[1], minlength=source.layout.relations)
     pair_sizes = spill_pairs(task.pair_spill, columns, source.layout)
     self_loops = int(np.count_nonzero(columns[0] == columns[2]))
-    return _Result(file, np.diff(borders), relation_sizes, pair_sizes, digests, self_loops, leaks)
+    return _Result(file, np.diff(borders), relation_sizes, pair_sizes, digests, self_loops, leaks, mirrors)
 
 
-def _count_leaks(held_out: pa.Table, source: BucketRange, keys: np.ndarray) -> int:
-    rows = held_out.filter(held_out["label"]) if "label" in held_out.column_names else held_out
-    buckets, asked = source.layout.pack(*(np.array(rows[column], np.int32) for column in NAME_COLUMNS))
-    places = buckets.astype(np.int64) - source.buckets.start
-    is_here = (places >= 0) & (places < len(source.buckets))
-    asked = asked[is_here] + source.first_keys[places[is_here]]
-    return int(np.count_nonzero(keys.take(np.searchsorted(keys, asked), mode="clip") == asked))
+def _count_among(asked: np.ndarray, ascending: np.ndarray) -> int:
+    if not len(ascending):
+        return 0
+    return int(np.count_nonzero(ascending.take(ascending.searchsorted(asked), mode="clip") == asked))
+
+
+def _count_mirrors(held_out: np.ndarray, train: np.ndarray, entities: int) -> int:
+    """Count the rows of `held_out`, [n, 3], whose tail is linked to their head in `train`, [3, m]."""
+    heads, _, tails = held_out[held_out[:, 0] != held_out[:, 2]].T.astype(np.int64)
+    is_tail = np.zeros(entities, bool)
+    is_tail[tails] = True
+    rows = np.flatnonzero(is_tail.take(train[0]))
+    links = np.sort(train[0, rows].astype(np.int64) * entities + train[2, rows])
+    return _count_among(tails * entities + heads, links)
 
 
 def _row_group_borders(bucket_borders: list[int]) -> list[int]:

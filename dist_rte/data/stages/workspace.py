@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
+from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.executor import Executor
 from dist_rte.storage import Location
 
@@ -34,6 +36,12 @@ class Workspace:
     @property
     def task_bytes(self) -> int:
         return min(self.memory_mb // self.tasks_at_once, _MOST_TASK_MB) * 2**20
+
+    def store(self, name: str, table: pa.Table, replacing: Sequence[StoredFile] = ()) -> list[StoredFile]:
+        """Write a table of the graph as one file, or as none if it is empty, and return the files."""
+        for file in replacing:
+            (self.folder / file.name).remove()
+        return [write_table(self.folder / f"{name}-00000.parquet", table)] if len(table) else []
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
         wave = self.tasks_at_once if self.tasks_at_once < self.executor.slots else max(1, len(tasks))

@@ -12,7 +12,7 @@ from hypothesis import given
 
 from dist_rte.data.names import hash_names
 from dist_rte.data.prepare import prepare
-from dist_rte.data.stages import holdout, scan
+from dist_rte.data.stages import scan
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 from tests.data.graphs import (
@@ -87,24 +87,6 @@ def test_relation_counts_are_of_distinct_triples_heads_and_tails_in_train(graph)
     assert graph.relation_names == sorted(names_in(ROWS)[1])
     for counts, rows in zip(graph.relation_counts, distinct, strict=True):
         assert dict(zip(graph.relation_names, counts, strict=True)) == Counter(row[1] for row in rows)
-
-
-def test_the_drawn_split_takes_about_a_twentieth_each_and_leaves_every_name_in_train(graph):
-    assert all(0.04 < len(split_of(graph, split)) / len(ROWS) <= 0.05 for split in ("valid", "test"))
-    assert names_in(split_of(graph, "train")) == names_in(ROWS)
-
-
-def test_a_relation_whose_every_triple_is_a_candidate_stays_in_train(tmp_path):
-    rows = [(head, f"only {number}", tail) for number, (head, _, tail) in enumerate(random_graph(500, 10))]
-    assert prepared(write_tsv(tmp_path / "graph.tsv", rows), tmp_path / "out").triples == 500
-
-
-def test_the_drawn_split_is_capped_however_the_work_is_divided(tmp_path, monkeypatch):
-    monkeypatch.setattr(holdout, "_MOST_CANDIDATES", 100)
-    source = write_tsv(tmp_path / "graph.tsv", random_graph(30_000, 500))
-    small, large = (prepared(source, tmp_path / str(mb), memory_mb=mb) for mb in (1, 2048))
-    assert len(small.held_out("test").triples) == 50
-    assert small.fingerprint == large.fingerprint
 
 
 def test_the_fingerprint_ignores_form_order_repeats_memory_and_executor(graph, tmp_path):
