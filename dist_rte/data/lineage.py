@@ -86,7 +86,7 @@ def with_lineage(graph: PreparedGraph, ancestor: Ancestor, workspace: Workspace)
             "fingerprint": digest_of([contents.fingerprint, kept_rows, inherited_digest]),
             "source_fingerprint": contents.source_fingerprint or contents.fingerprint,
         }
-    return Contents(**dict(contents) | changes)
+    return contents.model_copy(update=changes)
 
 
 def _store_inherited(

@@ -18,7 +18,7 @@ from dist_rte.data.stages.holdout import Draw
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
 from dist_rte.data.triple_keys import digest_of_triples
-from dist_rte.errors import DistRteError, InputError, SupersededError
+from dist_rte.errors import DamagedError, DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
 from dist_rte.settings import Settings
 from dist_rte.settings.data import ReadingSettings
@@ -65,7 +65,7 @@ def prepare(
 
     def described(contents: Contents) -> PreparedGraph:
         fields = dict(contents) | {"folder": workspace.folder.name, "input_signature": signature}
-        return PreparedGraph(out, Manifest(**fields))
+        return PreparedGraph(out, Manifest.model_validate(fields))
 
     try:
         new = described(write(workspace))
@@ -77,7 +77,7 @@ def prepare(
     except BaseException as error:
         with suppress(DistRteError):
             workspace.folder.remove()
-        if isinstance(error, FileNotFoundError):
+        if isinstance(error, FileNotFoundError) or (isinstance(error, DamagedError) and _claim(out) != old):
             raise SupersededError(f"files vanished from {out}: another job may be preparing it") from None
         raise
     manifest.write(out)
@@ -131,7 +131,10 @@ def _copy(origin: Location, manifest: Manifest, workspace: Workspace) -> Content
 
 
 def _is_up_to_date(old: Manifest, signature: str, ancestor: Ancestor | None, expected: str | None) -> bool:
-    """Whether the stored graph is what preparing would give. A prepared source's signature is its fingerprint."""
+    """Return whether preparing would give the stored graph.
+
+    The signature of a source that is itself a prepared graph is its fingerprint.
+    """
     if expected:
         return old.fingerprint == expected and signature in (old.input_signature, old.fingerprint)
     if ancestor:
@@ -157,7 +160,10 @@ def _manifest_to_commit(
 
 
 def _have_the_same_source(new: PreparedGraph, stored: PreparedGraph) -> bool:
-    """A run keeps its splits, even where its ancestors or an earlier release made them differ from a new draw."""
+    """Return whether both graphs come from the same data.
+
+    Their splits may still differ, because of a run's ancestors or the release that drew them.
+    """
     one, other = (graph.manifest.source_fingerprint or graph.fingerprint for graph in (new, stored))
     is_drawn = new.manifest.split_seed is not None
     return one == other or (is_drawn and digest_of_triples(new) == digest_of_triples(stored))

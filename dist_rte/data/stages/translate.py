@@ -39,7 +39,7 @@ class ChunkTranslator:
         return pa.array(self.chunk.relations.read_json(), pa.string())
 
     def to_ids(self, indexes: np.ndarray) -> list[np.ndarray]:
-        """Return the ids of heads, relations and tails, and then any labels, for columns of `read_indexes`."""
+        """Turn `read_indexes`, or some of its columns, into heads, relations, tails and any labels."""
         answers = read_spills(self.answers, range(self.number, self.number + 1), np.int32)
         entity_ids = np.concatenate(
             [rows.values + first for (rows,), first in zip(answers, self.first_ids, strict=True)]
