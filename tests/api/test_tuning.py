@@ -143,7 +143,7 @@ def test_a_large_graph_is_tuned_on_a_sample_and_resumes_on_it(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [("--seed=1", "other seed"), ("--negatives=2", "other negatives"), ("", "other data")],
+    [("--seed=1", "other seed"), ("--negatives=2", "other negatives"), ("", "the data differs")],
 )
 def test_a_study_refuses_other_terms(no_test, data_folder, command, change, cause):
     assert command("tune", "--data", no_test, "--out=study", "--trials=1", *FLAGS).status == 0

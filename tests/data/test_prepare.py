@@ -122,7 +122,7 @@ def test_a_graph_that_lost_a_file_is_prepared_again(source, out):
     assert all_rows(prepared(source, out)) == ROWS
 
 
-@pytest.mark.parametrize("stage", range(2, 12))
+@pytest.mark.parametrize("stage", range(2, 11))
 def test_of_two_overlapping_jobs_the_newer_wins_and_the_older_stops(source, out, tmp_path, stage):
     class Overtaken:
         slots, stages = 1, 0

@@ -165,7 +165,7 @@ def test_a_newer_format_is_refused_as_such(folder, tmp_path):
         opened(tmp_path)
 
 
-def test_a_graph_stored_in_version_1_still_opens_and_its_input_keeps_its_fingerprint(tmp_path):
+def test_a_graph_stored_in_version_1_still_opens_and_keeps_its_splits_for_the_same_input(tmp_path):
     rows, graph = random_graph(200, 40), opened(VERSION_1)
     assert all_rows(graph) == sorted(set(rows))
     assert graph.entity_ids(graph.entity_names(np.arange(40))).tolist() == list(range(40))

@@ -25,6 +25,7 @@ from dist_rte.data.triple_keys import keys_from_hashes, pair_hashes
 _SPLITS = ("test", "valid")  # by the lowest bit of a pair's draw
 _SHARE_PER_SPLIT = 0.05
 _MOST_PER_SPLIT = 20_000
+_LEAST_TRIPLES = 10  # a smaller graph trains on all that it has
 _ROWS_AT_ONCE = 2**15  # few enough for NumPy's temporaries to stay in cache
 _CANDIDATE = np.dtype([("draw", np.uint64), ("key", np.uint64), ("triple", np.int32, 3)])
 
@@ -99,7 +100,7 @@ def _first_draws_over_the_cap(ascending: np.ndarray) -> np.ndarray:
 def _is_needed_in_train(
     candidates: np.ndarray, ranges: list[BucketRange], workspace: Workspace
 ) -> np.ndarray:
-    """Return whether each candidate has an entity or a relation that occurs in candidates only."""
+    """Return whether each candidate has a name that only candidates have, or the graph is too small."""
     entities, ends = np.unique(candidates[:, ::2], return_inverse=True)
     relations = candidates[:, 1]
     other_entity_uses = -np.bincount(ends.ravel(), minlength=len(entities))
@@ -107,7 +108,8 @@ def _is_needed_in_train(
     for entity_uses, relation_uses in workspace.map(_count_uses, [(each, entities) for each in ranges]):
         other_entity_uses += entity_uses
         other_relation_uses += relation_uses
-    return (other_entity_uses[ends] == 0).any(axis=1) | (other_relation_uses[relations] == 0)
+    is_tiny = other_relation_uses.sum() + len(candidates) < _LEAST_TRIPLES
+    return is_tiny | (other_entity_uses[ends] == 0).any(axis=1) | (other_relation_uses[relations] == 0)
 
 
 def _count_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
