@@ -20,12 +20,14 @@ from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
+from dist_rte.recipes import explicit_names
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.settings import Settings
 from dist_rte.training.events import Event
 from dist_rte.training.origin import Origin, with_origin
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
+from dist_rte.training.unused_settings import refuse_unused
 from dist_rte.training.worker import TrainingJob, require_compiler, require_device
 from dist_rte.tuning.auto import choose_manifold
 
@@ -43,7 +45,6 @@ def train(
     asked = Settings.parse(given)
     if asked.tensorboard:
         require_tensorboard()
-    given = asked.model_dump(exclude_unset=True, exclude_none=True)
     driver = _Driver(data, new_run_path() if out is None else out, given, Supervisor(asked.retries, watch))
     with nullcontext(site) if site else open_site(asked) as opened:
         return driver.supervisor.persist(partial(driver.attempt, opened))
@@ -51,8 +52,10 @@ def train(
 
 class _Driver:
     def __init__(
-        self, data: Data | None, out: PathLike, given: dict[str, Any], supervisor: Supervisor
+        self, data: Data | None, out: PathLike, given: Mapping[str, Any], supervisor: Supervisor
     ) -> None:
+        self._explicit = explicit_names(given)
+        given = Settings.parse(given).model_dump(exclude_unset=True, exclude_none=True)
         self._out, self._given, self.supervisor = out, dict(given), supervisor
         # It then counts as left out, so a resumed run keeps the one that was chosen.
         self._is_auto = given.get("manifold") == "auto" and bool(self._given.pop("manifold"))
@@ -94,6 +97,8 @@ class _Driver:
         if self._is_auto and resumed:
             chosen["manifold"] = resumed.settings["manifold"]
         settings = resolve(chosen, resumed)
+        grown_from = self._origin.run.settings() if self._origin and not resumed else None
+        refuse_unused(self._explicit, settings, resumed.parsed_settings() if resumed else grown_from)
         if self._origin and not resumed:
             site.on_each_machine(partial(require_visible, self._origin.folder))
         if not site.is_remote:

@@ -16,12 +16,13 @@ from dist_rte.cluster.site import Site, open_site
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
-from dist_rte.recipes import layered
+from dist_rte.recipes import explicit_names, layered
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
 from dist_rte.settings.growth import GrowthSettings
 from dist_rte.settings.tuning import SearchSettings, TuningSettings
 from dist_rte.storage import Location
 from dist_rte.training.resolution import resolve, resolve_for_data, with_defaults
+from dist_rte.training.unused_settings import refuse_unused
 from dist_rte.training.worker import require_device
 from dist_rte.tuning.sample import prepare_sample
 from dist_rte.tuning.search import Search, import_optuna
@@ -72,6 +73,8 @@ class _Driver:
         if not self._site.is_remote:
             require_device(settings)
         study = Study.open(self._folder) or Study()
+        if not study.trials:  # a study that has begun can always be resumed with the same command
+            refuse_unused(explicit_names(self._given), settings)
         terms = settings.model_dump(include={*_LEARNING, "split_seed"})
         study.hold_to(terms | {"sample_triples": limits.sample_triples})
         whole, graph = self._prepare(study)

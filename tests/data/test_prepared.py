@@ -1,5 +1,6 @@
 import json
 import pickle
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -169,5 +170,8 @@ def test_a_graph_stored_in_version_1_still_opens_and_keeps_its_splits_for_the_sa
     rows, graph = random_graph(200, 40), opened(VERSION_1)
     assert all_rows(graph) == sorted(set(rows))
     assert graph.entity_ids(graph.entity_names(np.arange(40))).tolist() == list(range(40))
-    again = prepared(write_tsv(tmp_path / "graph.tsv", rows), tmp_path / "out")
+    copy = shutil.copytree(VERSION_1, tmp_path / "out")
+    again = prepared(write_tsv(tmp_path / "graph.tsv", rows), copy, expected_fingerprint=graph.fingerprint)
     assert (again.fingerprint, split_of(again, "test")) == (graph.fingerprint, split_of(graph, "test"))
+    given = {split: split_of(graph, split) for split in ("train", "valid", "test")}
+    assert prepared(given, tmp_path / "given").fingerprint == graph.fingerprint
