@@ -3,13 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from dist_rte import errors
+from dist_rte.version import __version__
+
 if TYPE_CHECKING:
     from dist_rte.api.inspection import inspect
     from dist_rte.api.model import Embedding, fit, load
     from dist_rte.api.reporting import write_report
     from dist_rte.api.tuning import tune
 
-__all__ = ["Embedding", "fit", "inspect", "load", "tune", "write_report"]
+__all__ = ["Embedding", "__version__", "errors", "fit", "inspect", "load", "tune", "write_report"]
 _MODULES = {"inspect": "inspection", "tune": "tuning", "write_report": "reporting"}
 
 

@@ -16,6 +16,13 @@ def verify(content: bytes | memoryview, location: Location, file: ShardFile) -> 
     _compare(hashlib.sha256(content).hexdigest(), location, file)
 
 
+def read_verified(folder: Location, file: ShardFile) -> bytes:
+    with expecting(folder / file.name) as location:
+        content = location.read()
+    verify(content, location, file)
+    return content
+
+
 def verify_stored(folder: Location, files: list[ShardFile]) -> None:
     """Read each file, and keep none."""
 

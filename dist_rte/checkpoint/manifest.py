@@ -4,16 +4,18 @@ import hashlib
 import json
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
+from dist_rte.version import __version__
 
 FORMAT = "dist-rte run"
 VERSION = 1
-# Raise this when a deal no longer gives the schedule that it did.
+# Raise this when the same inputs no longer give the schedule that they did.
 SCHEDULE_VERSION = 1
+_FROM_STORAGE = "from storage"
 
 
 class Record(BaseModel):
@@ -42,7 +44,7 @@ class Document(Record):
         if content.pop("sha256", None) != _digest(content):
             raise DamagedError(f"{location} is damaged or was edited: its checksum does not match")
         try:
-            return cls.model_validate(content)
+            return cls.model_validate(content, context=_FROM_STORAGE)
         except ValidationError as error:
             # Not damage, since the checksum holds. Falling back would throw good work away.
             raise InputError(f"cannot understand {location}, so upgrade dist-rte: {error}") from None
@@ -59,6 +61,12 @@ class RunManifest(Document):
     settings: dict[str, Any]  # as resolved
     given: list[str]  # the settings that the user chose
     data_fingerprint: str | None
+    release: str | None = __version__  # of dist-rte; None if a stored run does not say
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_assuming_a_release(cls, content: Any, info: ValidationInfo) -> Any:
+        return {"release": None, **content} if info.context == _FROM_STORAGE else content
 
     def parsed_settings(self) -> Settings:
         try:
@@ -92,6 +100,14 @@ class Best(Record):
     value: float
 
 
+class FinishedModel(Record):
+    """The model that a run had finished with when it was last given more epochs."""
+
+    checkpoint: str
+    epoch: int
+    replaced: bool = False  # whether the longer run has since finished or validated better
+
+
 class Progress(Record):
     position: Position = Position()
     planned_epochs: int = 0
@@ -100,10 +116,16 @@ class Progress(Record):
     best: Best | None = None
     validations_since_best: int = 0
     stopped_early: bool = False
+    finished_model: FinishedModel | None = None
 
     @property
     def finished(self) -> bool:
         return self.stopped_early or self.position.epoch >= self.planned_epochs
+
+    @property
+    def chosen_model(self) -> FinishedModel | Best | None:
+        """The checkpoint and epoch of the run's model, or None if the newest checkpoint is the model."""
+        return self.finished_model if self.finished_model and not self.finished_model.replaced else self.best
 
 
 class ShardFile(Record):
@@ -129,12 +151,18 @@ class Checkpoint(Document):
 
     @property
     def model_checkpoint(self) -> str:
-        """Where the trained model is, as of this checkpoint."""
-        return self.progress.best.checkpoint if self.progress.best else self.name
+        """The name of the checkpoint that holds the run's model, as of this checkpoint."""
+        chosen = self.progress.chosen_model
+        return chosen.checkpoint if chosen else self.name
+
+    @property
+    def parameters_digest(self) -> str:
+        """A SHA-256 of the shards' checksums and the data's fingerprint, which tells models apart."""
+        return _digest({"data": self.job.data_fingerprint, "shards": [file.sha256 for file in self.shards]})
 
     def require_lineage(self, lineage: str) -> None:
         if self.job.lineage != lineage:
-            raise DamagedError("a job committed it just as another began the run anew")
+            raise DamagedError("this checkpoint belongs to a different run")
 
 
 class Result(Document):

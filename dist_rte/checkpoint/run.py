@@ -11,7 +11,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from dist_rte.checkpoint.manifest import Checkpoint, Progress, Result, RunManifest
+from dist_rte.checkpoint.integrity import read_verified
+from dist_rte.checkpoint.manifest import Checkpoint, Progress, Result, RunManifest, ShardFile
 from dist_rte.errors import DamagedError, InputError, SupersededError
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
@@ -66,7 +67,7 @@ class Run:
         return self.manifest().parsed_settings()
 
     def graph(self) -> "PreparedGraph":
-        from dist_rte.data.prepared import PreparedGraph  # status needs neither Arrow nor numba
+        from dist_rte.data.prepared import PreparedGraph  # status does not need numba
 
         graph = PreparedGraph.open(self.data)
         if self.manifest().data_fingerprint not in (None, graph.fingerprint):
@@ -87,6 +88,10 @@ class Run:
             return Checkpoint.read(self.checkpoints / name / "manifest.json")
         except FileNotFoundError:
             raise DamagedError(f"checkpoint {name} of {self.location} is missing") from None
+
+    def read_shard_file(self, checkpoint: str, file: ShardFile) -> bytes:
+        """Return the file's content, or raise a DamagedError if it is not as it was written."""
+        return read_verified(self.checkpoints / checkpoint, file)
 
     def readable_checkpoints(self) -> Iterator[Checkpoint]:
         """Those whose manifest is whole, newest first."""
@@ -141,7 +146,7 @@ class Run:
         return result if result and result.checkpoint == checkpoint else None
 
     def arrive(self) -> "Claim":
-        """A job's place in line, which gives it no right until it is `taken`. Nothing is written."""
+        """Return a fencing token that has not been acquired yet: `taken` acquires it. Nothing is written."""
         # A run may have been copied without its claims, and new checkpoints must still sort last.
         used = [int(name.partition("-")[0]) for name in self.checkpoint_folders()]
         used += [int(name) for name in self.claims.children() if _CLAIM_NAME.fullmatch(name)]
@@ -150,7 +155,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Claim:
-    """One attempt's right to write. Its number is in its checkpoints' names, so attempts never mix files."""
+    """One attempt's fencing token. Its number is in its checkpoints' names, so attempts never mix files."""
 
     run: Run
     number: int

@@ -9,8 +9,9 @@ import safetensors.numpy
 import torch
 from torch import Tensor
 
-from dist_rte.checkpoint.integrity import FILES_AT_ONCE, expecting, verify
+from dist_rte.checkpoint.integrity import FILES_AT_ONCE, expecting, read_verified
 from dist_rte.checkpoint.manifest import ShardFile
+from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError, StorageError
 from dist_rte.models import Block
 from dist_rte.storage import Location
@@ -46,41 +47,44 @@ def _pieces(shard: Shard) -> Iterator[tuple[Block, range]]:
 
 
 def read_file(folder: Location, file: ShardFile) -> dict[str, np.ndarray]:
-    """Its `values` and its optimizer `state`."""
-    with expecting(folder / file.name) as location:
-        content = location.read()
-    verify(content, location, file)
-    return safetensors.numpy.load(content)
+    """Return a shard file's `values` and its optimizer `state`."""
+    return safetensors.numpy.load(read_verified(folder, file))
 
 
-def map_values(folder: Location, file: ShardFile, block: Block) -> Tensor:
-    """The `values` of a local file, as a view of the pages that were verified. It holds no descriptor."""
-    with expecting(folder / file.name) as location:
-        size = location.details()["size"]
-    try:
-        content = torch.from_file(location.path, shared=False, size=size, dtype=torch.uint8)
-    except RuntimeError as error:
-        raise StorageError(f"cannot read {location}: {error}") from None
-    verify(content.numpy().data, location, file)
+def map_file(location: Location, size: int | None = None) -> Tensor:
+    """Map a local file's bytes into memory, without reading them or keeping a file descriptor."""
+    with expecting(location):
+        try:
+            size = location.details()["size"] if size is None else size
+            return torch.from_file(location.path, shared=False, size=size, dtype=torch.uint8)
+        except RuntimeError as error:
+            location.details()  # torch has one error for all causes, and this tells if the file is missing
+            raise StorageError(f"cannot read {location}: {error}") from None
+
+
+def values_in(content: Tensor, block: Block) -> Tensor:
+    """Return the `values` of a shard file as a view of its bytes."""
     # The length of the header, the header, and then the tensors.
     body = 8 + int.from_bytes(content[:8].numpy().tobytes(), "little")
     start, stop = json.loads(content[8:body].numpy().tobytes())["values"]["data_offsets"]
     return content[body + start : body + stop].view(block.dtype).view(-1, block.manifold.width)
 
 
-def read_shard(shard: Shard, folder: Location, files: list[ShardFile]) -> None:
+def read_shard(shard: Shard, run: Run, checkpoint: str, files: list[ShardFile]) -> None:
     """Fill this worker's tables, with as much of the state as they have room for."""
     blocks = {block.name: block for block in shard.blocks}
     if differing := set(blocks) ^ {file.block for file in files}:
         raise InputError(
-            f"{folder} and this release's model differ in the blocks {', '.join(sorted(differing))}"
+            f"{run.checkpoints / checkpoint} and this release's model differ in the blocks "
+            f"{', '.join(sorted(differing))}"
         )
 
     def read(file: ShardFile) -> None:
         block, stored = blocks[file.block], range(file.start, file.stop)
         ids = shard.ids(block.scope)
         if part := overlap(stored, ids):
-            arrays, rows = read_file(folder, file), shard.rows(block).numpy()[shifted(part, ids)]
+            arrays = safetensors.numpy.load(run.read_shard_file(checkpoint, file))
+            rows = shard.rows(block).numpy()[shifted(part, ids)]
             values, state = np.split(rows, [block.manifold.width], axis=1)
             values[:] = arrays["values"][shifted(part, stored)]
             state[:] = arrays["state"][shifted(part, stored), : state.shape[1]]

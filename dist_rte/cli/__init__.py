@@ -12,10 +12,12 @@ from dist_rte.cli import choosing, data, queries, reporting, runs, vectors
 from dist_rte.cli.usage import explain
 from dist_rte.errors import DistRteError, InputError, StoppedError
 from dist_rte.system import set_up_process
+from dist_rte.version import __version__
 
 app = App(
     name="dist-rte",
     help="Knowledge-graph embeddings in curved space, from a laptop to a cluster. Every path may be a URL.",
+    version=__version__,
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",

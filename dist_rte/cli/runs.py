@@ -5,6 +5,7 @@ from typing import Any
 from dist_rte.cli.flags import Json, with_flags
 from dist_rte.cli.imports import importing, load_model
 from dist_rte.cli.output import print_checkpoints, print_report
+from dist_rte.errors import DamagedError
 from dist_rte.settings import EvaluationSettings, Settings
 
 
@@ -53,7 +54,7 @@ def evaluate(run: str, /, *, data: str | None = None, json: Json = False, **flag
 
 
 def status(run: str, /, *, json: Json = False) -> None:
-    """Show a run's progress and checkpoints, and verify them.
+    """Show a run's progress and checkpoints, and verify its files. Exit with status 1 if it cannot be used.
 
     Args:
         run: The run's folder.
@@ -68,6 +69,8 @@ def status(run: str, /, *, json: Json = False) -> None:
     else:
         print_report({name: value for name, value in report.items() if name != "checkpoints"}, json)
         print_checkpoints(report["checkpoints"])
+    if not report["usable"]:
+        raise DamagedError(f"the run cannot be used: {report['problem']}")
 
 
 COMMANDS = (train, evaluate, status)

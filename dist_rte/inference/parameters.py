@@ -7,10 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.checkpoint.keeper import load
-from dist_rte.checkpoint.manifest import ShardFile
+from dist_rte.checkpoint.manager import load
 from dist_rte.checkpoint.run import Run
-from dist_rte.checkpoint.shards import map_values, read_file
+from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block, Model
 from dist_rte.store.group import Group, SoloGroup
@@ -27,11 +26,11 @@ class Parameters:
     group: Group = SoloGroup()
 
     def __init__(self, run: Run, checkpoint: str, blocks: list[Block]) -> None:
-        self._blocks, self._folder = blocks, run.checkpoints / checkpoint
+        self._blocks, snapshot = blocks, RunSnapshot.of(run, checkpoint)
         self._entity_blocks = [block for block in blocks if block.scope == "entity"]
-        files = sorted(run.checkpoint(checkpoint).shards, key=lambda file: file.start)
+        files = sorted(snapshot.model.shards, key=lambda file: file.start)
         self._files = {block.name: [file for file in files if file.block == block.name] for block in blocks}
-        self._values = lru_cache(None if self._folder.is_local else _REMOTE_FILES_IN_MEMORY)(self._read)
+        self._values = lru_cache(None if run.location.is_local else _REMOTE_FILES_IN_MEMORY)(snapshot.values)
 
     def entities(self, ids: np.ndarray) -> dict[str, Tensor]:
         return {block.name: self.rows(block, ids) for block in self._entity_blocks}
@@ -51,7 +50,7 @@ class Parameters:
 
         def fill(places: np.ndarray) -> None:
             file = files[file_of[places[0]]]
-            rows.numpy()[places] = self._values(block, file).numpy()[ids[places] - file.start]
+            rows.numpy()[places] = self._values(file, block).numpy()[ids[places] - file.start]
 
         by_file = list(filter(len, np.split(order, np.flatnonzero(np.diff(file_of[order])) + 1)))
         # Verifying a file costs far more than taking its rows.
@@ -68,16 +67,11 @@ class Parameters:
 
     def _span(self, block: Block, ids: range) -> Tensor:
         parts = [
-            self._values(block, file)[shifted(part, stored)]
+            self._values(file, block)[shifted(part, stored)]
             for file in self._files[block.name]
             if (part := overlap(stored := range(file.start, file.stop), ids))
         ]
         return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-    def _read(self, block: Block, file: ShardFile) -> Tensor:
-        if self._folder.is_local:
-            return map_values(self._folder, file, block)
-        return torch.from_numpy(read_file(self._folder, file)["values"])
 
 
 class SpreadParameters(Parameters):

@@ -9,6 +9,7 @@ import pyarrow as pa
 from torch import Tensor
 
 from dist_rte.checkpoint.run import Run
+from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.given import Data
 from dist_rte.data.reading import read_triples
@@ -46,7 +47,8 @@ class TrainedModel:
         executor: Executor | None = None,
     ) -> None:
         """The workers of a `group` must make the same calls, and only the first gets predictions."""
-        self.run, self.checkpoint = run, checkpoint or _best_checkpoint(run)
+        self.checkpoint = checkpoint or _best_checkpoint(run)
+        self.run = run = RunSnapshot.of(run, self.checkpoint)
         self.settings, self.graph = run.settings(), run.graph()
         self.model, self._executor = build_model(self.settings), executor or LocalExecutor()
         if group and group.size > 1:

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from dist_rte.checkpoint.keeper import Keeper
+from dist_rte.checkpoint.manager import CheckpointManager
 from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Claim
 from dist_rte.errors import DivergedError, StoppedError
@@ -27,10 +27,16 @@ PUBLISH_SECONDS = 2
 
 class Trainer:
     def __init__(
-        self, settings: Settings, shard: Shard, claim: Claim, keeper: Keeper, evaluator: Evaluator, link: Link
+        self,
+        settings: Settings,
+        shard: Shard,
+        claim: Claim,
+        checkpoints: CheckpointManager,
+        evaluator: Evaluator,
+        link: Link,
     ) -> None:
         self._settings, self._shard, self._claim = settings, shard, claim
-        self._keeper, self._evaluator, self._link = keeper, evaluator, link
+        self._checkpoints, self._evaluator, self._link = checkpoints, evaluator, link
         self._checkpoint_due = time.monotonic() + (settings.checkpoint_every_seconds or CHECKPOINT_SECONDS)
         self._publish_due = 0.0
 
@@ -39,9 +45,9 @@ class Trainer:
         with closing(train_rounds(planner.rounds(progress.position), self._shard, step)) as rounds:
             started = time.perf_counter()
             step.get_ready(progress.position)
-            for planned, tally in rounds:
+            for planned, sums in rounds:
                 try:
-                    progress = self._end_round(progress, planned, tally, started, last_good)
+                    progress = self._end_round(progress, planned, sums, started, last_good)
                 except DivergedError:  # whether the loss, a validation or a checkpoint showed it
                     self._give_up(progress, last_good)
                 if progress.finished:
@@ -54,20 +60,20 @@ class Trainer:
         self,
         progress: Progress,
         planned: PlannedRound,
-        own_tally: dict[str, float],
+        own_sums: dict[str, float],
         started: float,
         last_good: LastGood,
     ) -> Progress:
-        tally, save, stop = self._agree(own_tally)
-        if has_diverged(tally["loss"], tally["triples"]):
+        sums, save, stop = self._agree(own_sums)
+        if has_diverged(sums["loss"], sums["triples"]):
             raise DivergedError
-        tally["seconds"] = time.perf_counter() - started
-        progress = after_round(progress, planned.position, tally, self._claim.number)
+        sums["seconds"] = time.perf_counter() - started
+        progress = after_round(progress, planned.position, sums, self._claim.number)
         self._link.emit(Advanced(planned.end))
         if planned.position.deal is None:
             progress, save_epoch = self._end_epoch(progress)
             save |= save_epoch
-        last_good.after_good_round(progress, tally["triples"])
+        last_good.after_good_round(progress, sums["triples"])
         if save or stop:
             self._save(progress)
         elif time.monotonic() > self._publish_due:
@@ -76,14 +82,14 @@ class Trainer:
             raise StoppedError(f"stopped at epoch {planned.end:.6g} and saved: the same command resumes")
         return progress
 
-    def _agree(self, tally: dict[str, float]) -> tuple[dict[str, float], bool, bool]:
-        """All workers' tally, whether a checkpoint is due, and whether any was asked to stop."""
+    def _agree(self, sums: dict[str, float]) -> tuple[dict[str, float], bool, bool]:
+        """Return all workers' sums, whether a checkpoint is due, and whether any was asked to stop."""
         group = self._shard.group
         votes = time.monotonic() > self._checkpoint_due, self._link.stop.is_set()
-        *sums, save, stop = group.sum(np.array([*tally.values(), *votes], np.float64)).tolist()
+        *summed, save, stop = group.sum(np.array([*sums.values(), *votes], np.float64)).tolist()
         totals = {
             name: value / (group.size if name in PHASES else 1)
-            for name, value in zip(tally, sums, strict=True)
+            for name, value in zip(sums, summed, strict=True)
         }
         return totals, save > 0, stop > 0
 
@@ -92,15 +98,15 @@ class Trainer:
         settings, epoch = self._settings, progress.position.epoch
         is_due = settings.validate_every and (epoch % settings.validate_every == 0 or progress.finished)
         if is_due and (figure := self._evaluator.validate()):
-            progress = after_validation(progress, *figure, self._keeper.next_name, settings.patience)
+            progress = after_validation(progress, *figure, self._checkpoints.next_name, settings.patience)
         self._link.emit(EpochEnded(progress.history[-1]))
         is_best = progress.best is not None and progress.best.epoch == epoch
         every = settings.checkpoint_every_epochs
         return progress, is_best or progress.finished or (every is not None and epoch % every == 0)
 
     def _save(self, progress: Progress) -> None:
-        started, name = time.monotonic(), self._keeper.next_name
-        self._keeper.save(progress)
+        started, name = time.monotonic(), self._checkpoints.next_name
+        self._checkpoints.save(progress)
         self._publish(progress)
         now = time.monotonic()
         self._link.emit(Saved(name, now - started))
@@ -113,10 +119,10 @@ class Trainer:
         self._publish_due = time.monotonic() + PUBLISH_SECONDS
 
     def _give_up(self, progress: Progress, last_good: LastGood) -> NoReturn:
-        good, saved = last_good.restore(), self._keeper.latest
+        good, saved = last_good.restore(), self._checkpoints.latest
         if good and (saved is None or good.position.epoch > saved.progress.position.epoch):
             self._save(good)
-        kept = self._keeper.latest
+        kept = self._checkpoints.latest
         state = (
             f"Its last good state, after {kept.progress.position.epoch} epochs, is saved. " if kept else ""
         )

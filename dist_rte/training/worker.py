@@ -1,5 +1,6 @@
 """The jobs that every worker runs, alone or as one of many."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -7,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from dist_rte.checkpoint.keeper import Keeper, load
-from dist_rte.checkpoint.manifest import Progress, Result, RunManifest
+from dist_rte.checkpoint.manager import CheckpointManager, load
+from dist_rte.checkpoint.manifest import FinishedModel, Progress, Result, RunManifest
 from dist_rte.checkpoint.run import Claim, Run
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
@@ -23,8 +24,14 @@ from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnde
 from dist_rte.training.growth import grow
 from dist_rte.training.origin import Origin
 from dist_rte.training.planner import Planner
-from dist_rte.training.progress import continued, triples_per_second
+from dist_rte.training.progress import (
+    continued,
+    resumed_from,
+    triples_per_second,
+    with_finished_model_as_best,
+)
 from dist_rte.training.stepper import Stepper
+from dist_rte.training.torch_threads import torch_threads
 from dist_rte.training.trainer import Trainer
 from partitioning.grid import IDLE
 
@@ -40,24 +47,30 @@ class TrainingJob:
         return self.manifest.parsed_settings()
 
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+        with using_device(self.settings):
+            return self._train(group, link)
+
+    def _train(self, group: Group, link: Link) -> dict[str, Any]:
         run, settings = self.claim.run, self.settings
-        use_device(settings)
         require_compiler(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
-        keeper = Keeper(self.claim, self.manifest, shard, settings.keep_checkpoints)
+        checkpoints = CheckpointManager(self.claim, self.manifest, shard, settings.keep_checkpoints)
         evaluator = Evaluator(model, shard, graph, settings)
-        stored = keeper.restore(link.say)
-        if keeper.latest:
-            link.emit(Restored(keeper.latest.name))
+        stored = checkpoints.restore(link.say)
+        if checkpoints.latest:
+            link.emit(Restored(checkpoints.latest.name))
+            progress = resumed_from(checkpoints.latest, settings)
+            if settings.validate_every and len(graph.held_out("valid").triples):
+                progress = _with_finished_model_validated(progress, checkpoints, evaluator)
         else:
             initialise(shard, model, graph, settings)
-        progress = continued(stored or Progress(), settings)
-        if settings.init_from and not keeper.latest:
+            progress = continued(Progress(), settings)
+        if settings.init_from and not checkpoints.latest:
             if self.origin is None:
                 raise DamagedError(f"{run.location} has no whole checkpoint: give --init-from to begin again")
             grow(shard, model, graph, self.origin, link.say)
-            keeper.save(progress)  # from here on, the old run is not needed
+            checkpoints.save(progress)  # from here on, the old run is not needed
 
         if not progress.finished:
             planner, step = Planner(graph, settings, group), Stepper(model, shard, graph, settings)
@@ -65,32 +78,40 @@ class TrainingJob:
             step(planner.plan(IDLE, np.random.default_rng(0)), 0)
         link.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
         if not progress.finished:
-            progress = Trainer(settings, shard, self.claim, keeper, evaluator, link).train(
+            progress = Trainer(settings, shard, self.claim, checkpoints, evaluator, link).train(
                 progress, planner, step
             )
-        elif not keeper.holds(progress):
-            keeper.save(progress)
+        elif not checkpoints.holds(progress):
+            checkpoints.save(progress)
         # An attempt may have died between its last commit and the metrics that follow it.
         if group.rank == 0:
             self.claim.publish(progress.history)
         link.emit(TrainingEnded())
 
-        speed, test = triples_per_second(progress.history), self._test(graph, shard, keeper, evaluator, link)
+        speed, test = (
+            triples_per_second(progress.history),
+            self._test(graph, shard, checkpoints, evaluator, link),
+        )
         return {**graph.counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
 
     def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
         # An epoch that has begun keeps the size of its rounds.
         deals = [checkpoint.progress.position.deal for checkpoint in self.claim.run.readable_checkpoints()]
         round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
-        guests = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
-        return allocate(model, graph, self.settings, group, guests)
+        remote_rows = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
+        return allocate(model, graph, self.settings, group, remote_rows)
 
     def _test(
-        self, graph: PreparedGraph, shard: Shard, keeper: Keeper, evaluator: Evaluator, link: Link
+        self,
+        graph: PreparedGraph,
+        shard: Shard,
+        checkpoints: CheckpointManager,
+        evaluator: Evaluator,
+        link: Link,
     ) -> Any:
         """Evaluate the best epoch, unless the run holds that result already."""
         run, asked = self.claim.run, self.settings.test_triples
-        name = keeper.load_model(link.say)
+        name = checkpoints.load_model(link.say)
         stored = run.result()
         is_current = stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
         if all(shard.group.share(is_current)):
@@ -103,6 +124,17 @@ class TrainingJob:
         return test
 
 
+def _with_finished_model_validated(
+    progress: Progress, checkpoints: CheckpointManager, evaluator: Evaluator
+) -> Progress:
+    """Without a figure of its own, a finished model would give way to the first epoch that is validated."""
+    model = progress.chosen_model
+    if not isinstance(model, FinishedModel) or progress.best is not None:
+        return progress
+    figure = checkpoints.measure(model.checkpoint, evaluator.validate)
+    return with_finished_model_as_best(progress, *figure) if figure else progress
+
+
 @dataclass(frozen=True)
 class EvaluationJob:
     run: Run
@@ -110,14 +142,22 @@ class EvaluationJob:
     settings: Settings
     options: EvaluationSettings
     foreign: ForeignSplits | None
+    order: np.ndarray | None = None  # of the split's rows, if a sample is not to follow the stored order
 
     def __call__(self, group: Group, link: Link) -> dict[str, Any]:
-        use_device(self.settings)
+        with using_device(self.settings):
+            return self._evaluate(group)
+
+    def _evaluate(self, group: Group) -> dict[str, Any]:
         graph, model = self.run.graph(), build_model(self.settings)
         # SGD has no state, so none is loaded.
         shard = allocate(model, graph, self.settings.model_copy(update={"optimizer": "sgd"}), group)
         load(self.run, self.checkpoint, shard)
         split, known = self.foreign.decode() if self.foreign else (graph.held_out(self.options.split), [])
+        if self.order is not None:
+            split = HeldOut(
+                split.triples[self.order], None if split.labels is None else split.labels[self.order]
+            )
         report = Evaluator(model, shard, graph, self.settings, known).report(split, self.options)
         if report is None:
             raise InputError(f"the data has no {self.options.split} triples")
@@ -146,7 +186,8 @@ def _try_compiling(device: str) -> None:
         ) from None
 
 
-def use_device(settings: Settings) -> None:
+def using_device(settings: Settings) -> AbstractContextManager[None]:
+    """Check the device, and return a context in which torch has the job's number of threads."""
     require_device(settings)
     # Beside the kernels, torch has only small jobs, and its idle threads would spin on their cores.
-    torch.set_num_threads(1 if settings.backend == "fused" else settings.threads or 1)
+    return torch_threads(1 if settings.backend == "fused" else settings.threads or 1)

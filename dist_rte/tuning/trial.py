@@ -17,7 +17,7 @@ from dist_rte.training.progress import after_round, after_validation, continued
 from dist_rte.training.rounds import train_rounds
 from dist_rte.training.safety import has_diverged
 from dist_rte.training.stepper import Stepper
-from dist_rte.training.worker import use_device
+from dist_rte.training.worker import using_device
 
 
 class Figure(NamedTuple):
@@ -48,7 +48,13 @@ def run_trial(
     has no say in the result. If `must_stop` says so after a round, the trial ends without a result.
     """
     require_validation(graph)
-    use_device(settings)
+    with using_device(settings):
+        yield from _validations(graph, settings, also_at, must_stop)
+
+
+def _validations(
+    graph: PreparedGraph, settings: Settings, also_at: Collection[int], must_stop: Callable[[], bool]
+) -> Generator[Validation, None, None]:
     # Each trial would compile its own constants in, and that takes longer than most trials do.
     settings = settings.model_copy(update={"torch_compile": False})
     graph, model, group = _without_test(graph), build_model(settings), SoloGroup()

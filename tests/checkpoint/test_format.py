@@ -16,7 +16,6 @@ from dist_rte.formulas.steps import OPTIMIZERS
 from dist_rte.inference.status import status
 from dist_rte.models import Block, build_model
 from dist_rte.settings import Settings
-from dist_rte.storage import Location
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.events import Advanced
@@ -105,8 +104,8 @@ def test_shards_hold_blocks_of_any_scope_and_precision(tmp_path, optimizer):
     )
     for table in written.tables.values():
         table.normal_()
-    files = write_shard(written, Location.of(tmp_path))
-    read_shard(read, Location.of(tmp_path), files)
+    files = write_shard(written, run_at(tmp_path).checkpoints / "first")
+    read_shard(read, run_at(tmp_path), "first", files)
     assert all(torch.equal(read.tables[name], table) for name, table in written.tables.items())
     with pytest.raises(InputError, match="weights"):
-        read_shard(lacking, Location.of(tmp_path), files)
+        read_shard(lacking, run_at(tmp_path), "first", files)

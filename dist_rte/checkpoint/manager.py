@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from dist_rte.checkpoint.manifest import Checkpoint, Progress, RunManifest, ShardFile
 from dist_rte.checkpoint.run import Claim, Run
 from dist_rte.checkpoint.shards import read_shard, write_shard
 from dist_rte.errors import DamagedError, DivergedError, StorageError
 from dist_rte.store.shard import Shard
+
+Figure = TypeVar("Figure")
 
 
 def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Checkpoint:
@@ -18,7 +21,7 @@ def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Check
         checkpoint = run.checkpoint(name)
         if lineage:
             checkpoint.require_lineage(lineage)
-        read_shard(shard, run.checkpoints / name, checkpoint.shards)
+        read_shard(shard, run, name, checkpoint.shards)
     except DamagedError as error:
         damage = str(error)
     for found in filter(None, shard.group.share(damage)):
@@ -26,7 +29,7 @@ def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Check
     return checkpoint
 
 
-class Keeper:
+class CheckpointManager:
     """One attempt's checkpoints: write the shards, commit the manifest, and only then delete older ones."""
 
     def __init__(self, claim: Claim, job: RunManifest, shard: Shard, keep: int) -> None:
@@ -103,8 +106,23 @@ class Keeper:
             say(f"Cannot use the best checkpoint, so the last epoch gives the model: {error}")
         self._damaged.append(latest.model_checkpoint)
         load(run, latest.name, self._shard)
-        self.save(latest.progress.model_copy(update={"best": None}))
+        self.save(latest.progress.model_copy(update={"best": None, "finished_model": None}))
         return self.load_model(say)
+
+    def measure(self, name: str, measure: Callable[[], Figure]) -> Figure | None:
+        """Call `measure` while the shard holds the named checkpoint, and then load the latest one again.
+
+        Return None if the named checkpoint is damaged.
+        """
+        assert self.latest is not None
+        if name == self.latest.name:
+            return measure()
+        figure = None
+        with suppress(DamagedError):
+            load(self._claim.run, name, self._shard)
+            figure = measure()
+        load(self._claim.run, self.latest.name, self._shard)
+        return figure
 
     def _fallbacks(self) -> list[tuple[str, str]]:
         if self.latest is None:
@@ -113,6 +131,8 @@ class Keeper:
 
     def _prune(self, latest: Checkpoint) -> None:
         kept = {latest.name, latest.model_checkpoint, *latest.spared}.union(*latest.earlier)
+        if finished := latest.progress.finished_model:
+            kept.add(finished.checkpoint)  # even once it is replaced, since a program may have loaded it
         for name in set(self._claim.older_checkpoints()) - kept:
             folder = self._claim.run.checkpoints / name
             # The manifest goes first, so that a half-deleted checkpoint is not taken for a damaged one.
