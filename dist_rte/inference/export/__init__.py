@@ -6,7 +6,7 @@ from dist_rte.errors import InputError
 from dist_rte.inference.coordinates import Coordinates
 from dist_rte.inference.export import arrays, text
 from dist_rte.inference.export.contents import Contents
-from dist_rte.inference.export.files import listed_files, parquet_files
+from dist_rte.inference.export.files import exporting
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.storage import Location
 
@@ -27,7 +27,7 @@ def export(
     coordinates: Coordinates = "ambient",
     skip_unfit_names: bool = False,
 ) -> list[Location]:
-    """The files appear together at the end, or not at all."""
+    """Write the model to the folder `out`, in place of any earlier export, and return the files."""
     if format not in _WRITERS:
         raise InputError(f"unknown format {format!r}: use {', '.join(_WRITERS)}")
     if format == "projector" and coordinates == "inner-product":
@@ -35,6 +35,6 @@ def export(
     contents = Contents(trained, coordinates)
     if format in text.UNFIT_NAMES:
         contents.refuse_names(format, *text.UNFIT_NAMES[format], skip=skip_unfit_names)
-    with parquet_files(out) if format == "parquet" else listed_files(out, format, contents.facts) as files:
+    with exporting(out, format, contents.facts) as files:
         _WRITERS[format](contents, files)
     return files.written

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dist_rte.inference.export.contents import Contents, Part
-from dist_rte.inference.export.files import MODEL_KEY, Files
+from dist_rte.inference.export.files import MODEL_KEY, PARQUET_FILES, Files
 
 
 def write_parquet(contents: Contents, files: Files) -> None:
@@ -18,7 +18,7 @@ def write_parquet(contents: Contents, files: Files) -> None:
         columns = {name: as_arrow(values) for name, values in part.columns.items()}
         return pa.table({"name": part.names} | columns, metadata=metadata)
 
-    sinks = [files.open(f"{kind}.parquet") for kind in ("entities", "relations")]
+    sinks = [files.open(name) for name in PARQUET_FILES]
     for sink, (_, _, layout, parts) in zip(sinks, _kinds(contents), strict=True):
         schema = table(
             Part(pa.array([], pa.string()), {name: rows[:0] for name, rows in layout.items()})

@@ -40,6 +40,7 @@ class Contents:
             "manifold": repr(model.manifold),
             "norm": settings.norm,
             "coordinates": coordinates,
+            "parameters": trained.run.checkpoint(trained.checkpoint).parameters_digest,
         }
 
     def refuse_names(self, format: str, pattern: str, what: str, skip: bool) -> None:
