@@ -4,7 +4,7 @@ import logging
 import os
 import posixpath
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +13,20 @@ from dist_rte.api.model import Embedding
 from dist_rte.api.outputs import PathLike, output_location
 from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
+from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.known import true_triples
+from dist_rte.report.comparison import Comparison, Split
 from dist_rte.report.examples import example_predictions
 from dist_rte.report.history import describe
 from dist_rte.report.page import is_report, render
 from dist_rte.report.picture import MOST_RELATIONS, picture
 from dist_rte.report.sample import best_connected
-from dist_rte.settings import ResourceSettings
+from dist_rte.settings import EvaluationSettings, ResourceSettings
 from dist_rte.settings.report import ReportSettings
 from dist_rte.storage import Location
 from dist_rte.training.resolution import resolve_for_evaluation
+from dist_rte.training.worker import EvaluationJob
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +36,17 @@ _NUMBERS_TO_RANK = {"fused": 1 << 34, "torch": 1 << 30}
 _NUMBERS_TO_PREDICT = 1 << 28
 _TRIPLES = 200, 100_000
 _EXAMPLES = 1, 8
+
+
+class _Model(Embedding):
+    def rank_sample(
+        self, split: Split, triples: int, order: np.ndarray | None, workers: int | None
+    ) -> dict[str, Any]:
+        """Evaluate in detail on a sample of the split, drawn after its rows have been put in `order`."""
+        asked = EvaluationSettings(split=split, details=True, test_triples=triples, workers=workers)
+        return self._on_workers(
+            asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, None, order)
+        )
 
 
 def write_report(
@@ -47,15 +61,18 @@ def write_report(
     progresses = [_progress(run) for run in opened]
     # One split for all, so that they compare. Whoever watches a job may still be choosing its settings.
     split = asked.split or ("test" if all(map(Run.has_finished, opened, progresses)) else "valid")
-    models = [Embedding(run) if progress else None for run, progress in zip(opened, progresses, strict=True)]
+    models = [_Model(run) if progress else None for run, progress in zip(opened, progresses, strict=True)]
     if asked.triples is None:  # and one sample
         most = min(map(_affordable_triples, filter(None, models)), default=0)
         asked = asked.model_copy(update={"triples": most})
-    sections = []
-    for run, progress in zip(opened, progresses, strict=True):
+    graphs = [run.graph() if run.manifest().data_fingerprint else None for run in opened]
+    comparison, sections = Comparison(list(filter(None, graphs))), []
+    for run, progress, graph in zip(opened, progresses, graphs, strict=True):
         logger.info("Reading %s", run.location)
         model = models.pop(0)  # so that what it has read is freed before the next
-        sections.append(describe(run, progress) | (_use(model, split, asked) if model else {}))
+        section = describe(run, progress) | (_use(model, split, asked, comparison) if model else {})
+        sections.append(section | {"validation_basis": graph and _validation_basis(run, graph, comparison)})
+    _choose_overall_figures(sections)
     file.write(render(sections))
     return file
 
@@ -84,12 +101,12 @@ def _affordable_triples(model: Embedding) -> int:
     return int(np.clip(budget // _numbers(model), *_TRIPLES))
 
 
-def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSettings) -> dict[str, Any]:
+def _use(model: _Model, split: Split, asked: ReportSettings, comparison: Comparison) -> dict[str, Any]:
     """The parts that need the parameters."""
     graph = model.graph
     triples = true_triples(graph.held_out(split))
     if not len(triples) and asked.split is None and split == "test":
-        return _use(model, "valid", asked)
+        return _use(model, "valid", asked, comparison)
     queries = triples if len(triples) else graph.read_train(np.array([[0, min(graph.triples, 10_000)]]))
     count = int(np.clip(_NUMBERS_TO_PREDICT // _numbers(model), *_EXAMPLES))
     examples = example_predictions(model, queries, count)
@@ -101,30 +118,61 @@ def _use(model: Embedding, split: Literal["valid", "test"], asked: ReportSetting
     sample = best_connected(graph, asked.entities, graph.entity_ids(pa.array(names, pa.string())))
     return {
         "split": split if len(triples) else "train",
-        "evaluation": _evaluation(model, split, len(triples), asked),
+        "evaluation": _evaluation(model, split, len(triples), asked, comparison),
         "examples": examples,
         "picture": picture(model, sample),
     }
 
 
-def _evaluation(model: Embedding, split: str, triples: int, asked: ReportSettings) -> dict[str, Any] | None:
-    ranked, result = min(asked.triples or 0, triples), model.run.result_of(model.checkpoint)
-    figures = (
-        model.evaluate(split=split, details=True, test_triples=ranked, workers=asked.workers)
-        if ranked
-        else {}
-    )
+def _evaluation(
+    model: _Model, split: Split, triples: int, asked: ReportSettings, comparison: Comparison
+) -> dict[str, Any]:
+    """Rank a sample of the split's `triples` true triples, and read the job's own final figures."""
+    ranked, basis = min(asked.triples or 0, triples), comparison.basis(model.graph, split)
+    order = comparison.common_order(model.graph, split) if 0 < ranked < triples else None
+    figures = model.rank_sample(split, ranked, order, asked.workers) if ranked else {}
+    result = model.run.result_of(model.checkpoint)
     stored = result.test if split == "test" and result else None
-    # The job's own final figures, unless they come from fewer triples.
-    overall = stored if stored and stored.get("sampled_triples", triples) >= ranked else figures
-    if not overall:
-        return None
     relations = sorted(figures.get("by_relation", {}).items(), key=lambda item: -item[1]["triples"])
     return {
         "triples": triples,
         "ranked": ranked,
-        "overall": {name: value for name, value in overall.items() if not isinstance(value, dict)},
+        "basis": basis.of_ranks(ranked, triples, in_stored_order=order is None),
+        "overall": _overall(figures),
+        "stored": stored
+        and {"figures": stored, "basis": basis.of_ranks(stored.get("sampled_triples", triples), triples)},
         "by_mapping": list(figures.get("by_mapping", {}).items()),
         "by_relation": relations[:MOST_RELATIONS],
         "relations_left_out": max(0, len(relations) - MOST_RELATIONS),
     }
+
+
+def _overall(figures: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in figures.items() if not isinstance(value, dict)}
+
+
+def _choose_overall_figures(sections: list[dict[str, Any]]) -> None:
+    """Prefer the jobs' own final figures, unless they come from fewer triples or would spoil a comparison."""
+    evaluations = [section["evaluation"] for section in sections if section.get("evaluation")]
+    for evaluation in evaluations:
+        own = evaluation["stored"]
+        peers = [each["stored"] for each in evaluations if each["basis"] == evaluation["basis"]]
+        are_comparable = own and all(peer and peer["basis"] == own["basis"] for peer in peers)
+        size = own["figures"].get("sampled_triples", evaluation["triples"]) if own else 0
+        if own and (not evaluation["ranked"] or (are_comparable and size >= evaluation["ranked"])):
+            evaluation |= {"overall": _overall(own["figures"]), "overall_basis": own["basis"]}
+        else:
+            evaluation["overall_basis"] = evaluation["basis"]
+    for section in sections:
+        if evaluation := section.get("evaluation"):
+            del evaluation["stored"]
+            section["evaluation"] = evaluation if evaluation["overall"] else None
+
+
+def _validation_basis(run: Run, graph: PreparedGraph, comparison: Comparison) -> dict[str, str]:
+    settings, basis = run.settings(), comparison.basis(graph, "valid")
+    if settings.select_by == "accuracy":
+        return {"triples": basis.triples}
+    ranks = basis.of_ranks(settings.valid_triples, len(true_triples(graph.held_out("valid"))))
+    every = -(-graph.entities // settings.valid_candidates)
+    return ranks | {"candidates": f"one in {every} of {basis.candidates}"}

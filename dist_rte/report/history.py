@@ -31,7 +31,7 @@ def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
         "graph": graph and graph.counts,
         "finished": run.has_finished(progress),
         "epochs": history[-1]["epoch"] if history else 0,
-        "model_epoch": progress and (progress.best or progress.position).epoch,
+        "model_epoch": progress and (progress.chosen_model or progress.position).epoch,
         "triples_per_second": triples_per_second(history) if history else None,
         "seconds": phases | {"other": max(0, seconds - sum(phases.values()))},
         "bytes_moved": moved,

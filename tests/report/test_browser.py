@@ -7,7 +7,7 @@ import pytest
 
 import dist_rte
 from tests.data.graphs import write_tsv
-from tests.fixtures.graphs import metrics_of, train_quickly, write_splits
+from tests.fixtures.graphs import clustered_splits, metrics_of, train_quickly, write_splits
 
 MARKUP = [
     "<script>alert(1)</script>",
@@ -156,6 +156,28 @@ def test_runs_stand_side_by_side_and_one_search_serves_them_all(show, runs):
     assert rows(page, "#settings tbody") == [["manifold", "H2", "S2", "E2"]]
     page.fill("#search", "東京")
     assert all("東京" in labels(page, picture) for picture in range(3))
+
+
+def test_figures_from_different_triples_share_no_table_and_no_chart(show, runs, tmp_path):
+    splits = clustered_splits()
+    swapped = splits | {"valid": splits["test"], "test": splits["valid"]}
+    train_quickly(write_splits(tmp_path / "data", swapped), tmp_path / "other")
+    page = show([runs / "disk", tmp_path / "other", runs / "plane"])
+    for section in ("#summary", "#curves", "#metrics"):
+        assert "their held-out triples differ" in page.inner_text(f"{section} .apart")
+    tables = page.locator("#summary table", has_text="MRR").all()
+    assert [table.locator("thead th").all_inner_texts()[1:] for table in tables] == [
+        ["disk", "plane"],
+        ["other"],
+    ]
+    charts = page.locator("svg[aria-label='Validation MRR']").all()
+    assert [chart.locator("polyline").count() for chart in charts] == [2, 1]
+    legends = page.locator("#metrics .group > .legend").all()
+    assert [legend.locator("> span").all_inner_texts() for legend in legends] == [
+        ["disk", "plane"],
+        ["other"],
+    ]
+    assert not show([runs / "disk", runs / "plane"]).locator(".apart").count()
 
 
 def test_the_page_states_its_samples(show, runs):

@@ -24,7 +24,7 @@ function ticks(low, high, leastStep = 0) {
 
 const scale = (marks, from, to) => (value) => from + ((to - from) * (value - marks[0])) / (marks.at(-1) - marks[0]);
 
-function lineChart(name, runs) {
+function lineChart(name, runs, isApart) {
   const { width, height, left, right, top, bottom } = CHART;
   const all = runs.flatMap((run) => run.curves[name]);
   const values = all.map(([, value]) => value);
@@ -55,17 +55,24 @@ function lineChart(name, runs) {
     text("epoch", (left + width - right) / 2, height - 3, "middle"),
     runs.map(curve),
   );
-  return html("figure", {}, html("h3", {}, CURVES.get(name)), chart);
+  return html("figure", {}, html("h3", {}, CURVES.get(name)), chart, isApart && legend(runs.map(runKey)));
 }
 
 function curves(runs) {
   const having = (name) => runs.filter((run) => run.curves[name]);
   const names = [...CURVES.keys()].filter((name) => having(name).length);
   if (!names.length) return [note("No epoch has ended yet.")];
+  const basisOf = (run) => run.validation_basis;
+  const validations = names.filter((name) => name.startsWith("valid_"));
+  const charts = (name) => {
+    const groups = validations.includes(name) ? comparable(having(name), basisOf) : [having(name)];
+    return groups.map((group) => lineChart(name, group, groups.length > 1));
+  };
   return [
-    html("div", { class: "columns" }, names.map((name) => lineChart(name, having(name)))),
+    validations.map((name) => whyApart("Validation curves", having(name), basisOf)).find(Boolean),
+    html("div", { class: "columns" }, names.flatMap(charts)),
     runs.length > 1 && legend(runs.map(runKey)),
-    names.some((name) => name.startsWith("valid_")) && note("A ring marks the epoch whose model this page shows."),
+    validations.length && note("A ring marks the epoch whose model this page shows."),
   ];
 }
 

@@ -33,6 +33,26 @@ const key = (colour, text, kind) => html("span", {}, dot(colour, kind), text);
 const legend = (...keys) => html("div", { class: "legend" }, ...keys);
 const runKey = (run) => key(run.colour, run.label);
 
+const DIFFERENCES = new Map([
+  ["triples", "their held-out triples differ"],
+  ["candidates", "they rank among different entities"],
+  ["filter", "different known triples are filtered out of their ranks"],
+  ["sample", "they were measured on different samples of the triples"],
+]);
+
+/** The runs in groups. Those of a group have the same `basisOf(run)`, so their figures can be compared. */
+function comparable(runs, basisOf) {
+  const identity = (run) => JSON.stringify(basisOf(run));
+  return [...new Set(runs.map(identity))].map((each) => runs.filter((run) => identity(run) === each));
+}
+
+/** Says why the `figures` of these runs are shown apart. Nothing, if they are all comparable. */
+function whyApart(figures, runs, basisOf) {
+  const differs = ([part]) => new Set(runs.map((run) => basisOf(run)[part])).size > 1;
+  const [, reason] = [...DIFFERENCES].find(differs) ?? [];
+  return reason && html("p", { class: "apart" }, `${figures} are not comparable across all runs, and are shown apart: ${reason}.`);
+}
+
 /** A name that finds itself in the pictures when it is clicked. */
 function nameButton(name, attributes = {}) {
   const onclick = () => document.dispatchEvent(new CustomEvent("locate", { detail: name }));

@@ -1,9 +1,9 @@
 // The summary, the metrics, the examples and the settings.
 
 /** A row for each [label, what to show of a run], and a column for each run. */
-function sideBySide(runs, facts) {
+function sideBySide(runs, facts, isNamed = runs.length > 1) {
   const rows = facts.map(([label, read]) => [label, ...runs.map((run) => read(run) || "–")]);
-  return table(runs.length > 1 && ["", ...runs.map(runKey)], rows, true);
+  return table(isNamed && ["", ...runs.map(runKey)], rows, true);
 }
 
 function stateOf({ finished, epochs, model_epoch, settings }) {
@@ -23,18 +23,27 @@ function summary(runs) {
   const value = (run, name) => figure(name, overall(run)[name]);
   const tile = ([name, label]) => html("div", {}, label, html("b", {}, value(runs[0], name)));
   const sizes = (graph) => Object.entries(graph).map(([name, size]) => `${count(size)} ${name}`).join(", ");
-  const facts = [
+  const measures = [
     ...(runs.length > 1 ? figures.map(([name, label]) => [label, (run) => html("b", {}, value(run, name))]) : []),
     ["Measured on", (run) => run.evaluation && triplesOf(run, overall(run).sampled_triples)],
+  ];
+  const facts = [
     ["Model", ({ settings }) => `${settings.model} on ${settings.manifold}, dimension ${settings.dim}`],
     ["Graph", ({ graph }) => graph && sizes(graph)],
     ["Epochs", stateOf],
     ["Speed", (run) => run.triples_per_second && `${count(run.triples_per_second)} triples a second`],
     ["Folder", (run) => run.path],
   ];
+  const measured = runs.filter((run) => run.evaluation);
+  const basisOf = (run) => run.evaluation.overall_basis;
+  const groups = comparable(measured, basisOf);
+  if (groups.length > 1) {
+    const box = (group) => html("div", { class: "group" }, sideBySide(group, measures, true));
+    return [whyApart("The figures", measured, basisOf), ...groups.map(box), sideBySide(runs, facts)];
+  }
   return [
     runs.length === 1 && figures.length && html("div", { class: "tiles" }, figures.map(tile)),
-    sideBySide(runs, facts),
+    sideBySide(runs, [...measures, ...facts]),
   ];
 }
 
@@ -75,28 +84,29 @@ const rankFigures = () => [...FIGURES].filter(([name]) => name !== "accuracy");
 function metrics(allRuns) {
   const runs = allRuns.filter((run) => run.evaluation?.ranked);
   if (!runs.length) return [note("No held-out triples were ranked.")];
-  const tables = html("div");
-  const fill = (index) => {
-    const [chosen] = rankFigures()[index];
-    tables.replaceChildren(
-      breakdown(runs, "by_relation", "Relation", chosen),
-      breakdown(runs, "by_mapping", "Kind of relation", chosen),
+  const basisOf = (run) => run.evaluation.basis;
+  const groups = comparable(runs, basisOf);
+  const tablesOf = (group, chosen) => {
+    const { ranked, relations_left_out: leftOut } = group[0].evaluation;
+    return html(
+      "div",
+      { class: groups.length > 1 ? "group" : "" },
+      groups.length > 1 && legend(group.map(runKey)),
+      note(
+        `Filtered ranks of both sides among all entities, on ${triplesOf(group[0], ranked)}.`,
+        leftOut && ` The ${count(leftOut)} smallest relations are left out.`,
+      ),
+      breakdown(group, "by_relation", "Relation", chosen),
+      breakdown(group, "by_mapping", "Kind of relation", chosen),
     );
   };
+  const tables = html("div");
+  const fill = (index) => tables.replaceChildren(...groups.map((group) => tablesOf(group, rankFigures()[index][0])));
   fill(0);
-  if (runs.length > 1) {
+  if (groups.some((group) => group.length > 1)) {
     document.querySelector("#metrics .heading").append(menu("Figure", rankFigures().map(([, label]) => label), fill));
   }
-  const samples = new Set(runs.map((run) => triplesOf(run, run.evaluation.ranked)));
-  const sources = samples.size > 1 ? runs.map((run) => `${triplesOf(run, run.evaluation.ranked)} (${run.label})`) : [...samples];
-  const leftOut = Math.max(...runs.map((run) => run.evaluation.relations_left_out));
-  return [
-    note(
-      `Filtered ranks of both sides among all entities, on ${sources.join("; ")}.`,
-      leftOut && ` The ${count(leftOut)} smallest relations are left out.`,
-    ),
-    tables,
-  ];
+  return [whyApart("The figures", runs, basisOf), tables];
 }
 
 function examples(allRuns) {
