@@ -4,6 +4,7 @@ PYTEST_OPTIONS ?=
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 SERVERS := minio-server kubernetes-server=1.34 kubernetes-client=1.34 etcd
+AZURITE := azurite@3.35.0
 
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 
@@ -12,7 +13,7 @@ export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/bin:$(PATH)
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /make \1: /p' Makefile
 
-setup: .venv/.dev-installed .tools/.installed ## Install the project, its test tools and the servers that tests use
+setup: .venv/.dev-installed .tools/.installed .venv/.azurite-installed ## Install the project, its test tools and the servers that tests use
 
 demo: .venv/.installed ## Train on a generated family graph, and ask the model about it
 	$(BIN)/dist-rte train --out runs/demo
@@ -60,4 +61,12 @@ ifneq ($(shell command -v micromamba),)
 else
 	@echo 'micromamba is not on PATH, so MinIO and Kubernetes were not installed.'
 	@echo 'Tests that use S3, and those in tests/k8s, will skip unless their servers are on PATH.'
+endif
+
+.venv/.azurite-installed: | $(BIN)/python
+ifneq ($(shell command -v npm),)
+	npm install --global --prefix '$(CURDIR)/.venv' --ignore-scripts --no-audit --no-fund --loglevel error $(AZURITE)
+	@touch $@
+else
+	@echo 'npm is not on PATH, so Azurite was not installed. Tests that use Azure will skip.'
 endif

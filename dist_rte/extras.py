@@ -7,7 +7,7 @@ from dist_rte.errors import InputError
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
-    """The first command that it advises also serves those who installed a wheel, and have no checkout."""
+    """Import an optional library, or raise an InputError that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError:

@@ -20,8 +20,9 @@ Outcome = TypeVar("Outcome")
 
 
 def find_program(name: str) -> str | None:
-    """What `make setup` installed comes before PATH."""
-    return shutil.which(name, path=CHECKOUT / ".tools" / "bin") or shutil.which(name)
+    """Return a program's path. What `make setup` installed comes before PATH."""
+    installed = os.pathsep.join(str(CHECKOUT / folder / "bin") for folder in (".tools", ".venv"))
+    return shutil.which(name, path=installed) or shutil.which(name)
 
 
 def free_port() -> int:

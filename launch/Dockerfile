@@ -11,7 +11,8 @@ RUN pip install --no-cache-dir uv && python -m venv /opt/venv
 WORKDIR /source
 # Dependencies first, so that a change to the code does not fetch them again.
 COPY pyproject.toml constraints.txt ./
-RUN uv pip install --requirements pyproject.toml --extra s3 --extra rdf --extra tune --extra tensorboard
+RUN uv pip install --requirements pyproject.toml --extra s3 --extra gcs --extra azure \
+    --extra rdf --extra tune --extra tensorboard
 COPY . .
 RUN uv pip install --no-deps .
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from dist_rte.data.summary import Summary
 from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError, InputError
-from dist_rte.storage import Location
+from dist_rte.storage import Location, RefusedError
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +76,10 @@ def read_manifest(location: Location) -> Manifest | None:
     try:
         document = file.read_json()
     except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        return None
+    except RefusedError:  # a signature or a permission for one file does not cover the paths below it
+        if location.exists() and location.details()["type"] == "directory":
+            raise
         return None
     except DamagedError:
         if any(map(GRAPH_FOLDER.fullmatch, location.children())):

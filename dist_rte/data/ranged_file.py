@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from dist_rte.errors import DamagedError
 from dist_rte.storage import Location
 
 Item = TypeVar("Item")
@@ -24,9 +25,16 @@ class RangedFile(io.RawIOBase):
         self._fetched = b""
 
     def fetch(self, start: int, stop: int) -> None:
+        """Download a range, to serve the reads that follow."""
         self._fetched = self._location.read(start, stop)
         # A plain web server ignores the range, and sends the whole file.
         self._fetched_from = 0 if len(self._fetched) > stop - start else start
+        # Otherwise a text file would seem to end early, and its other rows would be lost in silence.
+        if len(self._fetched) not in (stop - start, self._size):
+            raise DamagedError(
+                f"{self._location} is damaged, or changed while it was read: "
+                f"it does not have the {self._size:,} bytes that were listed for it"
+            )
 
     def read(self, size: int = -1) -> bytes:
         start, stop = self._position, self._size if size < 0 else min(self._position + size, self._size)

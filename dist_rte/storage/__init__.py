@@ -1,8 +1,10 @@
-"""Files on local disk or at any fsspec URL: whole writes, retries, and a deadline on every request."""
+"""Files on local disk or at any fsspec URL, with atomic writes, retries and a deadline on every request."""
 
+import gzip
 import hashlib
 import json
 import os
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -10,32 +12,29 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from dist_rte.errors import DamagedError, InputError
-from dist_rte.extras import import_extra
 from dist_rte.storage import disk
-from dist_rte.storage.credentials import without_secrets
+from dist_rte.storage.clients import Client, client_for
 from dist_rte.storage.retries import (
-    ANSWERS,
-    REFUSALS,
+    FINAL_ERRNOS,
+    PATH_ERRORS,
+    RefusedError,
     Result,
     failure,
     in_background,
     is_from_storage,
-    patiently,
+    with_retries,
 )
+from dist_rte.storage.urls import normalized, split_query, with_home, without_secrets
 
-__all__ = ["Location", "in_background", "with_home", "without_secrets"]
+__all__ = ["Location", "RefusedError", "in_background", "with_home", "without_secrets"]
 
-# By protocol, the library and the extra that installs it.
-_EXTRAS = {"s3": ("s3fs", "s3"), "s3a": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "gcs": ("gcsfs", "gcs")}
-
-
-def with_home(path: str) -> Path:
-    """As in a shell, a name that begins with ~ and is no user's stays as it is. Path.expanduser raises."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
+# The Arrow codec that undoes each Content-Encoding. Arrow's gzip reads deflate's zlib header too.
+_CODECS = {"gzip": "gzip", "x-gzip": "gzip", "deflate": "gzip", "zstd": "zstd", "br": "brotli"}
+_COMPRESSED_ENDINGS = (".gz", ".tgz", ".zst")
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,56 +42,50 @@ class Location:
     """A file or folder. Its text form holds no credentials, so it is safe in logs and manifests."""
 
     url: str
-    patience_seconds: float = 60.0
+    patience_seconds: float = 60.0  # the deadline of each request, retries included
 
     @classmethod
     def of(cls, path: "str | os.PathLike[str]", patience_seconds: float = 60.0) -> "Location":
-        """Make local paths absolute, because workers have working directories of their own."""
-        url = os.fspath(path)
-        absolute = url.rstrip("/") if "://" in url else str(with_home(url).absolute())
-        return cls(absolute, patience_seconds)
+        """Parse a user's path or URL. A path becomes absolute, as workers have other working directories."""
+        return cls(normalized(os.fspath(path)), patience_seconds)
 
     def __repr__(self) -> str:
-        return without_secrets(self.url)
+        return without_secrets(split_query(self.url)[0])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel to a worker without the connection."""
+        """Pickle without the connection, to be sent to a worker."""
         return Location, (self.url, self.patience_seconds)
 
     def __truediv__(self, name: str) -> "Location":
-        return replace(self, url=f"{self.url}/{name}")
+        address, query = split_query(self.url)
+        return replace(self, url=f"{address}/{name}{query}")
 
     @property
     def name(self) -> str:
+        """The last part of the path, without any query string."""
         return str(self).rsplit("/", 1)[-1]
 
     @cached_property
-    def _resolved(self) -> tuple[Any, str]:
-        if "://" not in self.url and "::" in self.url:
-            return LocalFileSystem(), self.url  # fsspec would take it for a chain of URLs, and cut it short
-        try:
-            # With cached listings, another writer's objects would be invisible.
-            return fsspec.url_to_fs(self.url, use_listings_cache=False)
-        except (ImportError, ValueError) as error:
-            if needs := _EXTRAS.get(self.url.partition("://")[0]):
-                import_extra(*needs, purpose=f"opening {self}")
-            raise InputError(f"cannot open {self}: {error}") from None
+    def _client(self) -> Client:
+        return client_for(self.url)
 
     @property
     def fs(self) -> Any:
-        return self._resolved[0]
+        """The fsspec file system. Use it inside `request`, which adds retries and a deadline."""
+        return self._client.fs
 
     @property
     def path(self) -> str:
-        return self._resolved[1]
+        """The path within `fs`. For a web URL it holds the query, so never show it."""
+        return self._client.path
 
     @property
     def is_local(self) -> bool:
         return isinstance(self.fs, LocalFileSystem)
 
     def request(self, verb: str, action: Callable[[], Result]) -> Result:
-        """Run a repeatable action of bounded size on this location, retrying passing errors."""
-        return patiently(action, f"{verb} {self}", self.patience_seconds)
+        """Run a repeatable action of bounded size on this location, retrying transient errors."""
+        return with_retries(action, f"{verb} {self}", self.patience_seconds)
 
     def details(self) -> dict[str, Any]:
         """fsspec's description of this file or folder: its `type`, its `size` and what else storage tells."""
@@ -128,13 +121,34 @@ class Location:
         }
         return {replace(self, url=urls[path]): found[path] for path in sorted(found)}
 
+    def content_encoding(self) -> str | None:
+        """The Arrow codec with which the store holds this file compressed, although its name does not say so.
+
+        `gsutil cp -Z` stores files that way. Their sizes and byte ranges count the compressed bytes.
+        """
+        if self.is_local or self.name.lower().endswith(_COMPRESSED_ENDINGS):
+            return None
+        header = self.request("find", self._client.content_encoding) or ""
+        # The header often holds things that are no compression, such as aws-chunked or UTF-8.
+        return next(filter(None, (_CODECS.get(word.strip()) for word in header.lower().split(","))), None)
+
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        """Return a range of the stored bytes, or else the whole file with a gzip Content-Encoding undone.
+
+        A web server that does not support ranges sends all the stored bytes instead of the range.
+        """
         if start is not None and start == stop:
             return b""  # S3 would ignore an empty range, and send the whole file.
-        return self.request("read", lambda: self.fs.cat_file(self.path, start=start, end=stop))
+        content = self.request("read", partial(self._client.stored_bytes, start, stop))
+        if not (start is stop is None and content.startswith(_GZIP_MAGIC) and self.content_encoding()):
+            return content
+        try:
+            return gzip.decompress(content)
+        except (OSError, EOFError, zlib.error) as error:
+            raise DamagedError(f"{self} is damaged: {error}") from None
 
     def sha256(self) -> str:
-        """Of the file's content, in hexadecimal. Streaming is twice as quick as hashing what `read` gives."""
+        """Return the content's hash in hexadecimal. Streaming is twice as quick as hashing after `read`."""
 
         def digest() -> str:
             with self.fs.open(self.path) as file:
@@ -152,8 +166,9 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
         """Stream a file that is too large for `write`. It too appears whole or not at all."""
+        self._require_writable()
         try:
-            with disk.writing(Path(self.path), durable=True) if self.is_local else self._uploading() as file:
+            with disk.writing(Path(self.path), True) if self.is_local else self._client.uploading() as file:
                 yield file
         except Exception as error:
             if not is_from_storage(error):
@@ -167,11 +182,10 @@ class Location:
             try:
                 if self.is_local:
                     Path(self.path).parent.mkdir(parents=True, exist_ok=True)
-                with self.fs.open(self.path, "xb") as file:
-                    file.write(content)
+                self._client.create(content)
             except OSError as error:
-                # S3 tells the loser of the race "invalid argument", so look instead.
-                if error.errno in REFUSALS or not self.fs.exists(self.path):
+                # S3 tells the loser of the race "invalid argument", so look at the file instead.
+                if error.errno in FINAL_ERRNOS or not self.fs.exists(self.path):
                     raise
                 return bool(self.fs.cat_file(self.path) == content)
             return True
@@ -180,6 +194,7 @@ class Location:
 
     def remove(self) -> None:
         """Delete this file or folder, if it exists."""
+        self._require_writable()
         with suppress(FileNotFoundError, NotADirectoryError):
             if self.is_local:
                 self.request("delete", partial(disk.remove, Path(self.path)))
@@ -198,19 +213,15 @@ class Location:
         self.write(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
 
     def _request_write(self, action: Callable[[], Result]) -> Result:
-        """To a write, "no such bucket" or "not a folder" is a refusal and not an answer."""
+        """For a write, "no such bucket" and "not a folder" are failures like any other."""
+        self._require_writable()
         try:
             return self.request("write", action)
-        except ANSWERS as error:
+        except PATH_ERRORS as error:
             raise failure(f"write {self}", error) from None
 
-    @contextmanager
-    def _uploading(self) -> Iterator[BinaryIO]:
-        file = self.fs.open(self.path, "wb", autocommit=False)
-        try:
-            with file:
-                yield file
-        except BaseException:
-            file.discard()
-            raise
-        file.commit()
+    def _require_writable(self) -> None:
+        if self._client.is_read_only:
+            raise InputError(
+                f"cannot write {self}: web URLs are read-only. Use a path, s3://, gs:// or az://"
+            )

@@ -16,7 +16,7 @@ def write(path: Path, content: bytes | memoryview, durable: bool) -> None:
 
 @contextmanager
 def writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
-    """The file is replaced whole, or not at all."""
+    """Yield a temporary file that replaces `path` only if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
@@ -42,7 +42,7 @@ def _sync_folder(path: Path) -> None:
 
 
 def remove(path: Path) -> None:
-    """fsspec would read brackets in the path as a pattern, and delete what matches."""
+    """Delete a file or folder. fsspec would take brackets in the path for a pattern."""
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:

@@ -67,6 +67,7 @@ def test_it_writes_a_report(installed, run_folder, tmp_path):
     [
         (["status", "s3://bucket/run"], "s3fs"),
         (["status", "gs://bucket/run"], "gcsfs"),
+        (["status", "az://container/run"], "adlfs"),
         (["train", "--tensorboard"], "tensorboard"),
     ],
 )

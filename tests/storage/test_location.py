@@ -10,12 +10,7 @@ from dataclasses import replace
 import pytest
 
 from dist_rte.errors import DamagedError, InputError, PassingError, StorageError
-from dist_rte.storage import Location, without_secrets
-
-
-@pytest.fixture(params=["disk", "s3"])
-def folder(request, tmp_path):
-    return Location.of(tmp_path / "new" if request.param == "disk" else request.getfixturevalue("s3_url"))
+from dist_rte.storage import Location
 
 
 def raising(*errors):
@@ -74,6 +69,8 @@ def test_removal_spares_names_that_only_look_alike(folder):
     assert folder.children() == ["file2", "run1", "run[1]0"]
 
 
+# The GCS emulator ignores the precondition of a write.
+@pytest.mark.parametrize("folder", ["disk", "s3", "az"], indirect=True)
 def test_of_many_creators_exactly_one_wins(folder):
     claims = [f"job {number}".encode() for number in range(8)]
     with ThreadPoolExecutor(8) as pool:
@@ -191,18 +188,3 @@ def test_a_location_is_absolute_and_travels_without_its_connection(tmp_path, mon
     location = Location.of("data/", 5)
     assert location.is_local
     assert pickle.loads(pickle.dumps(location)) == Location(str(tmp_path / "data"), 5)
-
-
-@pytest.mark.parametrize(
-    ("text", "shown"),
-    [
-        ("s3://key:se/cret@bucket/a", "s3://bucket/a"),
-        ("ftp://user:se@cret@host/a@b", "ftp://host/a@b"),
-        ("https://secret@host/a", "https://host/a"),
-        ("403 for 'https://host/a.tsv?X-Signature=secret&b=c' today", "403 for 'https://host/a.tsv' today"),
-        ("abfs://container@account/part-?.tsv", "abfs://container@account/part-?.tsv"),
-        ("/data/a:b@c?d=e", "/data/a:b@c?d=e"),
-    ],
-)
-def test_credentials_are_never_shown(text, shown):
-    assert without_secrets(text) == str(Location(text)) == shown
