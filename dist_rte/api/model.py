@@ -13,7 +13,7 @@ from dist_rte.api.supervision import Supervisor
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.site import Job, Site, open_site
-from dist_rte.data.given import Data
+from dist_rte.data.given import Data, source_of
 from dist_rte.evaluation.foreign import read_foreign
 from dist_rte.inference.batch import (
     BatchJob,
@@ -42,7 +42,13 @@ class Embedding(TrainedModel):
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """The figures of `dist-rte evaluate`, whose options this takes."""
         asked = EvaluationSettings.parse(options)
-        foreign = None if data is None else read_foreign(data, asked.split, self.graph, asked)
+        foreign = None
+        if data is not None:
+            source = source_of(data)
+            given = asked.model_dump(include=set(ReadingSettings.model_fields), exclude_unset=True)
+            # Unlike queries, these rows are taken to be true, so a file of negatives must be refused.
+            reading = ReadingSettings.parse(self.reading.for_queries(source, given).reading_choices())
+            foreign = read_foreign(source, asked.split, self.graph, reading)
         return self._on_workers(
             asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, foreign)
         )
@@ -68,13 +74,15 @@ class Embedding(TrainedModel):
         **reading: Any,
     ) -> int:
         """Write the triples with their scores to a Parquet file, and return the number of rows."""
-        return self.answer(Scoring(Location.of(triples), ReadingSettings.parse(reading), side), out, workers)
+        source = Location.of(triples)
+        return self.answer(Scoring(source, self.reading.for_queries(source, reading), side), out, workers)
 
     def classify_file(
         self, triples: PathLike, out: PathLike, *, workers: int | None = None, **reading: Any
     ) -> int:
         """Write what `classify` gives to a Parquet file, and return the number of rows."""
-        return self.answer(Classifying(Location.of(triples), ReadingSettings.parse(reading)), out, workers)
+        source = Location.of(triples)
+        return self.answer(Classifying(source, self.reading.for_queries(source, reading)), out, workers)
 
     def predict_file(
         self,
@@ -86,10 +94,12 @@ class Embedding(TrainedModel):
         type_constrained: bool = False,
         candidates: Names | None = None,
         workers: int | None = None,
+        **reading: Any,
     ) -> int:
-        """`predict` from Parquet to Parquet. Each row has two of head, relation and tail."""
-        wanted = Wanted(top, known, type_constrained, candidates)
-        return self.answer(Predicting(Location.of(queries), wanted), out, workers)
+        """Write the answers to a Parquet file, and return their number. Each query has one blank."""
+        source, wanted = Location.of(queries), Wanted(top, known, type_constrained, candidates)
+        questions = Predicting(source, self.reading.for_queries(source, reading, "queries"), wanted)
+        return self.answer(questions, out, workers)
 
     def neighbors_file(
         self,
@@ -99,12 +109,15 @@ class Embedding(TrainedModel):
         top: int = 10,
         candidates: Names | None = None,
         workers: int | None = None,
+        **reading: Any,
     ) -> int:
-        """`neighbors` from a file of names to Parquet."""
-        return self.answer(Neighbouring(Location.of(names), Wanted(top, candidates=candidates)), out, workers)
+        """Write the neighbours of each name in a file to a Parquet file, and return the number of rows."""
+        source, wanted = Location.of(names), Wanted(top, candidates=candidates)
+        questions = Neighbouring(source, self.reading.for_queries(source, reading, "names"), wanted)
+        return self.answer(questions, out, workers)
 
     def answer(self, questions: Questions, out: PathLike, workers: int | None = None) -> int:
-        """Several workers each hold a share of the entities."""
+        """Write the answers to `out`, and return their number. Workers each hold a share of the entities."""
         folder = output_location(posixpath.dirname(os.fspath(out)) or ".")
         file = Location.of(out)
         check_output(file, questions.source)

@@ -30,7 +30,7 @@ Workers = Annotated[
 Top = Annotated[int, Parameter(help="Answers for each query.")]
 Candidates = Annotated[list[str] | None, Parameter(help="Keep to these answers.", consume_multiple=True)]
 CandidatesFile = Annotated[
-    str | None, Parameter(help="Keep to the answers in this file: .txt with a name a line, or Parquet.")
+    str | None, Parameter(help="Keep to the answers in this file: a name on each line, or a column name.")
 ]
 
 
@@ -50,7 +50,7 @@ def score(
 
     Args:
         run: The run's folder.
-        triples: Triples, in any form that train reads.
+        triples: Triples, in any form that train reads. The run's own reading flags apply by default.
         side: With reciprocal relations, score as predict does for that side, and not by both directions.
     """
     model = load_model(run)
@@ -58,7 +58,8 @@ def score(
     from dist_rte.inference.batch import Scoring
     from dist_rte.storage import Location
 
-    _answer(model, Scoring(Location.of(triples), ReadingSettings.parse(flags), side), out, workers, json)
+    source = Location.of(triples)
+    _answer(model, Scoring(source, model.reading.for_queries(source, flags), side), out, workers, json)
 
 
 @with_flags(ReadingSettings)
@@ -69,16 +70,18 @@ def classify(
 
     Args:
         run: The run's folder.
-        triples: Triples, in any form that train reads.
+        triples: Triples, in any form that train reads. The run's own reading flags apply by default.
     """
     model = load_model(run)
 
     from dist_rte.inference.batch import Classifying
     from dist_rte.storage import Location
 
-    _answer(model, Classifying(Location.of(triples), ReadingSettings.parse(flags)), out, workers, json)
+    source = Location.of(triples)
+    _answer(model, Classifying(source, model.reading.for_queries(source, flags)), out, workers, json)
 
 
+@with_flags(ReadingSettings)
 def predict(
     run: str,
     /,
@@ -95,6 +98,7 @@ def predict(
     out: Out = None,
     workers: Workers = None,
     json: Json = False,
+    **flags: Any,
 ) -> None:
     """Print the likeliest triples that have two of a head, a relation and a tail.
 
@@ -105,7 +109,7 @@ def predict(
         tail: The tail's name.
         known: Include triples that are in the data.
         type_constrained: Keep to the entities that the data has on that side of that relation.
-        queries: Instead of names, a Parquet file, folder or glob whose rows each have two of the three.
+        queries: Instead of names, a file, folder or glob whose rows each have two of the three.
     """
     _check_batch(queries, (head, relation, tail) != (None,) * 3, out, workers)
     model = load_model(run)
@@ -115,13 +119,18 @@ def predict(
     from dist_rte.inference.prediction import Wanted
     from dist_rte.storage import Location
 
-    wanted = Wanted(top, known, type_constrained, _listed(candidates, candidates_file))
+    wanted = Wanted(
+        top, known, type_constrained, _candidates(model, candidates, candidates_file, flags, queries)
+    )
     if queries is None:
         print_rows([model.predict(head=head, relation=relation, tail=tail, **vars(wanted))], json)
     else:
-        _answer(model, Predicting(Location.of(queries), wanted), out, workers, json)
+        source = Location.of(queries)
+        reading = model.reading.for_queries(source, flags, "queries")
+        _answer(model, Predicting(source, reading, wanted), out, workers, json)
 
 
+@with_flags(ReadingSettings)
 def neighbors(
     run: str,
     /,
@@ -133,13 +142,14 @@ def neighbors(
     out: Out = None,
     workers: Workers = None,
     json: Json = False,
+    **flags: Any,
 ) -> None:
     """Print the entities nearest to one, by the manifold's own distance.
 
     Args:
         run: The run's folder.
         names: One entity, or several. Put -- before a name that begins with a hyphen.
-        queries: Instead of names, a file of them: .txt with a name a line, or Parquet.
+        queries: Instead of names, a file of them: a name on each line, or a column name.
     """
     _check_batch(queries, bool(names), out, workers)
     model = load_model(run)
@@ -149,25 +159,36 @@ def neighbors(
     from dist_rte.inference.prediction import Wanted
     from dist_rte.storage import Location
 
-    listed = _listed(candidates, candidates_file)
+    listed = _candidates(model, candidates, candidates_file, flags, queries)
     if queries is not None:
-        _answer(model, Neighbouring(Location.of(queries), Wanted(top, candidates=listed)), out, workers, json)
+        source = Location.of(queries)
+        reading = model.reading.for_queries(source, flags, "names")
+        _answer(model, Neighbouring(source, reading, Wanted(top, candidates=listed)), out, workers, json)
     elif names:
         print_rows([model.neighbors(names[0] if len(names) == 1 else names, top, candidates=listed)], json)
     else:
         raise InputError("give the name of an entity, or --queries")
 
 
-def _listed(names: list[str] | None, file: str | None) -> "list[str] | pa.ChunkedArray | None":
+def _candidates(
+    model: "Embedding", names: list[str] | None, file: str | None, flags: dict[str, Any], queries: str | None
+) -> "list[str] | pa.ChunkedArray | None":
+    """The names of --candidates and of --candidates-file together, or None if neither is given."""
     import pyarrow as pa
 
     from dist_rte.inference.columns import as_column
     from dist_rte.inference.query_files import read_names
     from dist_rte.storage import Location
 
+    if flags and file is None and queries is None:
+        raise InputError(f"--{next(iter(flags)).replace('_', '-')} is for --queries or --candidates-file")
     if file is None:
         return names
-    columns = [as_column(names or ()), *(table["name"] for table in read_names(Location.of(file)))]
+    if queries is not None:  # the flags that describe a layout are then those of the queries
+        flags = {name: value for name, value in flags.items() if name in ("encoding", "trim_spaces")}
+    source = Location.of(file)
+    tables = read_names(source, model.reading.for_queries(source, flags, "names"))
+    columns = [as_column(names or ()), *(table["name"] for table in tables)]
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string())
 
 

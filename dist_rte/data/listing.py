@@ -1,5 +1,6 @@
 """What a folder of data holds, without hidden files and with links followed."""
 
+import uuid
 from typing import Any
 
 from dist_rte.errors import InputError
@@ -8,6 +9,9 @@ from dist_rte.storage import Location
 # A writer of parts keeps a file of this name among them until the last is written.
 UNFINISHED_MARKER = "_UNFINISHED"
 
+_VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
+
+# By name, what storage tells of each file and subfolder.
 Entries = dict[str, dict[str, Any]]
 
 
@@ -18,8 +22,19 @@ def visible_entries(folder: Location) -> Entries:
 
 
 def followed(location: Location, listed: dict[str, Any]) -> dict[str, Any]:
-    """A listing describes a link itself, whose time stays the same when its target changes."""
+    """The details of a link's target. A link's own time stays the same when its target changes."""
     return location.details() if listed.get("islink") and location.exists() else listed
+
+
+def size_and_version(location: Location, details: dict[str, Any]) -> tuple[int, str]:
+    """A regular file's size, and a text that changes whenever its content does."""
+    if details["type"] != "file":
+        raise InputError(f"{location} is a broken link, or not a regular file")
+    if details["size"] is None:
+        raise InputError(f"the server does not tell the size of {location}: download the file first")
+    # Where storage tells of no version, we can never know that a file is unchanged.
+    version = next((details[field] for field in _VERSION_FIELDS if field in details), uuid.uuid4())
+    return int(details["size"]), str(version)
 
 
 def refuse_unfinished(folder: Location) -> None:
@@ -32,5 +47,5 @@ def is_folder(details: dict[str, Any]) -> bool:
 
 
 def is_hidden(name: str) -> bool:
-    """Spark and others keep their own files, such as _SUCCESS, beside the parts."""
-    return name.startswith((".", "_"))
+    """Whether it is a program's own file, such as Spark's _SUCCESS, __MACOSX or Excel's ~$ lock."""
+    return name.startswith((".", "_", "~$"))

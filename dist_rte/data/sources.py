@@ -3,174 +3,260 @@
 import glob
 import logging
 import re
-import uuid
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any
 
-from dist_rte.data.file_names import (
-    FORMS,
-    HIVE_SPLIT,
-    OPENKE_STEM,
-    SPLIT_STEM,
-    SPLITS,
-    SUPPORTED,
-    hive_values,
-    split_name,
+from dist_rte.data.archives import Member, inside_archive
+from dist_rte.data.file_names import SUPPORTED, hive_values, split_name
+from dist_rte.data.file_roles import (
+    AmbiguousError,
+    Entry,
+    listed,
+    parts_in_folder,
+    splits_in_folder,
+    splits_in_matches,
 )
 from dist_rte.data.forms.piece import SourceFile
-from dist_rte.data.listing import Entries, followed, is_folder, is_hidden, refuse_unfinished, visible_entries
+from dist_rte.data.listing import followed, is_hidden, refuse_unfinished, size_and_version, visible_entries
+from dist_rte.data.manifest import GRAPH_FOLDER, MANIFEST_NAME
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
-_VERSION_FIELDS = ("ETag", "etag", "mtime", "created")
+_ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
+
+_Splits = dict[str, list[Entry]]
+
+
+class QueryReading(ReadingSettings):
+    """The settings for reading rows that are asked about, and not taken to be true.
+
+    A file or a pattern is then read whatever its name says, so that a file of negatives can be scored.
+    """
 
 
 def find_files(
     source: Location, reading: ReadingSettings | None = None, *, warns: bool = True
 ) -> dict[str, list[SourceFile]]:
-    """The files of train, then of valid and test if there are any. A source without splits is all train."""
-    splits, numbers = _Finder(reading or ReadingSettings(), warns).find(source), count()
-    return {split: [replace(file, number=next(numbers)) for file in files] for split, files in splits.items()}
+    """The files of train, then of valid and test if there are any. A source without splits is all train.
+
+    With `warns`, one line of the log says which files became which split, and which were ignored.
+    """
+    finder, numbers = _Finder(reading or ReadingSettings()), count()
+    try:
+        splits = finder.find(source)
+    except AmbiguousError as doubt:
+        example = shlex.quote(f"{finder.folder or source}/{{train.tsv,valid.tsv,test.tsv}}")
+        raise InputError(
+            f"{source}: {doubt}. Give one file, a pattern that matches only the files meant, or their names "
+            f"in braces, as in {example}. A file's split is the word train, valid or test in its name"
+        ) from None
+    files = {
+        split: [finder.source_file(entry, next(numbers)) for entry in entries]
+        for split, entries in splits.items()
+    }
+    if warns:
+        finder.log(source, splits)
+    return files
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Finder:
+    """Walks folders, patterns and archives, and remembers what it has seen there."""
+
     reading: ReadingSettings
-    warns: bool
+    folder: Location | None = None  # the one that holds the splits or parts
+    seen: list[Entry] = field(default_factory=list)
+    entered: set[Entry] = field(default_factory=set)
 
-    def find(self, source: Location) -> dict[str, list[SourceFile]]:
+    def find(self, source: Location) -> _Splits:
         if not source.exists():
-            if glob.has_magic(str(source)):
-                return {"train": self._matches(source)}
-            raise InputError(f"{source} does not exist")
-        details = source.details()
-        if not is_folder(details):
-            return {"train": [self._file(source, details)]}
-        entries = visible_entries(source)
-        splits = self._find_splits(source, entries)
-        if not splits and entries.keys() >= {"run.json", "data"}:
-            raise InputError(
-                f"{source} is a run, and not data. Its prepared graph is {source / 'data'}, "
-                "and --init-from starts from its model"
-            )
-        if not splits:
-            return {"train": self._parts(source, entries)}
-        if "train" not in splits:
-            raise InputError(f"{source} has {' and '.join(splits)} data, but no train file")
-        return {
-            split: [file for name in names for file in self._files_at(source / name, entries[name])]
-            for split, names in splits.items()
-        }
+            source = inside_archive(source) or source
+        if not source.exists():
+            return self._in_pattern(source)
+        entry = Entry(source.name, source, source.details(), is_named=True)
+        if entry.is_folder or entry.name.is_archive:
+            return self._in_folder(replace(entry, path=""))
+        if entry.is_negatives and not self._is_query:
+            raise InputError(f"by its name, {source} holds false triples. If they are true, rename it")
+        return {"train": [entry]}
 
-    def _find_splits(self, folder: Location, entries: Entries) -> dict[str, list[str]]:
-        """Names such as train.tsv, dev/, wordnet-test.txt, train-00.parquet, split=test/ or train2id.txt."""
-        patterns = [OPENKE_STEM] if self.reading.form == "openke" else [SPLIT_STEM, HIVE_SPLIT, OPENKE_STEM]
-        layouts = [
-            {name: match for name in entries if (match := pattern.fullmatch(split_name(name).stem))}
-            for pattern in patterns
-        ]
-        # A script named train.py must not hide a layout that has data.
-        usable = (
-            it for it in layouts if any(split_name(name).form or is_folder(entries[name]) for name in it)
-        )
-        found = next(usable, layouts[0])
-        splits = {}
-        for split in ("train", "valid", "test"):
-            names = [name for name, match in found.items() if SPLITS[match["split"]] == split]
-            folders = [name for name in names if is_folder(entries[name])]
-            files = self._likeliest(
-                [name for name in names if name not in folders], beside_folders=bool(folders)
-            )
-            names = sorted(folders + files) or names
-            names = [name for name in names if not found[name]["prefix"]] or names
-            are_parts = all(found[name]["part"] for name in names)
-            if len(names) > 1 and not (are_parts and len({re.sub(r"\d+", "", name) for name in names}) == 1):
-                raise InputError(f"{folder}: {' and '.join(names)} could each be the {split} data: keep one")
-            if names:
-                splits[split] = names
-        return splits
-
-    def _likeliest(self, names: list[str], beside_folders: bool = False) -> list[str]:
-        """Those of the form asked for; else TSV and Parquet, beside which other forms often hold metadata."""
-        asked = self.reading.form
-        ranks: list[set[str | None]] = [{asked}] if asked else []
-        ranks.append({"tsv", "parquet"})
-        if not beside_folders:
-            ranks += [{*FORMS.values(), "openke"}, {None} if asked else set()]
-        tiers = ([name for name in names if split_name(name).form in forms] for forms in ranks)
-        return next(filter(None, tiers), [])
-
-    def _files_at(self, location: Location, details: dict[str, Any]) -> list[SourceFile]:
-        if is_folder(details):
-            return self._parts(location, visible_entries(location))
-        return [self._file(location, details)]
-
-    def _parts(self, folder: Location, entries: Entries) -> list[SourceFile]:
-        if not (files := list(self._walk(folder, entries, {}))):
-            raise InputError(f"{folder} holds no files of triples: {SUPPORTED}")
-        return files
-
-    def _walk(self, folder: Location, entries: Entries, partition: dict[str, str]) -> Iterator[SourceFile]:
-        """A folder's own parts, or if it has none, those below its Hive folders such as relation=likes/."""
-        folders = [name for name in entries if is_folder(entries[name])]
-        names = self._likeliest([name for name in entries if name not in folders])
-        below = [] if names else [name for name in folders if "=" in name]
-        others = sorted(entries.keys() - {*names, *below})
-        if self.warns and others and (names or below or partition):
-            logger.warning("Not reading %d other entries of %s, such as %s", len(others), folder, others[0])
-        for name in names:
-            yield replace(self._file(folder / name, entries[name]), partition=partition)
-        for name in below:
-            yield from self._walk(
-                folder / name, visible_entries(folder / name), partition | hive_values([name])
-            )
-
-    def _matches(self, pattern: Location) -> list[SourceFile]:
-        found = pattern.matches()
-        for folder in {match.url.rpartition("/")[0] for match in found}:
-            refuse_unfinished(replace(pattern, url=folder))
-        fixed = next((at for at, name in enumerate(pattern.path.split("/")) if glob.has_magic(name)), 0)
-        files = [
-            replace(
-                self._file(match, followed(match, details)),
-                partition=hive_values(match.path.split("/")[fixed:-1]),
-            )
-            for match, details in found.items()
-            if not is_folder(details) and not is_hidden(match.name)
-        ]
-        if not files:
-            raise InputError(f"no file matches {pattern}")
-        return files
-
-    def _file(self, location: Location, details: dict[str, Any]) -> SourceFile:
-        form = self.reading.form or split_name(location.name).form
+    def source_file(self, entry: Entry, number: int) -> SourceFile:
+        is_xml = entry.is_named and entry.name.ending == "xml"
+        form = self.reading.form or ("rdfxml" if is_xml else entry.name.form)
         if not form:
-            raise InputError(f"cannot tell the form of {location} from its name: {SUPPORTED}")
+            raise InputError(f"cannot tell the form of {entry.location} from its name: {SUPPORTED}")
         if form == "tsv" and not self.reading.form and self.reading.separator in ("comma", "semicolon"):
             form = "csv"
-        file = _described(location, details, form)
-        return replace(file, name_lists=_name_lists(location)) if form == "openke" else file
+        return replace(
+            _described(entry.location, entry.details, form),
+            number=number,
+            partition=hive_values(entry.path.split("/")[:-1]),
+            name_lists=_name_lists(entry.location) if form == "openke" else {},
+        )
+
+    def log(self, source: Location, splits: _Splits) -> None:
+        used = self.entered.union(*splits.values())
+        if splits["train"][0].name.form == "openke":
+            used.update(entry for entry in self.seen if entry.name.stem in ("entity2id", "relation2id"))
+        ignored = [entry for entry in self.seen if entry not in used]
+        if self._is_query and not ignored:
+            return
+        groups = {f"{split} from" if len(splits) > 1 else "read": files for split, files in splits.items()}
+        groups["ignored as negatives"] = [entry for entry in ignored if entry.is_negatives]
+        groups["ignored"] = [entry for entry in ignored if not entry.is_negatives]
+        summary = "; ".join(f"{role} {listed(files)}" for role, files in groups.items() if files)
+        logger.info("Files of %s: %s", source, summary)
+
+    @property
+    def _is_query(self) -> bool:
+        return isinstance(self.reading, QueryReading)
+
+    def _in_folder(self, folder: Entry) -> _Splits:
+        entries = self._enter(folder)
+        if splits := splits_in_folder(entries, self.reading.form):
+            return {split: self._files_of(chosen, split) for split, chosen in splits.items()}
+        parts = self._parts(entries)
+        if len(parts) == 1 and parts[0].name.is_archive:
+            return self._in_folder(replace(self._passed(parts[0]), path=""))
+        if not parts and self._is_query:
+            parts = [entry for entry in entries if entry.name.form]
+        if not parts:
+            raise _nothing_to_read(folder, entries)
+        return {"train": self._files_of(parts, "train")}
+
+    def _enter(self, folder: Entry) -> list[Entry]:
+        """What a folder or an archive holds. An archive's one top folder stands for the archive."""
+        self.entered.add(folder)
+        location = folder.location if folder.is_folder else Member.top_of(folder.location, folder.details)
+        found = visible_entries(location)
+        if found.keys() >= {"run.json", "data"}:
+            raise InputError(
+                f"{location} is a run, and not data. Its prepared graph is {location / 'data'}, "
+                "and --init-from starts from its model"
+            )
+        if (
+            isinstance(location, Member)
+            and MANIFEST_NAME in found
+            and any(map(GRAPH_FOLDER.fullmatch, found))
+        ):
+            raise InputError(f"{location} is a prepared graph in an archive: unpack it first")
+        entries = [Entry(f"{folder.path}/{name}".lstrip("/"), location / name, found[name]) for name in found]
+        self.seen += entries
+        if not folder.path:
+            self.folder = location
+        content = [entry for entry in entries if entry.is_folder or not entry.is_description]
+        if isinstance(location, Member) and len(content) == 1 and content[0].is_folder:
+            is_wrapper = "=" not in content[0].location.name and not content[0].is_negatives
+            if is_wrapper:
+                return self._enter(replace(self._passed(content[0]), path=folder.path))
+        return entries
+
+    def _passed(self, entry: Entry) -> Entry:
+        """Note that the entry leads to the data, so that it is not reported as ignored."""
+        self.entered.add(entry)
+        return entry
+
+    def _parts(self, entries: list[Entry]) -> list[Entry]:
+        """A folder's own parts, or if it has none, those below its Hive folders such as relation=likes/."""
+        hive_folders = [entry for entry in entries if entry.is_folder and "=" in entry.location.name]
+        return parts_in_folder(entries, self.reading.form) or [
+            part for folder in hive_folders for part in self._parts(self._enter(folder))
+        ]
+
+    def _files_of(self, entries: Iterable[Entry], split: str) -> list[Entry]:
+        """The entries of one split, with each folder or archive replaced by its parts."""
+        files = []
+        for entry in entries:
+            if entry.is_folder or entry.name.is_archive:
+                if not (parts := self._parts(inside := self._enter(entry))):
+                    raise _nothing_to_read(entry, inside)
+                files += self._files_of(parts, split)
+            else:
+                files.append(entry)
+        if strays := [file for file in files if not file.is_named and file.splits - {split}]:
+            raise AmbiguousError(f"{listed(strays)} would be read as part of the {split} data")
+        return files
+
+    def _in_pattern(self, pattern: Location) -> _Splits:
+        if not (glob.has_magic(str(pattern)) or _ALTERNATIVES.search(str(pattern))):
+            raise InputError(f"{pattern} does not exist")
+        self.folder, rest = _fixed_start(pattern)
+        matches = {
+            entry.path: entry for each in _expanded(rest) for entry in _matches(self.folder, each)
+        }.values()
+        if not matches:
+            raise InputError(f"no file matches {pattern}")
+        self.seen += matches
+        if len(matches) == 1 and (only := next(iter(matches))).name.is_archive:
+            return self._in_folder(replace(self._passed(only), path=""))
+        splits = {"train": list(matches)} if self._is_query else splits_in_matches(list(matches))
+        return {
+            split: [file for it in entries for file in self._files_of([it], min(it.splits, default=split))]
+            for split, entries in splits.items()
+        }
+
+
+def _nothing_to_read(folder: Entry, entries: list[Entry]) -> InputError:
+    found = f", only {listed(entries)}. To read one of those, give its path" if entries else ""
+    return InputError(f"{folder.location} holds no files of triples{found}: {SUPPORTED}")
+
+
+def _fixed_start(pattern: Location) -> tuple[Location, str]:
+    """The folder in which a pattern begins, and the rest of the pattern."""
+    path = pattern.inner_path if isinstance(pattern, Member) else pattern.url
+    first_wildcard = min(path.index(mark) for mark in "*?[{" if mark in path)
+    cut = path.rfind("/", 0, first_wildcard) + 1
+    if isinstance(pattern, Member):
+        return pattern.top / path[:cut], path[cut:]
+    return replace(pattern, url=path[: cut - 1]), path[cut:]
+
+
+def _expanded(pattern: str) -> list[str]:
+    """`{a,b}.tsv` stands for a.tsv and b.tsv, as in a shell."""
+    if not (braces := _ALTERNATIVES.search(pattern)):
+        return [pattern]
+    before, after = pattern[: braces.start()], pattern[braces.end() :]
+    return [each for choice in braces[1].split(",") for each in _expanded(before + choice + after)]
+
+
+def _matches(folder: Location, pattern: str) -> Iterator[Entry]:
+    location = folder / pattern
+    if not glob.has_magic(pattern):
+        if not location.exists():
+            raise InputError(f"{location} does not exist")
+        yield Entry(pattern, location, location.details(), is_named=True)
+        return
+    found = location.matches()
+    for parent in {_parent(match) for match in found}:
+        refuse_unfinished(parent)
+    depth = folder.path.rstrip("/").count("/") + 1
+    for match, details in found.items():
+        names = match.path.split("/")[depth:]
+        entry = Entry("/".join(names), match, followed(match, details))
+        if not entry.is_folder and not is_hidden(match.name) and "__MACOSX" not in names:
+            yield entry
+
+
+def _parent(file: Location) -> Location:
+    return file / ".." if isinstance(file, Member) else replace(file, url=file.url.rpartition("/")[0])
 
 
 def _described(location: Location, details: dict[str, Any], form: str) -> SourceFile:
-    if details["type"] != "file":
-        raise InputError(f"{location} is a broken link, or not a regular file")
-    if details["size"] is None:
-        raise InputError(f"the server does not tell the size of {location}: download the file first")
-    # Where storage tells of no version, we can never know that a file is unchanged.
-    version = next((details[field] for field in _VERSION_FIELDS if field in details), uuid.uuid4())
-    return SourceFile(
-        location, int(details["size"]), str(version), form, split_name(location.name).compression
-    )
+    size, version = size_and_version(location, details)
+    return SourceFile(location, size, version, form, split_name(location.name).compression)
 
 
 def _name_lists(file: Location) -> dict[str, SourceFile]:
-    folder = replace(file, url=file.url.rpartition("/")[0])
+    """OpenKE's entity2id.txt and relation2id.txt, if they lie beside the file."""
+    if not isinstance(file, Member) and file.url.startswith(("http://", "https://")):
+        return {}  # a web address has no folder that can be listed
+    folder = _parent(file)
     return {
         kind: _described(folder / name, details, "openke")
         for name, details in visible_entries(folder).items()

@@ -1,4 +1,4 @@
-"""Answer a file of any length, a lot at a time, in this process or on many workers."""
+"""Answer a file of any length, a batch at a time, in this process or on many workers."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -25,9 +25,9 @@ from dist_rte.storage import Location
 from dist_rte.store.group import Group
 from dist_rte.training.events import Link
 
-# Each lot may read all of the run's names, so lots are large.
-_ROWS_IN_A_LOT = 1 << 19
-_MOST_QUERIES_IN_A_LOT = 1 << 15
+# Each batch may read all of the run's names, so batches are large.
+_ROWS_IN_A_BATCH = 1 << 19
+_MOST_QUERIES_IN_A_BATCH = 1 << 15
 _MARK = b"dist-rte answers"
 
 
@@ -46,7 +46,7 @@ class Scoring:
     side: Literal["head", "tail"] | None = None
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        for table in _lots(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_LOT):
+        for table in _batches(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH):
             yield table.append_column("score", [model.score(*table.columns, side=self.side)])
 
 
@@ -56,27 +56,29 @@ class Classifying:
     reading: ReadingSettings
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        lots = _lots(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_LOT)
-        return (model.classify(*table.columns) for table in lots)
+        batches = _batches(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH)
+        return (model.classify(*table.columns) for table in batches)
 
 
 @dataclass(frozen=True)
 class Predicting:
     source: Location
+    reading: ReadingSettings
     wanted: Wanted
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        lots = _query_lots(read_queries(self.source), NAME_COLUMNS, self.wanted)
-        return (model.complete(queries, self.wanted, first) for first, queries in lots)
+        batches = _query_batches(read_queries(self.source, self.reading), NAME_COLUMNS, self.wanted)
+        return (model.complete(queries, self.wanted, first) for first, queries in batches)
 
 
 @dataclass(frozen=True)
 class Neighbouring:
     source: Location
+    reading: ReadingSettings
     wanted: Wanted
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        for first, names in _query_lots(read_names(self.source), ["name"], self.wanted):
+        for first, names in _query_batches(read_names(self.source, self.reading), ["name"], self.wanted):
             table = model.neighbors(names["name"], self.wanted.top, candidates=self.wanted.candidates)
             yield table.set_column(table.column_names.index("query"), "query", pc.add(table["query"], first))
 
@@ -118,15 +120,15 @@ def _write(out: Location, tables: Iterator[pa.Table]) -> int:
     return rows
 
 
-def _query_lots(
+def _query_batches(
     tables: Iterable[pa.Table], columns: Sequence[str], wanted: Wanted
 ) -> Iterator[tuple[int, pa.Table]]:
-    """Each with the number of its first query."""
-    size = max(1, min(_MOST_QUERIES_IN_A_LOT, _ROWS_IN_A_LOT // wanted.top))
-    return ((size * place, lot) for place, lot in enumerate(_lots(tables, columns, size)))
+    """Batches of queries, each with the number of its first query."""
+    size = max(1, min(_MOST_QUERIES_IN_A_BATCH, _ROWS_IN_A_BATCH // wanted.top))
+    return ((size * place, batch) for place, batch in enumerate(_batches(tables, columns, size)))
 
 
-def _lots(tables: Iterable[pa.Table], columns: Sequence[str], size: int) -> Iterator[pa.Table]:
+def _batches(tables: Iterable[pa.Table], columns: Sequence[str], size: int) -> Iterator[pa.Table]:
     """Tables of `size` rows, and then one with the rest, which may be empty."""
     held = side_by_side(dict.fromkeys(columns, ()))
     for table in tables:

@@ -18,7 +18,7 @@ def as_column(names: Names) -> pa.ChunkedArray:
     try:
         if isinstance(names, pa.Array | pa.ChunkedArray):
             column = names
-        elif hasattr(names, "dtype") and not isinstance(names, str):
+        elif (hasattr(names, "dtype") or hasattr(names, "__arrow_array__")) and not isinstance(names, str):
             column = pa.array(names)
         else:
             column = pa.array([names] if isinstance(names, str) else names, pa.string())
@@ -34,7 +34,7 @@ def as_column(names: Names) -> pa.ChunkedArray:
 
 
 def side_by_side(given: Mapping[str, Names | None]) -> pa.Table:
-    """A single name, or None, goes with each of the others."""
+    """A table with a column for each key. A single name, or None, is repeated in every row."""
     lists = {role: as_column(names) for role, names in given.items() if is_batch(names)}
     lengths = {len(names) for names in lists.values()} or {1}
     if len(lengths) > 1:

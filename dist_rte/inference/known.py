@@ -8,7 +8,7 @@ import numpy as np
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
 from dist_rte.evaluation.arrays import distinct
-from dist_rte.evaluation.known import role_of, true_triples
+from dist_rte.evaluation.known import role_of
 from dist_rte.models import HEAD, TAIL
 from partitioning.grid import Grid, cut, span_sizes
 
@@ -43,10 +43,24 @@ class Known:
             self._types |= dict(zip(new, np.split(keys, borders), strict=True))
         return {role: self._types[role] for role in np.unique(roles).tolist()}
 
+    @cached_property
+    def has_self_loops(self) -> np.ndarray:
+        """For each relation, whether it links some entity to itself. Only diagonal buckets can hold that."""
+        found, summary = np.zeros(self._graph.relations, bool), self._graph.manifest.summary
+        partitions = 0 if summary and not summary.self_loops else self._graph.partitions
+        spans = [self._grid.spans(partition, partition) for partition in np.arange(partitions)[:, None]]
+        for triples in self._with_held_out(np.concatenate([np.empty((0, 2), np.int64), *spans])):
+            found[triples[triples[:, 0] == triples[:, 2], 1]] = True
+        return found
+
     def _read(self, partitions: np.ndarray, side: int) -> Iterator[np.ndarray]:
-        yield self._held_out
         everything = np.arange(self._graph.partitions)
         spans = self._grid.spans(*((partitions, everything) if side == HEAD else (everything, partitions)))
+        return self._with_held_out(spans)
+
+    def _with_held_out(self, spans: np.ndarray) -> Iterator[np.ndarray]:
+        """The true triples of valid and test, and then these spans of train in pieces of bounded size."""
+        yield self._held_out
         if len(spans):
             shares = np.ones(1 + span_sizes(spans).sum() // _TRIPLES_AT_ONCE)
             yield from map(self._graph.read_train, cut(spans, shares))
@@ -57,4 +71,4 @@ class Known:
 
     @cached_property
     def _held_out(self) -> np.ndarray:
-        return np.concatenate([true_triples(self._graph.held_out(split)) for split in ("valid", "test")])
+        return self._graph.true_outside_train()

@@ -14,7 +14,6 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import exact_scores
 from dist_rte.evaluation.known import role_of
-from dist_rte.evaluation.names import entity_ids, relation_ids
 from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
 from dist_rte.inference.columns import Names, as_column
@@ -22,6 +21,7 @@ from dist_rte.inference.known import Known
 from dist_rte.inference.measures import Implausibility, rows_at
 from dist_rte.inference.parameters import Parameters
 from dist_rte.inference.search import Search
+from dist_rte.inference.vocabulary import Vocabulary
 from dist_rte.models import HEAD, TAIL, Model
 
 _NUMBERS_AT_ONCE = 1 << 19
@@ -42,10 +42,9 @@ class Wanted:
         if self.candidates is not None:
             self.candidates = as_column(self.candidates)  # an iterator could be read only once
 
-    def candidate_ids(
-        self, graph: PreparedGraph, find: Callable[[PreparedGraph, pa.Array], np.ndarray]
-    ) -> np.ndarray | None:
-        return None if self.candidates is None else np.unique(find(graph, self.candidates))
+    def candidate_ids(self, find: Callable[[pa.Array], np.ndarray]) -> np.ndarray | None:
+        """Ascending, or None if the answers are not restricted."""
+        return None if self.candidates is None else np.unique(find(self.candidates))
 
 
 class _Queries(NamedTuple):
@@ -55,8 +54,14 @@ class _Queries(NamedTuple):
 
 class Predictor:
     def __init__(
-        self, model: Model, graph: PreparedGraph, parameters: Parameters, executor: Executor
+        self,
+        model: Model,
+        graph: PreparedGraph,
+        vocabulary: Vocabulary,
+        parameters: Parameters,
+        executor: Executor,
     ) -> None:
+        self._vocabulary = vocabulary
         self._model, self._graph, self._parameters, self._executor = model, graph, parameters, executor
         self._known, self._measure = Known(graph), Implausibility(model, parameters, graph.relations)
 
@@ -97,22 +102,25 @@ class Predictor:
                 f"two of the three{where} {is_given[bad[0]].sum()}"
             )
         triples = np.zeros(is_given.shape, np.int64)
-        for column, find in enumerate((entity_ids, relation_ids, entity_ids)):
+        for column, role in enumerate(NAME_COLUMNS):
+            find = self._vocabulary.relation_ids if role == "relation" else self._vocabulary.entity_ids
             if (rows := is_given[:, column]).any():
-                triples[rows, column] = find(self._graph, queries[NAME_COLUMNS[column]].filter(rows))
+                triples[rows, column] = find(queries[role].filter(rows))
         return _Queries(triples, is_given.argmin(1))
 
     def _entities(self, queries: _Queries, wanted: Wanted) -> Iterator[Answers]:
         sides = queries.blanks // 2
         roles = role_of(queries.triples[:, 1], sides)
         anchors = np.where(sides == TAIL, queries.triples[:, 0], queries.triples[:, 2])
-        keys, answers = [np.empty(0, np.int64)], [np.empty(0, np.int64)]
+        # Under a short relation an entity is nearest to itself, but most relations never hold of that pair.
+        is_irreflexive = ~self._known.has_self_loops[queries.triples[:, 1]]
+        keys, answers = [(roles << 32 | anchors)[is_irreflexive]], [anchors[is_irreflexive]]
         for side in () if wanted.known else np.unique(sides).tolist():
             triples = self._known.triples_with(anchors[sides == side], 1 - side)
             keys.append(role_of(triples[:, 1], side) << 32 | triples[:, 2 - 2 * side])
             answers.append(triples[:, 2 * side])
         left_out = IdSets(roles << 32 | anchors, np.concatenate(keys), np.concatenate(answers))
-        listed = wanted.candidate_ids(self._graph, entity_ids)
+        listed = wanted.candidate_ids(self._vocabulary.entity_ids)
         types = self._known.types(roles) if wanted.type_constrained else None
 
         @cache
@@ -121,16 +129,15 @@ class Predictor:
                 return listed
             return types[role] if listed is None else np.intersect1d(types[role], listed, assume_unique=True)
 
-        search = Search(
-            self._measure, roles, self._parameters.entities(anchors), left_out, candidates, wanted.top
-        )
+        rows, untrained = self._parameters.entities(anchors), self._vocabulary.untrained_entities
+        search = Search(self._measure, roles, rows, left_out, untrained, candidates, wanted.top)
         yield search.over(self._parameters, self._executor)
 
     def _relations(self, queries: _Queries, wanted: Wanted) -> Iterator[Answers]:
-        """There are few enough for exact scores. The workers divide the queries."""
+        """Relations are few enough to score all of them exactly. The workers divide the queries."""
         parameters, group, (heads, _, tails) = self._parameters, self._parameters.group, queries.triples.T
-        listed = wanted.candidate_ids(self._graph, relation_ids)
-        ids = np.arange(self._graph.relations) if listed is None else listed
+        listed = wanted.candidate_ids(self._vocabulary.relation_ids)
+        ids = self._vocabulary.trained_relations if listed is None else listed
         ends, is_allowed = (
             [parameters.entities(heads), parameters.entities(tails)],
             self._allowing(heads, tails, wanted),

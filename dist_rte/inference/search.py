@@ -24,7 +24,7 @@ _SAFETY, _FEWEST_DISTINCT, _GROWTH = 4, 10, 16
 _BUNDLE = 64
 
 
-class _Run(NamedTuple):
+class _QuerySet(NamedTuple):
     """Queries with the same candidates."""
 
     queries: np.ndarray
@@ -37,47 +37,56 @@ class Search:
     measure: Measure
     roles: np.ndarray  # of each query
     anchors: Rows
-    left_out: IdSets
+    left_out: IdSets  # for each query
+    never_answers: np.ndarray  # ids that are left out for all queries, ascending
     candidates: Callable[[int], np.ndarray | None]  # for a role: ascending ids, or None for all
     top: int
 
     def over(self, parameters: Parameters, executor: Executor) -> Answers:
         """Among this worker's entities. Each piece is read once, unless threads would be idle."""
         pieces = parameters.pieces()
-        runs = list(self._runs(_PAIRS_AT_ONCE // max(map(len, pieces), default=1)))
-        shares = min(len(runs), -(-executor.slots // max(1, len(pieces))))
+        query_sets = list(self._query_sets(_PAIRS_AT_ONCE // max(map(len, pieces), default=1)))
+        shares = min(len(query_sets), -(-executor.slots // max(1, len(pieces))))
 
         def search(task: tuple[range, int]) -> Answers:
             piece, share = task
-            return best_of(self._in_piece(parameters, piece, runs[share::shares]), self.top)
+            return best_of(self._in_piece(parameters, piece, query_sets[share::shares]), self.top)
 
         return best_of(executor.map(search, product(pieces, range(shares))), self.top)
 
-    def _runs(self, size: int) -> Iterator[_Run]:
+    def _query_sets(self, size: int) -> Iterator[_QuerySet]:
         by_role = [(self.candidates(role), queries) for role, queries in places_of(self.roles)]
         for _, alike in groupby(by_role, lambda role: id(role[0])):
             (allowed, *_), parts = zip(*alike, strict=True)
             queries = np.concatenate(parts)
             for some in np.split(queries, range(size, len(queries), size)):
-                yield _Run(some, allowed, self.measure.quick(*self._asking(some)))
+                yield _QuerySet(some, allowed, self.measure.quick(*self._asking(some)))
 
-    def _in_piece(self, parameters: Parameters, piece: range, runs: list[_Run]) -> Iterator[Answers]:
+    def _in_piece(
+        self, parameters: Parameters, piece: range, query_sets: list[_QuerySet]
+    ) -> Iterator[Answers]:
         everything, table = np.arange(piece.start, piece.stop), None
-        for run in runs:
-            allowed = run.candidates
+        for query_set in query_sets:
+            allowed = query_set.candidates
             ids = everything if allowed is None else allowed[slice(*allowed.searchsorted(_ends(piece)))]
             if len(ids):
                 table = table or parameters.piece(piece)
-                yield from self._among(run, table, piece, ids)
+                yield from self._among(query_set, table, piece, ids)
 
-    def _among(self, run: _Run, table: Rows, piece: range, ids: np.ndarray) -> Iterator[Answers]:
-        queries, size, rows = run.queries, self.top + self.top // 4 + _SPARE_PLACES, ids - piece.start
-        quick = run.quick(table, rows) if size < len(ids) else np.zeros((len(queries), len(ids)), np.float32)
+    def _among(self, query_set: _QuerySet, table: Rows, piece: range, ids: np.ndarray) -> Iterator[Answers]:
+        queries, size, rows = query_set.queries, self.top + self.top // 4 + _SPARE_PLACES, ids - piece.start
+        quick = (
+            query_set.quick(table, rows)
+            if size < len(ids)
+            else np.zeros((len(queries), len(ids)), np.float32)
+        )
         if np.isnan(quick.min()):
             raise DivergedError("the model gives scores that are not numbers")
         owners, left_out = self.left_out.within(queries, piece)
         columns = ids.searchsorted(left_out).clip(max=len(ids) - 1)
         quick[owners[is_candidate := ids[columns] == left_out], columns[is_candidate]] = np.inf
+        if len(barred := self.never_answers[slice(*self.never_answers.searchsorted(_ends(piece)))]):
+            quick[:, np.isin(ids, barred)] = np.inf
 
         while len(queries):
             listed = _least(quick, size)

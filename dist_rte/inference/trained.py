@@ -1,4 +1,4 @@
-"""A trained model."""
+"""A trained model, which scores, classifies and completes triples that are given by name."""
 
 import logging
 from functools import cache, partial
@@ -11,11 +11,10 @@ from torch import Tensor
 from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.given import Data
+from dist_rte.data.given import Data, source_of
 from dist_rte.data.reading import read_triples
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import exact_scores
-from dist_rte.evaluation.names import entity_ids, triple_ids
 from dist_rte.executor import Executor, LocalExecutor
 from dist_rte.inference.answers import IdSets
 from dist_rte.inference.columns import Names, as_column, is_batch, side_by_side
@@ -23,15 +22,16 @@ from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.measures import Distance, rows_at
 from dist_rte.inference.parameters import Parameters, SpreadParameters
 from dist_rte.inference.prediction import Predictor, Wanted
+from dist_rte.inference.run_reading import RunReading
 from dist_rte.inference.search import Search
 from dist_rte.inference.thresholds import thresholds_of
+from dist_rte.inference.vocabulary import NameList, Vocabulary
 from dist_rte.models import HEAD, TAIL, build_model
-from dist_rte.settings import ReadingSettings
 from dist_rte.store.group import Group
 
 logger = logging.getLogger(__name__)
 
-# Entity rows are fetched in large lots, since each lot may read every file, and scored in cache.
+# Entity rows are fetched in large batches, since each may read every file, and scored in cache.
 _NUMBERS_TO_FETCH, _NUMBERS_TO_SCORE = 1 << 24, 1 << 19
 _SIDES = {None: None, "head": HEAD, "tail": TAIL}
 
@@ -56,7 +56,10 @@ class TrainedModel:
         else:
             self.parameters = Parameters(run, self.checkpoint, self.model.blocks())
         self.space = EntitySpace(self.model)
-        self.complete = Predictor(self.model, self.graph, self.parameters, self._executor)
+        self.vocabulary = Vocabulary(run, self.graph, self.parameters.group)
+        self.reading = RunReading(self.settings, self.graph)
+        self.complete = Predictor(self.model, self.graph, self.vocabulary, self.parameters, self._executor)
+        self._entities = cache(self.vocabulary.entities)
         # The workers fit them together, and in Python 3.11 all instances share a cached_property's lock.
         self._thresholds = cache(partial(thresholds_of, run, self.checkpoint, self.graph, self._scores))
 
@@ -71,13 +74,14 @@ class TrainedModel:
         return self.run.location.url
 
     @property
-    def entities(self) -> pa.Array:
-        """All names, in the order of `embeddings()`."""
-        return self.graph.entity_names(np.arange(self.graph.entities))
+    def entities(self) -> NameList:
+        """The names of the trained entities, in the order of `embeddings()`."""
+        return self._entities()
 
     @property
-    def relations(self) -> pa.Array:
-        return pa.array(self.graph.relation_names, pa.string())
+    def relations(self) -> NameList:
+        """The names of the trained relations."""
+        return self.vocabulary.relations()
 
     def score(
         self,
@@ -91,19 +95,21 @@ class TrainedModel:
         """A score for each triple: higher is more likely.
 
         Give heads, relations and tails, where a single name goes with all of the others. Or give one thing
-        that `fit` takes as data, such as a table or a file, with any of the settings for reading it.
+        that `fit` takes as data, such as a table or a file, with any settings for reading it that
+        differ from the run's.
         With reciprocal relations, `side` chooses the one direction by which `predict` ranks that side.
         """
         if side not in _SIDES:
             raise InputError(f"side must be head or tail, not {side!r}")
-        return self._scores(triple_ids(self.graph, _triples(head, relation, tail, reading)), _SIDES[side])
+        triples = self.vocabulary.triple_ids(self._triples(head, relation, tail, reading))
+        return self._scores(triples, _SIDES[side])
 
     def classify(
         self, head: Names | Data, relation: Names | None = None, tail: Names | None = None, **reading: Any
     ) -> pa.Table:
         """Triples, given as for `score`, each with its `score`, its relation's `threshold` and a `label`."""
-        table = _triples(head, relation, tail, reading)
-        triples = triple_ids(self.graph, table)
+        table = self._triples(head, relation, tail, reading)
+        triples = self.vocabulary.triple_ids(table)
         scores, thresholds = self._scores(triples), self._thresholds()[triples[:, 1]]
         judged = {"score": scores, "threshold": thresholds, "label": scores >= thresholds}
         return pa.table({role: table[role] for role in NAME_COLUMNS} | judged)
@@ -121,7 +127,8 @@ class TrainedModel:
     ) -> pa.Table:
         """Give two of head, relation and tail, and get the likeliest triples with their scores, best first.
 
-        Lists are a batch of queries, whose answers also have the `query`'s place and a `rank`.
+        Lists are a batch of queries, whose answers also have the `query`'s place and a `rank`. The query's
+        own entity is an answer only if the data has a self-loop of that relation.
 
         Args:
             top: Answers for each query.
@@ -139,9 +146,10 @@ class TrainedModel:
         For a list of names, each row also has whom it is a `neighbor_of`, the `query`'s place and a `rank`.
         """
         names, wanted = as_column(name), Wanted(top, candidates=candidates)
-        ids, listed = entity_ids(self.graph, names), wanted.candidate_ids(self.graph, entity_ids)
+        ids, listed = self.vocabulary.entity_ids(names), wanted.candidate_ids(self.vocabulary.entity_ids)
         anchors, themselves = self.parameters.entities(ids), IdSets(ids, ids, ids)
-        search = Search(Distance(self.space), np.zeros_like(ids), anchors, themselves, lambda _: listed, top)
+        roles, untrained = np.zeros_like(ids), self.vocabulary.untrained_entities
+        search = Search(Distance(self.space), roles, anchors, themselves, untrained, lambda _: listed, top)
         best = search.over(self.parameters, self._executor).gathered(self.parameters.group, top)
         found = {"name": self.graph.entity_names(best.ids), "distance": best.values}
         batch = {"neighbor_of": names.take(best.queries), "query": best.queries, "rank": best.ranks}
@@ -151,17 +159,33 @@ class TrainedModel:
         self, names: Names | None = None, coordinates: Literal["ambient", "poincare", "tangent"] = "ambient"
     ) -> Tensor:
         """[names, coordinates]. By default those of all `entities`."""
-        ids = np.arange(self.graph.entities) if names is None else entity_ids(self.graph, as_column(names))
+        vocabulary = self.vocabulary
+        ids = vocabulary.trained_entities if names is None else vocabulary.entity_ids(as_column(names))
         return self.space.convert(self.parameters.entities(ids)["embedding"], coordinates)["embedding"]
 
+    def _triples(
+        self, head: Any, relation: Names | None, tail: Names | None, reading: dict[str, Any]
+    ) -> pa.Table:
+        if relation is None and tail is None:
+            none = side_by_side(dict.fromkeys(NAME_COLUMNS, ()))
+            source = source_of(head)
+            return pa.concat_tables([none, *read_triples(source, self.reading.for_queries(source, reading))])
+        if head is None or relation is None or tail is None:
+            raise InputError("give a head, a relation and a tail, and names must be text")
+        if reading:
+            raise InputError(f"{', '.join(reading)} is not for triples that are given by their names")
+        return side_by_side({"head": head, "relation": relation, "tail": tail})
+
     def _scores(self, triples: np.ndarray, side: int | None = None) -> np.ndarray:
-        """The workers divide each lot."""
+        """The score of each triple of ids. The workers divide each batch."""
         group, scores = self.parameters.group, np.zeros(len(triples))
         widths = [(block.manifold.width, block.scope == "entity") for block in self.model.blocks()]
-        lot = group.size * max(1, _NUMBERS_TO_FETCH // sum(2 * width for width, is_ours in widths if is_ours))
+        batch = group.size * max(
+            1, _NUMBERS_TO_FETCH // sum(2 * width for width, is_ours in widths if is_ours)
+        )
         step = max(1, _NUMBERS_TO_SCORE // sum(width for width, _ in widths))
-        for first in range(0, len(triples), lot):
-            ours = np.arange(first + group.rank, min(first + lot, len(triples)), group.size)
+        for first in range(0, len(triples), batch):
+            ours = np.arange(first + group.rank, min(first + batch, len(triples)), group.size)
             ends = self.parameters.entities(triples[ours, ::2].ravel())
             for start in range(0, len(ours), step):
                 some = np.arange(start, min(start + step, len(ours)))
@@ -181,14 +205,3 @@ def _best_checkpoint(run: Run) -> str:
     if not latest.progress.finished:
         logger.warning("%s has not finished: it is at epoch %d", run.location, latest.progress.position.epoch)
     return latest.model_checkpoint
-
-
-def _triples(head: Any, relation: Names | None, tail: Names | None, reading: dict[str, Any]) -> pa.Table:
-    if relation is None and tail is None:
-        none = side_by_side(dict.fromkeys(NAME_COLUMNS, ()))
-        return pa.concat_tables([none, *read_triples(head, ReadingSettings.parse(reading))])
-    if head is None or relation is None or tail is None:
-        raise InputError("give a head, a relation and a tail, and names must be text")
-    if reading:
-        raise InputError(f"{', '.join(reading)} is not for triples that are given by their names")
-    return side_by_side({"head": head, "relation": relation, "tail": tail})

@@ -16,6 +16,7 @@ def example_predictions(trained: TrainedModel, triples: np.ndarray, count: int) 
 
     Known triples stay among the answers, or the expected tail could never be one.
     """
+    triples = triples[trained.vocabulary.are_trained(triples)]
     drawn = triples[np.random.default_rng(0).choice(len(triples), min(len(triples), 1000), replace=False)]
     _, firsts = np.unique(drawn[:, 1], return_index=True)
     chosen = drawn[np.sort(firsts)[:count]]

@@ -68,7 +68,9 @@ def test_names_come_back_unchanged_from_csv_through_every_command(command, tmp_p
     assert command("train", "--data", "graph.csv", "--out", "run", "--epochs", 1, "--dim", 4).status == 0
     assert [row[:3] for row in command("score", "run", "graph.csv").rows[1:]] == rows
     predicted = command("predict", "run", "--head", "007", "--relation", "nan", "--top", 99, "--known").rows
-    assert sorted(row[:3] for row in predicted[1:]) == sorted(("007", "nan", name) for name in names)
+    assert sorted(row[:3] for row in predicted[1:]) == sorted(
+        ("007", "nan", name) for name in {*names} - {"007"}
+    )
     assert command("export", "run", "--out", "export").status == 0
     for table in ("entities", "relations"):
         assert sorted(pq.read_table(tmp_path / "export" / f"{table}.parquet")["name"].to_pylist()) == sorted(

@@ -52,8 +52,10 @@ def test_every_command_takes_and_gives_a_name_as_it_is_spelt(command, odd_run, t
     asked = write_parquet(tmp_path / "asked.parquet", [(name, name, "plain")])
     for row in rows("score", asked) + rows("classify", asked):
         assert (row["head"], row["relation"]) == (name, name)
-    (row,) = rows("predict", f"--tail={name}", f"--relation={name}", f"--candidates={name}", "--known")
-    assert [row[role] for role in HEADER[:3]] == [name] * 3
+    (row,) = rows("predict", "--tail=plain", f"--relation={name}", f"--candidates={name}", "--known")
+    assert [row[role] for role in HEADER[:3]] == [name, name, "plain"]
+    (row,) = rows("predict", f"--tail={name}", f"--relation={name}", "--candidates=plain", "--known")
+    assert [row[role] for role in HEADER[:3]] == ["plain", name, name]
     (row,) = rows("predict", f"--head={name}", "--tail=plain", f"--candidates={name}", "--known")
     assert row["relation"] == name
     others = sorted(row["name"] for row in rows("neighbors", "--top=99", "--", name))

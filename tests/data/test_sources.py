@@ -1,20 +1,21 @@
+import logging
 import os
 
 import pytest
 
 from dist_rte.data.prepare import check_source
-from dist_rte.data.sources import find_files
+from dist_rte.data.sources import QueryReading, find_files
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 from tests.data.graphs import write_tsv
 
 
-def found(folder, names, source="."):
+def found(folder, names, source=".", reading=None):
     for name in names.split():
         write_tsv(folder / name, ["abc"])
     return {
         split: " ".join(file.location.url.removeprefix(f"{folder}/") for file in files)
-        for split, files in find_files(Location.of(folder / source)).items()
+        for split, files in find_files(Location.of(folder / source), reading).items()
     }
 
 
@@ -29,17 +30,83 @@ def found(folder, names, source="."):
         {"train": "train.csv", "valid": "dev.jsonl.gz", "test": "test.ttl"},
         {"train": "split=train/a.parquet", "test": "split=test/day=1/a.parquet split=test/day=2/a.parquet"},
         {"train": "train2id.txt", "valid": "valid2id.txt", "test": "test2id.txt"},
+        {"train": "train_triples.txt", "valid": "valid_triples.txt", "test": "test_triples.txt"},
+        {"train": "train.tsv", "test": "test_data.tsv"},
+        {"train": "kg_train_v2.csv", "valid": "kg_dev_v2.csv"},
+        {"train": "trainSet.tsv", "valid": "validationset.tsv", "test": "TestData.tsv"},
+        {"train": "pos_train_edges.tsv", "valid": "pos_valid_edges.tsv", "test": "pos_test_edges.tsv"},
+        {"train": "train_sample.csv", "valid": "val_sample.csv", "test": "test_sample.csv"},
+        {"train": "train.del", "test": "test.del"},
+        {"train": "train_data/a.tsv train_data/b.tsv", "test": "test_data/a.tsv"},
+        {"train": "train-0-of-2-9f3ab21c77d0e5aa.parquet train-1-of-2-0c1de0ffb3e2a941.parquet"},
     ],
 )
 def test_splits_are_found_as_the_field_lays_them_out(tmp_path, splits):
-    others = " README.txt entity2id.txt test_negatives.txt train.py"
+    others = " README.txt entity2id.txt test_negatives.txt train.py neg_train.tsv test_nodes.csv test.sh"
     assert found(tmp_path, " ".join(splits.values()) + others) == splits
 
 
-def test_a_folder_of_parts_is_all_train_without_its_hidden_files(tmp_path, caplog):
-    names = "part-1.tsv part-0.tsv _SUCCESS .part-0.tsv part-2.csv"
-    assert found(tmp_path, names) == {"train": "part-0.tsv part-1.tsv"}
-    assert "part-2.csv" in caplog.text
+@pytest.mark.parametrize(
+    "others",
+    [
+        pytest.param("entities.txt relations.txt entity2text.txt entity2textlong.txt", id="KG-BERT"),
+        pytest.param("valid_negatives.txt test_negatives.txt", id="CoDEx"),
+        pytest.param("train.del train_sample.del test_without_unseen.del entity_ids.del", id="LibKGE"),
+        pytest.param("train2id.txt test2id.txt test2id_all.txt 1-n.txt type_constrain.txt", id="OpenKE"),
+        pytest.param(
+            "train_val_nodes.csv negative_train_sample.csv removed_test_nodes.csv", id="OpenBioLink"
+        ),
+        pytest.param("all.txt train_run/metrics.jsonl test_results.csv", id="outputs"),
+    ],
+)
+def test_what_lies_beside_the_splits_is_left_alone(tmp_path, others):
+    splits = {"train": "train.txt", "valid": "valid.txt", "test": "test.txt"}
+    assert found(tmp_path, f"{' '.join(splits.values())} {others}") == splits
+
+
+@pytest.mark.parametrize("source", [".", "*"])
+@pytest.mark.parametrize(
+    ("parts", "others"),
+    [
+        ("part-0.tsv part-1.tsv", "_SUCCESS .part-0.tsv"),
+        ("merged-kg_edges.tsv", "merged-kg_nodes.tsv merged-kg_stats.yaml"),
+        ("hetionet-v1.0-edges.sif.gz", "hetionet-v1.0-nodes.tsv README.md"),
+        ("edges.csv", "nodes.csv TN_edges.csv README.txt LICENSE id_map.tsv"),
+        ("triples.txt", "entities.txt relations.txt entity2id.txt neg_triples.txt"),
+        ("contest.tsv latest.tsv", "notes.txt"),
+        ("instance_types.ttl labels.ttl", ""),
+    ],
+)
+def test_only_files_of_true_triples_are_parts(tmp_path, parts, others, source):
+    assert found(tmp_path, f"{parts} {others}", source) == {"train": parts}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "splits"),
+    [
+        ("*.tsv", {"train": "train.tsv", "test": "test.tsv"}),
+        ("test*", {"train": "test.tsv"}),
+        ("v/*/*.tsv", {"train": "v/train/a.tsv v/train/b.tsv", "valid": "v/dev/a.tsv"}),
+        ("{train.tsv,w/test_hard.tsv}", {"train": "train.tsv", "test": "w/test_hard.tsv"}),
+        ("w/{nodes,negative_effect}.tsv", {"train": "w/nodes.tsv w/negative_effect.tsv"}),
+    ],
+)
+def test_a_pattern_keeps_splits_apart_and_negatives_out(tmp_path, pattern, splits):
+    names = "train.tsv test.tsv test_neg.tsv v/train/a.tsv v/train/b.tsv v/dev/a.tsv v/neg/a.tsv"
+    assert found(tmp_path, f"{names} w/test_hard.tsv w/nodes.tsv w/negative_effect.tsv", pattern) == splits
+
+
+@pytest.mark.parametrize("source", ["test_neg.tsv", "*neg*"])
+def test_negatives_may_be_asked_about(tmp_path, source):
+    assert found(tmp_path, "test_neg.tsv", source, QueryReading()) == {"train": "test_neg.tsv"}
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("g.nq", "nquads"), ("g.owl.gz", "rdfxml"), ("g.xml", "rdfxml"), ("g.obo", "obo"), ("g.sif", "tsv")],
+)
+def test_the_ending_tells_the_form(tmp_path, name, form):
+    assert find_files(Location.of(write_tsv(tmp_path / name, ["abc"])))["train"][0].form == form
 
 
 def test_tsv_and_parquet_win_over_copies_in_other_forms(tmp_path):
@@ -78,6 +145,34 @@ def test_a_link_is_measured_by_the_file_that_it_points_to(tmp_path):
         ("valid.tsv test.tsv", ".", "no train file"),
         ("train.tsv train.parquet", ".", "train.parquet and train.tsv could each be the train data"),
         ("train.tsv dev.tsv valid.tsv", ".", "dev.tsv and valid.tsv could each be the valid data"),
+        (
+            "train.tsv test_easy.tsv test_hard.tsv",
+            ".",
+            "test_easy.tsv and test_hard.tsv could each be the test",
+        ),
+        (
+            "train.tsv train_extra.tsv test.tsv",
+            "*.tsv",
+            "train.tsv and train_extra.tsv could each be the train",
+        ),
+        ("train_v1.tsv train_v2.tsv", ".", "could each be the train"),
+        ("train.tsv eval.tsv", ".", "eval.tsv could be valid or test"),
+        ("train.tsv test_ids.tsv", ".", "whether to read test_ids.tsv as a split"),
+        ("train_valid.tsv test.tsv", ".", "whether to read train_valid.tsv as a split"),
+        ("train_routes.tsv bus_routes.tsv", ".", "only a part beside bus_routes.tsv"),
+        ("train.txt inference.txt inference_test.txt", ".", "an inductive split"),
+        ("v1/train.txt v1_ind/train.txt", ".", "only v1/ and v1_ind/"),
+        ("train.txt test2id.txt", ".", "some hold names"),
+        ("edges.tsv test.tsv", "*.tsv", "cannot tell the split of edges.tsv"),
+        ("edges.tsv genes.tsv", ".", "whether to read genes.tsv as triples"),
+        ("a.tsv gene_names.tsv", ".", "whether to read gene_names.tsv as triples"),
+        ("binds.tsv binds_neg.tsv", "*.tsv", "binds_neg.tsv may hold false triples"),
+        ("part-0.tsv part-1.csv", ".", "differ in form"),
+        ("r=a/train.tsv r=a/test.tsv", ".", "r=a/test.tsv would be read as part of the train data"),
+        ("neg_train.tsv", "neg_train.tsv", "holds false triples"),
+        ("neg_train.tsv neg_test.tsv", "*.tsv", "hold no true triples"),
+        ("nodes.tsv g.xml", ".", "holds no files of triples, only g.xml and nodes.tsv"),
+        ("train.tsv", "{train,test}.tsv", "test.tsv does not exist"),
         ("part-0.tsv _UNFINISHED", ".", "not written to the end"),
         ("part-0.tsv _UNFINISHED", "*.tsv", "not written to the end"),
     ],
@@ -87,7 +182,12 @@ def test_an_unusable_source_is_refused_with_the_cause(tmp_path, names, source, m
         found(tmp_path, names, source)
 
 
-def test_checking_a_source_leaves_the_warnings_to_reading_it(tmp_path, caplog):
-    found(tmp_path, "part.tsv notes.md")
+def test_the_log_says_once_what_became_of_each_file(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "dist_rte")
+    parts = " ".join(f"train/{number:03}.tsv" for number in range(200))
+    found(tmp_path, f"{parts} test.tsv test_neg.tsv nodes.tsv")
     check_source(Location.of(tmp_path))
-    assert caplog.text.count("Not reading 1 other") == 1
+    assert caplog.messages == [
+        f"Files of {tmp_path}: train from train/000.tsv, train/001.tsv, train/002.tsv, train/003.tsv, "
+        "train/004.tsv and 195 more; test from test.tsv; ignored as negatives test_neg.tsv; ignored nodes.tsv"
+    ]

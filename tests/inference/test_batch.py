@@ -40,7 +40,7 @@ def predictions(model, **options):
 @pytest.mark.parametrize("workers", [1, 2, 5])
 def test_files_get_the_answers_of_a_batch_in_memory(trained, tmp_path, monkeypatch, workers):
     monkeypatch.setattr(api, "open_site", lambda settings: nullcontext(Threads()))
-    monkeypatch.setattr(batch, "_ROWS_IN_A_LOT", 32)
+    monkeypatch.setattr(batch, "_ROWS_IN_A_BATCH", 32)
     model, out = trained(model="rte", biases=True, reciprocal=True), tmp_path / "answers.parquet"
     pq.write_table(QUERIES, queries := tmp_path / "queries.parquet")
     pq.write_table(pa.table({"who": NAMES}), names := tmp_path / "names.parquet")
@@ -79,7 +79,7 @@ def test_no_queries_give_a_file_without_rows(model, tmp_path):
 
 
 def test_a_late_unknown_name_leaves_the_earlier_answers(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(batch, "_ROWS_IN_A_LOT", 4)
+    monkeypatch.setattr(batch, "_ROWS_IN_A_BATCH", 4)
     model.score_file(write_parquet(tmp_path / "good.parquet", TRIPLES[:1]), out := tmp_path / "out/a.parquet")
     with pytest.raises(InputError, match="nobody"):
         model.score_file(write_parquet(tmp_path / "bad.parquet", [*TRIPLES, ("nobody", "shift 0", "7")]), out)
@@ -93,7 +93,9 @@ def test_names_come_back_unchanged(odd_run, tmp_path):
     )
     answers = pq.read_table(tmp_path / "a.parquet").to_pylist()
     assert {(row["query"], row["head"], row["relation"], row["tail"]) for row in answers} == {
-        (place, name, name, tail) for place, name in enumerate(ODD_NAMES) for tail in (*ODD_NAMES, "plain")
+        (place, name, name, tail)
+        for place, name in enumerate(ODD_NAMES)
+        for tail in {*ODD_NAMES, "plain"} - {name}
     }
 
 

@@ -8,6 +8,7 @@ from dist_rte.errors import InputError
 from tests.data.graphs import COLUMNS
 from tests.inference.conftest import KNOWN, NAMES, RELATIONS
 
+REFLEXIVE = {relation for head, relation, tail in KNOWN if head == tail}
 SEEN = {(row[1], column, row[column]) for row in KNOWN for column in (0, 2)}
 
 
@@ -17,6 +18,8 @@ def assert_are_the_best(model, rows, query, top=10, known=False, type_constraine
     choices = [[name] for name in query]
     choices[blank] = set(candidates) if candidates is not None else RELATIONS if blank == 1 else NAMES
     triples = [row for row in product(*choices) if known or row not in KNOWN]
+    if blank != 1:
+        triples = [row for row in triples if row[0] != row[2] or row[1] in REFLEXIVE]
     if type_constrained:
         ends = (0, 2) if blank == 1 else (blank,)
         triples = [row for row in triples if all((row[1], end, row[end]) in SEEN for end in ends)]

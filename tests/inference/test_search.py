@@ -42,14 +42,18 @@ class Gaps:
 
 def nearest(measure, queries, top):
     ids = np.arange(queries)
-    search = Search(measure, ids % 3, {"embedding": POINTS[ids]}, IdSets(ids, ids, ids), lambda _: None, top)
+    search = Search(
+        measure, ids % 3, {"embedding": POINTS[ids]}, IdSets(ids, ids, ids), ids[:0], lambda _: None, top
+    )
     return search.over(PARAMETERS, LocalExecutor(3)).ids.reshape(queries, top)
 
 
 def best_for_each(measure, table, queries, top):
     ids = np.array(queries) % len(table)
     whole = SimpleNamespace(pieces=lambda: [range(len(table))], piece=lambda _: {"embedding": table})
-    search = Search(measure, 0 * ids, {"embedding": table[ids]}, IdSets(ids, ids, ids), lambda _: None, top)
+    search = Search(
+        measure, 0 * ids, {"embedding": table[ids]}, IdSets(ids, ids, ids), ids[:0], lambda _: None, top
+    )
     return search.over(whole, LocalExecutor(1))
 
 

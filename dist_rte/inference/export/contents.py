@@ -72,7 +72,7 @@ class Contents:
         if self._coordinates in ("poincare", "tangent"):
             points = [name for name in rows if name.removeprefix(_INVERSE) in self._points]
             rows |= {name: in_chart(model.manifold, rows[name], self._coordinates) for name in points}
-        return self._part(trained.relations, rows)
+        return self._part(pa.array(trained.graph.relation_names, pa.string()), rows)
 
     def _names(self, ids: range) -> pa.Array:
         return self._trained.graph.entity_names(np.arange(ids.start, ids.stop))

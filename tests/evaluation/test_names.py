@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from dist_rte.errors import InputError
-from dist_rte.evaluation.close_names import close_entities
-from dist_rte.evaluation.names import entity_ids
+from dist_rte.evaluation import names
+from dist_rte.evaluation.names import close_entities, entity_ids
 from tests.data.graphs import prepared, write_tsv
 
 NAMES = ["New York", "Felix Okafor", "http://example.org/resource/Zürich", "東京都", "x" * 60_000]
@@ -13,9 +13,9 @@ NAMES = ["New York", "Felix Okafor", "http://example.org/resource/Zürich", "東
 def graph(tmp_path_factory):
     """With several row groups of names that are much alike."""
     folder = tmp_path_factory.mktemp("graph")
-    names = [*NAMES, *(f"http://example.org/resource/Q{number}" for number in range(40_000))]
+    heads = [*NAMES, *(f"http://example.org/resource/Q{number}" for number in range(40_000))]
     return prepared(
-        write_tsv(folder / "all.tsv", [(name, "in", "world") for name in names]), folder / "ready"
+        write_tsv(folder / "all.tsv", [(name, "in", "world") for name in heads]), folder / "ready"
     )
 
 
@@ -33,7 +33,10 @@ def graph(tmp_path_factory):
         pytest.param("x" * 50_000, NAMES[4], id="long"),
     ],
 )
-def test_the_name_that_was_meant_comes_first(graph, asked, meant):
+@pytest.mark.parametrize("is_searched_first", [False, True])
+def test_the_name_that_was_meant_comes_first(graph, asked, meant, is_searched_first, monkeypatch):
+    if is_searched_first:
+        monkeypatch.setattr(names, "_MOST_NAMES_TO_RATE", 100)
     assert close_entities(graph, asked)[0] == meant
 
 

@@ -1,0 +1,221 @@
+"""How queries are read: with the flags that the run's data was read with, wherever those can apply.
+
+A run stores its flags, but not the layout of its files. So each flag that describes a layout is checked
+against the top of the queries, and is dropped if they are plainly laid out in another way.
+"""
+
+import csv
+import json
+import logging
+import lzma
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any, Literal, NamedTuple, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dist_rte.data.archives import decompressed
+from dist_rte.data.file_names import split_name
+from dist_rte.data.forms.columns import role_of
+from dist_rte.data.forms.piece import SourceFile
+from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.given import Gathered, Source
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.ranged_file import RangedFile
+from dist_rte.data.sources import QueryReading, find_files
+from dist_rte.errors import InputError
+from dist_rte.evaluation.names import find_relations
+from dist_rte.settings.data import NO_COLUMN, ReadingSettings
+from dist_rte.storage import Location
+
+logger = logging.getLogger(__name__)
+
+# What a source holds: whole triples, triples with one blank, or the names of entities.
+Kind = Literal["triples", "queries", "names"]
+Flags = dict[str, Any]
+
+_LAYOUT_FLAGS = ("form", "separator", "header", "columns", "encoding")
+_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_OWN_HEADERS = (b"head\trelation\ttail\tscore", b"name\tdistance")
+_TOP_BYTES, _TOP_LINES = 1 << 16, 20
+
+
+class _Columns(NamedTuple):
+    """What the top of a table shows."""
+
+    names: list[str]  # empty if it has no header
+    width: int
+
+
+@dataclass(frozen=True)
+class RunReading:
+    settings: ReadingSettings  # the run's own
+    graph: PreparedGraph
+
+    def for_queries(self, source: Source, given: Mapping[str, Any], kind: Kind = "triples") -> QueryReading:
+        """The flags that are `given`, and under them those of the run that apply to `source`."""
+        flags = ReadingSettings.parse(given).model_dump(exclude_unset=True, exclude_none=True)
+        stored = {name: value for name, value in self.settings.reading_choices().items() if name not in flags}
+        layout = {name: stored.pop(name) for name in _LAYOUT_FLAGS if name in stored}
+        inherited = stored | (self._applicable(source, layout, flags, kind) if layout else {})
+        if inherited:
+            logger.info("Reading %s with the run's own %s", source, _as_flags(inherited))
+        return QueryReading.parse(inherited | flags)
+
+    def _applicable(self, source: Source, layout: Flags, given: Flags, kind: Kind) -> Flags:
+        """Those of the run's `layout` flags that fit the source's first file or table."""
+        part = next(iter(source.splits.values())) if isinstance(source, Gathered) else source
+        if not isinstance(part, Location):
+            # Rows in memory are head, relation and tail, unless they have the columns that the run names.
+            columns, names = layout.get("columns"), _names_in_memory(part)
+            by_name = columns and _if_named(columns, names, kind)
+            return {"columns": by_name} if by_name else {}
+        if PreparedGraph.exists_at(part):
+            return {}
+        asked = QueryReading.parse({"form": given.get("form", layout.get("form"))})
+        file = find_files(part, asked, warns=False)["train"][0]
+        fitting: Flags = {}
+        columns = None
+        # A file that cannot be looked at is left for its reader to explain.
+        with suppress(OSError, EOFError, lzma.LZMAError, pa.ArrowException):
+            fitting, columns = self._look_at(file, layout, given, kind)
+        if "columns" in layout and columns and kind != "names":
+            fitting["columns"] = _fitting_columns(layout["columns"], columns, kind, file.location)
+        return {name: value for name, value in fitting.items() if value and name in layout}
+
+    def _look_at(
+        self, file: SourceFile, layout: Flags, given: Flags, kind: Kind
+    ) -> tuple[Flags, _Columns | None]:
+        """The flags other than `columns` that fit the file, and its columns if it is a table."""
+        name, flags = split_name(file.location.name), layout | given
+        form = given.get("form") or name.form or file.form
+        if form == "parquet":
+            names = [*pq.read_schema(RangedFile(file.location, file.size)).names, *file.partition]
+            return {"form": form == file.form and form}, _Columns(names, len(names))
+        top = _top_bytes(file)
+        if top.startswith(_OWN_HEADERS):
+            return {"form": name.form != "tsv" and "tsv"}, None
+        lines = top.decode(flags.get("encoding", "utf-8"), "replace").lstrip("\ufeff").splitlines()
+        lines = [line for line in lines if line.strip() and not line.startswith("#")][:_TOP_LINES]
+        # Text of any form may be saved as .txt, and only tabs show that it is a table.
+        is_open = name.ending == "txt" and kind != "names" and not _is_split_by("tab", lines)
+        if is_open and file.form not in ("parquet", "openke"):
+            form = file.form
+        fitting = {"form": form == file.form and form, "encoding": layout.get("encoding")}
+        if form == "jsonl" and lines:
+            return fitting, _json_columns(lines[0])
+        if form not in ("tsv", "csv") or not lines or (kind == "names" and name.ending == "txt"):
+            return fitting, None
+        usual = ["tab"] if form == "tsv" else ["comma", "semicolon", "tab"]
+        # Names may hold spaces, pipes and commas, but hardly a tab.
+        rivals = [
+            each for each in ("tab", flags.get("separator", "tab"), *usual) if _is_split_by(each, lines)
+        ]
+        separator = given.get("separator") or [*rivals, *usual][0]
+        fitting["separator"] = separator == layout.get("separator") and separator
+        if file.form in ("tsv", "csv") and rivals[:1] == [flags.get("separator", "tab")] and kind != "names":
+            fitting["form"] = file.form  # the run's rule for quotes
+        row = [field.strip() for field in _fields(lines[0], separator)]
+        has_header = flags["header"] == "yes" if "header" in given else self._is_header(row, flags)
+        fitting["header"] = layout.get("header") == ("yes" if has_header else "no") and layout["header"]
+        return fitting, _Columns([*row, *file.partition] if has_header else [], len(row))
+
+    def _is_header(self, row: list[str], flags: Flags) -> bool:
+        fields = pa.array(row, pa.string())
+        is_known = (self.graph.entity_ids(fields) >= 0) | (find_relations(self.graph, fields) >= 0)
+        if is_known.sum() >= min(2, len(row)):
+            return False
+        named = [entry for entry in flags.get("columns", "").split(",") if _is_name(entry)]
+        telling = [field for field in row if role_of(field) or _is_among(field, named)]
+        return len(telling) >= 2 or (flags.get("header") == "yes" and not is_known.any())
+
+
+def _fitting_columns(stored: str, found: _Columns, kind: Kind, origin: Location) -> str | None:
+    """The run's `--columns` as far as they apply, or None if the file's own header or order does."""
+    entries = [entry.strip() for entry in stored.split(",")]
+    if any(map(_is_name, entries[:3])):
+        return _if_named(stored, found.names, kind)
+    numbers = [int(entry) for entry in entries[:3] if entry != NO_COLUMN]
+    roles = {role_of(name): at + 1 for at, name in enumerate(found.names)}
+    by_header = [roles[role] for role in NAME_COLUMNS if role in roles]
+    numbers_fit = max(numbers) <= found.width
+    if len(by_header) >= 2 and by_header != numbers:
+        if not numbers_fit or all(found.names[at - 1].lower() in NAME_COLUMNS for at in by_header):
+            return None
+        # The run's own file may have had this header, which the user overruled.
+        if len(by_header) >= len(numbers):
+            raise InputError(
+                f"the run's data was read with --columns {stored}, but the header of {origin} says "
+                f"--columns {','.join(map(str, by_header))}: give the one that is meant"
+            )
+    if numbers_fit:
+        has_label = len(entries) == 4 and entries[3].isdecimal() and int(entries[3]) <= found.width
+        return stored if has_label or entries[3:] == [NO_COLUMN] else ",".join(entries[:3])
+    if numbers != sorted(numbers):
+        raise InputError(
+            f"the run's data was read with --columns {stored}, but {origin} has {found.width} columns: "
+            "say which are the head, the relation and the tail, as in --columns 1,2,3"
+        )
+    return None
+
+
+def _if_named(stored: str, names: list[str], kind: Kind) -> str | None:
+    """The run's `--columns` if they are names, and these are among `names`. The label may be missing."""
+    entries = [entry.strip() for entry in stored.split(",")]
+    asked = [entry for entry in entries[:3] if _is_name(entry)]
+    present = [entry for entry in asked if _is_among(entry, names)]
+    if not present or len(present) < (min(2, len(asked)) if kind == "queries" else len(asked)):
+        return None
+    lacks_label = len(entries) == 4 and _is_name(entries[3]) and not _is_among(entries[3], names)
+    return ",".join(entries[:3]) if lacks_label else stored
+
+
+def _is_name(entry: str) -> bool:
+    return entry.strip() not in ("", NO_COLUMN) and not entry.strip().isdecimal()
+
+
+def _is_among(name: str, names: list[str]) -> bool:
+    return name.strip().lower() in (each.strip().lower() for each in names)
+
+
+def _names_in_memory(table: Any) -> list[str]:
+    """The names of the columns of an Arrow or pandas table, a dict of columns or a list of dicts."""
+    if isinstance(table, list | tuple) and table:
+        table = table[0]
+    names = table if isinstance(table, Mapping) else getattr(table, "column_names", None)
+    return list(map(str, getattr(table, "columns", ()) if names is None else names))
+
+
+def _top_bytes(file: SourceFile) -> bytes:
+    stream = cast(IO[bytes], RangedFile(file.location, file.size))
+    return (decompressed(stream, file.compression) if file.compression else stream).read(_TOP_BYTES)
+
+
+def _is_split_by(separator: str, lines: list[str]) -> bool:
+    return 2 * sum(_SEPARATORS[separator] in line for line in lines) > len(lines)
+
+
+def _fields(line: str, separator: str) -> list[str]:
+    if separator == "space":
+        return line.split()
+    return (
+        line.split("\t") if separator == "tab" else next(csv.reader([line], delimiter=_SEPARATORS[separator]))
+    )
+
+
+def _json_columns(line: str) -> _Columns | None:
+    with suppress(ValueError):
+        row = json.loads(line)
+        if isinstance(row, dict | list):
+            return _Columns(list(row) if isinstance(row, dict) else [], len(row))
+    return None
+
+
+def _as_flags(flags: Flags) -> str:
+    return " ".join(
+        f"--{name.replace('_', '-')}" + ("" if value is True else f" {shlex.quote(str(value))}")
+        for name, value in flags.items()
+    )

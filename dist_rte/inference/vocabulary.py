@@ -1,0 +1,195 @@
+"""The entities and relations that a run has trained, which are the only ones that it answers about.
+
+A graph also has ids for the names that only its valid and test splits hold. Evaluation ranks those, as
+published figures do, but their values are random.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from dist_rte.checkpoint.manifest import Document
+from dist_rte.checkpoint.run import Run
+from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import train_pieces
+from dist_rte.errors import InputError
+from dist_rte.evaluation import names as lookup
+from dist_rte.store.group import Group, SoloGroup
+
+_RECORD_NAME = "untrained.json"
+
+
+class UntrainedRecord(Document):
+    """The ids that neither a grown run nor any run before it has trained. Its graph alone cannot tell."""
+
+    data_fingerprint: str
+    entities: list[int]
+    relations: list[int]
+
+
+class Vocabulary:
+    """Finds the ids of trained names. The workers of a `group` must make the same calls."""
+
+    def __init__(self, run: Run, graph: PreparedGraph, group: Group | None = None) -> None:
+        self._run, self._graph, self._group = run, graph, group or SoloGroup()
+        # In Python 3.11 all instances share a cached_property's lock, on which workers would deadlock.
+        self._untrained = cache(self._find_untrained)
+
+    @property
+    def untrained_entities(self) -> np.ndarray:
+        """Their ids, ascending."""
+        return self._untrained()[0]
+
+    @property
+    def untrained_relations(self) -> np.ndarray:
+        """Their ids, ascending."""
+        return self._untrained()[1]
+
+    @property
+    def trained_entities(self) -> np.ndarray:
+        return np.delete(np.arange(self._graph.entities), self.untrained_entities)
+
+    @property
+    def trained_relations(self) -> np.ndarray:
+        return np.delete(np.arange(self._graph.relations), self.untrained_relations)
+
+    def entity_ids(self, names: pa.Array) -> np.ndarray:
+        """A name that is unknown or was never trained is an error."""
+        return _all_trained(lookup.entity_ids(self._graph, names), names, "entity", self.untrained_entities)
+
+    def relation_ids(self, names: pa.Array) -> np.ndarray:
+        """A name that is unknown or was never trained is an error."""
+        ids = lookup.relation_ids(self._graph, names)
+        return _all_trained(ids, names, "relation", self.untrained_relations)
+
+    def triple_ids(self, triples: pa.Table) -> np.ndarray:
+        """[n, 3] from the columns head, relation and tail, all of whose names must have been trained."""
+        ids = lookup.triple_ids(self._graph, triples)
+        _all_trained(ids[:, 0], triples["head"], "entity", self.untrained_entities)
+        _all_trained(ids[:, 1], triples["relation"], "relation", self.untrained_relations)
+        _all_trained(ids[:, 2], triples["tail"], "entity", self.untrained_entities)
+        return ids
+
+    def are_trained(self, triples: np.ndarray) -> np.ndarray:
+        """For each triple of ids, whether all three of its names were trained."""
+        has_untrained_end = np.isin(triples[:, ::2], self.untrained_entities).any(1)
+        return ~(has_untrained_end | np.isin(triples[:, 1], self.untrained_relations))
+
+    def entities(self) -> "NameList":
+        return NameList(
+            lambda: self._graph.entity_names(self.trained_entities),
+            lambda name: _is_trained(self._graph.entity_ids(name), self.untrained_entities)[0],
+            self._graph.entities - len(self.untrained_entities),
+        )
+
+    def relations(self) -> "NameList":
+        return NameList(
+            lambda: pa.array(self._graph.relation_names, pa.string()).take(self.trained_relations),
+            lambda name: _is_trained(lookup.find_relations(self._graph, name), self.untrained_relations)[0],
+            self._graph.relations - len(self.untrained_relations),
+        )
+
+    def _find_untrained(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._run.settings().init_from is None:
+            return _absent_from_train(self._graph, self._group)
+        try:
+            record = UntrainedRecord.read(self._run.location / _RECORD_NAME)
+        except FileNotFoundError:
+            record = None
+        if record is None or record.data_fingerprint != self._graph.fingerprint:
+            # Without a record, the old run may have trained any name.
+            return np.empty(0, np.int64), np.empty(0, np.int64)
+        return np.array(record.entities, np.int64), np.array(record.relations, np.int64)
+
+
+class NameList(Sequence[str]):
+    """A model's names, which are read only when they are needed. `name in names` reads very few of them.
+
+    It converts to Arrow, NumPy and pandas, and has the methods of an Arrow array, such as `take`.
+    """
+
+    def __init__(self, read: Callable[[], pa.Array], holds: Callable[[pa.Array], bool], length: int) -> None:
+        self._array, self._holds, self._length = cache(read), holds, length
+
+    def __repr__(self) -> str:
+        return f"<{self._length:,} names: {', '.join(map(repr, self[:5]))}{', ...' * (self._length > 5)}>"
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __contains__(self, name: object) -> bool:
+        text = name.as_py() if isinstance(name, pa.Scalar) else name
+        return isinstance(text, str) and bool(self._holds(pa.array([text], pa.string())))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._array().to_pylist())
+
+    def __getitem__(self, index: Any) -> Any:
+        """A name, or for a slice another such list."""
+        chosen = self._array()[index]
+        if isinstance(index, slice):
+            return NameList(lambda: chosen, lambda name: chosen.index(name[0]).as_py() >= 0, len(chosen))
+        return chosen.as_py()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(pa.StringArray, name):
+            raise AttributeError(name)
+        return getattr(self._array(), name)
+
+    def __arrow_array__(self, type: pa.DataType | None = None) -> pa.Array:
+        return self._array().cast(type or pa.string())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._array().to_numpy(zero_copy_only=False), dtype)
+
+
+def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> None:
+    """Store which names a run that grows from `old_run` leaves untrained, while the old run still exists."""
+    old_graph, (entities, relations) = old_run.graph(), _absent_from_train(graph, SoloGroup())
+    old = Vocabulary(old_run, old_graph)
+    old_entities = old_graph.entity_ids(graph.entity_names(entities))
+    old_relations = lookup.find_relations(old_graph, pa.array(graph.relation_names).take(relations))
+    UntrainedRecord(
+        data_fingerprint=graph.fingerprint,
+        entities=entities[~_is_trained(old_entities, old.untrained_entities)].tolist(),
+        relations=relations[~_is_trained(old_relations, old.untrained_relations)].tolist(),
+    ).write(run.location / _RECORD_NAME)
+
+
+def _absent_from_train(graph: PreparedGraph, group: Group) -> tuple[np.ndarray, np.ndarray]:
+    """The ids of the entities and the relations that train lacks. Only if it lacks an entity is it read."""
+    relations, summary = np.flatnonzero(graph.relation_counts.triples == 0), graph.manifest.summary
+    if summary and not summary.entities_not_in_train:
+        return np.empty(0, np.int64), relations
+    is_seen = np.zeros(graph.entities, bool)
+    for triples in train_pieces(graph, group.rank, group.size):
+        is_seen[triples[:, 0]] = is_seen[triples[:, 2]] = True
+    if group.size > 1:
+        is_seen = np.unpackbits(_union(np.packbits(is_seen), group), count=graph.entities).view(bool)
+    return np.flatnonzero(~is_seen), relations
+
+
+def _union(bits: np.ndarray, group: Group) -> np.ndarray:
+    """The bitwise or over all workers. Each combines one range, so that none receives many whole copies."""
+    counts = [len(part) for part in np.array_split(bits, group.size)]
+    received = group.exchange(bits, counts)[0]
+    ours = np.bitwise_or.reduce(received.reshape(group.size, counts[group.rank]))
+    return group.exchange(np.tile(ours, group.size), [len(ours)] * group.size)[0]
+
+
+def _is_trained(ids: np.ndarray, untrained: np.ndarray) -> np.ndarray:
+    return (ids >= 0) & ~np.isin(ids, untrained)
+
+
+def _all_trained(ids: np.ndarray, names: pa.Array, kind: str, untrained: np.ndarray) -> np.ndarray:
+    if len(untrained) and len(places := np.flatnonzero(np.isin(ids, untrained))):
+        others = len(np.unique(ids[places])) - 1
+        raise InputError(
+            f"the {kind} {names[int(places[0])].as_py()!r} was never trained, since only the valid or test "
+            "split has it"
+            + (f". The same goes for at least {others:,} more of those given" if others else "")
+        )
+    return ids
