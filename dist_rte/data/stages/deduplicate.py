@@ -35,6 +35,10 @@ class BucketRange:
         is_here = (places >= 0) & (places < len(self.buckets))
         return keys[is_here] + self.first_keys[places[is_here]]
 
+    def without(self, keys: np.ndarray, triples: np.ndarray) -> np.ndarray:
+        """Return the range's `keys` without those of `triples`, which must all be triples of the graph."""
+        return np.delete(keys, keys.searchsorted(self.keys_of(triples)))
+
     def unpack(self, keys: np.ndarray) -> np.ndarray:
         return self.layout.unpack(self.buckets.start, keys)
 

@@ -11,8 +11,6 @@ only if its entities and relations also occur in a triple that is no candidate, 
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dist_rte.data.lineage import Ancestor
 from dist_rte.data.names import hash_names
@@ -58,10 +56,11 @@ def _propose(task: tuple[ChunkTranslator, int]) -> np.ndarray:
     translator, seed = task
     indexes, hashes = translator.read_indexes(), hash_names(translator.read_entity_names())
     heads, tails = indexes[:2]
+    head_hashes, tail_hashes = hashes.take(heads), hashes.take(tails)
     draws = np.empty(len(heads), np.uint64)
     for start in range(0, len(draws), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
-        draws[part] = pair_hashes(hashes.take(heads[part]), hashes.take(tails[part]), seed)
+        draws[part] = pair_hashes(head_hashes[part], tail_hashes[part], seed)
     rows = np.flatnonzero(draws < np.uint64(2 * _SHARE_PER_SPLIT * 2**64))
     rows = rows[_are_within_reach(draws[rows], sorted_distinct(draws[rows]))]
     heads, tails, relations = indexes[:3, rows]
@@ -101,22 +100,19 @@ def _is_needed_in_train(
     candidates: np.ndarray, ranges: list[BucketRange], workspace: Workspace
 ) -> np.ndarray:
     """Return whether each candidate has a name that only candidates have, or the graph is too small."""
-    entities, ends = np.unique(candidates[:, ::2], return_inverse=True)
-    relations = candidates[:, 1]
-    other_entity_uses = -np.bincount(ends.ravel(), minlength=len(entities))
-    other_relation_uses = -np.bincount(relations, minlength=ranges[0].layout.relations)
-    for entity_uses, relation_uses in workspace.map(_count_uses, [(each, entities) for each in ranges]):
-        other_entity_uses += entity_uses
-        other_relation_uses += relation_uses
-    is_tiny = other_relation_uses.sum() + len(candidates) < _LEAST_TRIPLES
-    return is_tiny | (other_entity_uses[ends] == 0).any(axis=1) | (other_relation_uses[relations] == 0)
+    is_covered, triples = np.zeros(candidates.shape, bool), 0
+    for is_used, size in workspace.map(_find_other_uses, [(each, candidates) for each in ranges]):
+        is_covered |= is_used
+        triples += size
+    return ~is_covered.all(axis=1) | (triples < _LEAST_TRIPLES)
 
 
-def _count_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    bucket_range, entities = task
-    heads, relations, tails = bucket_range.unpack(bucket_range.read_keys())
-    found = pc.index_in(pa.chunked_array([heads, tails]), pa.array(entities)).drop_null().to_numpy()
-    return (
-        np.bincount(found, minlength=len(entities)),
-        np.bincount(relations, minlength=bucket_range.layout.relations),
-    )
+def _find_other_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, int]:
+    """Return which of the candidates' names occur in this range's other triples, and the range's size."""
+    bucket_range, candidates = task
+    keys, layout = bucket_range.read_keys(), bucket_range.layout
+    heads, relations, tails = bucket_range.unpack(bucket_range.without(keys, candidates))
+    has_entity, has_relation = np.zeros(layout.entities, bool), np.zeros(layout.relations, bool)
+    has_entity[heads] = has_entity[tails] = has_relation[relations] = True
+    heads, relations, tails = candidates.T
+    return np.stack([has_entity[heads], has_relation[relations], has_entity[tails]], axis=1), len(keys)

@@ -94,8 +94,7 @@ def store_train(
 
 def _store_range(task: _Task) -> _Result:
     source = task.source
-    keys = source.read_keys()
-    keys = np.delete(keys, keys.searchsorted(source.keys_of(task.drawn)))
+    keys = source.without(source.read_keys(), task.drawn)
     borders = [*np.searchsorted(keys, source.first_keys).tolist(), len(keys)]
     # One digest for each bucket that has triples, because buckets are the same however the work is divided.
     in_bucket = (keys - np.repeat(source.first_keys, np.diff(borders))).data
