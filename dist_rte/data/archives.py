@@ -4,7 +4,6 @@ Readers need to seek, so compressed content is unpacked, once in each process, i
 has no name. Nothing is ever written to a path that comes from an archive.
 """
 
-import glob
 import io
 import lzma
 import os
@@ -32,6 +31,7 @@ from dist_rte.data.listing import Entries, size_and_version
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
+from dist_rte.storage.urls import split_query
 
 _BUFFER_BYTES = 1 << 20
 # A thread reads one archive at a time, so none that is in use is dropped and has to be unpacked again.
@@ -103,6 +103,9 @@ class Member(Location):
             if PurePosixPath("/", folder, name).match(self.path)
         }
 
+    def content_encoding(self) -> None:
+        return None
+
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         start, stop, _ = slice(start, stop).indices(self.details()["size"])
         return _contents(self.archive).read(self.inner_path, start, max(start, stop))
@@ -110,13 +113,14 @@ class Member(Location):
 
 def inside_archive(location: Location) -> Member | None:
     """What a path such as graphs.zip/wn18rr stands for, if it leads through an archive."""
-    for slash in re.finditer("/", location.url):
-        outer = Location(location.url[: slash.start()], location.patience_seconds)
-        is_plain_name = not glob.has_magic(outer.url)
-        if is_plain_name and "/" in outer.url and split_name(outer.name).is_archive and outer.exists():
+    address, query = split_query(location.url)
+    for slash in re.finditer("/", address):
+        outer = Location(address[: slash.start()] + query, location.patience_seconds)
+        is_host = outer.url.count("/") == 2 and "://" in outer.url
+        if split_name(outer.name).is_archive and not is_host and outer.exists():
             details = outer.details()
             if details["type"] == "file":
-                return Member.top_of(outer, details) / location.url[slash.end() :]
+                return Member.top_of(outer, details) / address[slash.end() :]
     return None
 
 
@@ -147,7 +151,10 @@ class _Contents:
         with self._lock, self._reporting_damage():
             if not self.folders:
                 name = split_name(self._archive.location.name)
-                sizes = self._list_zip() if name.ending == "zip" else self._list_tar(name.compression)
+                compression = name.compression or self._archive.location.content_encoding()
+                if name.ending == "zip" and compression:
+                    raise zipfile.BadZipFile(f"the zip file is itself compressed with {compression}")
+                sizes = self._list_zip() if name.ending == "zip" else self._list_tar(compression)
                 self.folders = self._tree(sizes)
         return self
 
@@ -241,6 +248,7 @@ class _Readable(io.RawIOBase):
 
 
 def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
+    """A stream of the content. Arrow has every codec that we read except xz."""
     return cast(IO[bytes], lzma.LZMAFile(file) if compression == "xz" else pa.input_stream(file, compression))
 
 

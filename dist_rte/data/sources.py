@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
+from itertools import chain
 from typing import Any
 
 from dist_rte.data.archives import Member, inside_archive
@@ -22,9 +22,11 @@ from dist_rte.data.file_roles import (
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.listing import followed, is_hidden, refuse_unfinished, size_and_version, visible_entries
 from dist_rte.data.manifest import GRAPH_FOLDER, MANIFEST_NAME
+from dist_rte.data.ranged_file import fetch_each
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
-from dist_rte.storage import Location
+from dist_rte.storage import Location, RefusedError
+from dist_rte.storage.urls import WEB_PROTOCOLS, protocol_of, split_query
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +49,7 @@ def find_files(
 
     With `warns`, one line of the log says which files became which split, and which were ignored.
     """
-    finder, numbers = _Finder(reading or ReadingSettings()), count()
+    finder = _Finder(reading or ReadingSettings())
     try:
         splits = finder.find(source)
     except AmbiguousError as doubt:
@@ -56,10 +58,10 @@ def find_files(
             f"{source}: {doubt}. Give one file, a pattern that matches only the files meant, or their names "
             f"in braces, as in {example}. A file's split is the word train, valid or test in its name"
         ) from None
-    files = {
-        split: [finder.source_file(entry, next(numbers)) for entry in entries]
-        for split, entries in splits.items()
-    }
+    # Describing a remote file takes a request.
+    numbered = enumerate(chain.from_iterable(splits.values()))
+    described = iter(fetch_each(source, lambda pair: finder.source_file(*pair), numbered))
+    files = {split: [next(described) for _ in entries] for split, entries in splits.items()}
     if warns:
         finder.log(source, splits)
     return files
@@ -76,9 +78,8 @@ class _Finder:
 
     def find(self, source: Location) -> _Splits:
         if not source.exists():
-            source = inside_archive(source) or source
-        if not source.exists():
-            return self._in_pattern(source)
+            member = inside_archive(source)
+            return self.find(member) if member and member.exists() else self._in_pattern(member or source)
         entry = Entry(source.name, source, source.details(), is_named=True)
         if entry.is_folder or entry.name.is_archive:
             return self._in_folder(replace(entry, path=""))
@@ -86,7 +87,7 @@ class _Finder:
             raise InputError(f"by its name, {source} holds false triples. If they are true, rename it")
         return {"train": [entry]}
 
-    def source_file(self, entry: Entry, number: int) -> SourceFile:
+    def source_file(self, number: int, entry: Entry) -> SourceFile:
         is_xml = entry.is_named and entry.name.ending == "xml"
         form = self.reading.form or ("rdfxml" if is_xml else entry.name.form)
         if not form:
@@ -106,6 +107,9 @@ class _Finder:
             used.update(entry for entry in self.seen if entry.name.stem in ("entity2id", "relation2id"))
         ignored = [entry for entry in self.seen if entry not in used]
         if self._is_query and not ignored:
+            return
+        if not self.seen:
+            logger.info("Reading %s", source)
             return
         groups = {f"{split} from" if len(splits) > 1 else "read": files for split, files in splits.items()}
         groups["ignored as negatives"] = [entry for entry in ignored if entry.is_negatives]
@@ -209,12 +213,12 @@ def _nothing_to_read(folder: Entry, entries: list[Entry]) -> InputError:
 
 def _fixed_start(pattern: Location) -> tuple[Location, str]:
     """The folder in which a pattern begins, and the rest of the pattern."""
-    path = pattern.inner_path if isinstance(pattern, Member) else pattern.url
+    path, query = (pattern.inner_path, "") if isinstance(pattern, Member) else split_query(pattern.url)
     first_wildcard = min(path.index(mark) for mark in "*?[{" if mark in path)
     cut = path.rfind("/", 0, first_wildcard) + 1
     if isinstance(pattern, Member):
         return pattern.top / path[:cut], path[cut:]
-    return replace(pattern, url=path[: cut - 1]), path[cut:]
+    return replace(pattern, url=path[: cut - 1] + query), path[cut:]
 
 
 def _expanded(pattern: str) -> list[str]:
@@ -249,17 +253,25 @@ def _parent(file: Location) -> Location:
 
 def _described(location: Location, details: dict[str, Any], form: str) -> SourceFile:
     size, version = size_and_version(location, details)
-    return SourceFile(location, size, version, form, split_name(location.name).compression)
+    compression = split_name(location.name).compression or location.content_encoding()
+    if compression and form == "parquet":
+        raise InputError(f"{location} is stored with {compression}, but Parquet must be stored as it is")
+    return SourceFile(location, size, version, form, compression)
 
 
 def _name_lists(file: Location) -> dict[str, SourceFile]:
     """OpenKE's entity2id.txt and relation2id.txt, if they lie beside the file."""
-    if not isinstance(file, Member) and file.url.startswith(("http://", "https://")):
+    if not isinstance(file, Member) and protocol_of(file.url) in WEB_PROTOCOLS:
         return {}  # a web address has no folder that can be listed
     folder = _parent(file)
+    try:
+        entries = visible_entries(folder)
+    except RefusedError:
+        logger.warning("The names of %s are its ids, since its folder may not be listed", file)
+        return {}
     return {
         kind: _described(folder / name, details, "openke")
-        for name, details in visible_entries(folder).items()
+        for name, details in entries.items()
         for kind in ("entity", "relation")
         if split_name(name)[:2] == (f"{kind}2id", "tsv")
     }

@@ -1,13 +1,17 @@
+import gzip
 import logging
 import os
+import tarfile
 
 import pytest
 
 from dist_rte.data.prepare import check_source
+from dist_rte.data.reading import read_triples
 from dist_rte.data.sources import QueryReading, find_files
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 from tests.data.graphs import write_tsv
+from tests.storage.servers import answering, ranged
 
 
 def found(folder, names, source=".", reading=None):
@@ -191,3 +195,21 @@ def test_the_log_says_once_what_became_of_each_file(tmp_path, caplog):
         f"Files of {tmp_path}: train from train/000.tsv, train/001.tsv, train/002.tsv, train/003.tsv, "
         "train/004.tsv and 195 more; test from test.tsv; ignored as negatives test_neg.tsv; ignored nodes.tsv"
     ]
+
+
+@pytest.mark.parametrize("encoding", [None, "gzip"])
+@pytest.mark.parametrize("name", ["graph.tsv", "graph.tar"])
+def test_a_signed_address_is_read_whole_with_no_request_for_another_path(tmp_path, name, encoding):
+    write_tsv(tmp_path / "graph.tsv", [("a", "r", f"b{number}") for number in range(500)])
+    with tarfile.open(tmp_path / "graph.tar", "w") as archive:
+        archive.add(tmp_path / "graph.tsv", "graph.tsv")
+    content, asked = (tmp_path / name).read_bytes(), set()
+    stored, headers = (gzip.compress(content), {"Content-Encoding": encoding}) if encoding else (content, {})
+
+    def answer(request):
+        asked.add(request.path)
+        return ranged(request, stored, headers)
+
+    with answering(answer) as url:
+        assert sum(map(len, read_triples(f"{url}/{name}?Signature=a/b"))) == 500
+    assert asked == {f"/{name}?Signature=a/b"}
