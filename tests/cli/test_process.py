@@ -80,9 +80,13 @@ def test_a_copy_of_the_package_elsewhere_compiles_nothing(data_folder, tmp_path)
     assert "data saved" not in done.stdout
 
 
-def test_a_log_gets_a_plain_line_for_each_epoch(command, data_folder):
+def test_the_log_of_a_short_run_gets_a_plain_line_for_each_epoch(command, data_folder):
     log = command("train", "--data", data_folder, "--epochs", 3, "--dim", 4).err
-    assert re.findall(r"^epoch (\d)  loss \d.*triples/s", log, re.MULTILINE) == ["1", "2", "3"]
+    assert re.findall(r"^epoch (\d) of 3  \d+ s left  loss \d.*triples/s", log, re.MULTILINE) == [
+        "1",
+        "2",
+        "3",
+    ]
     assert not {"\x1b", "\r"} & set(log)
 
 
