@@ -11,6 +11,7 @@ import re
 import signal
 import threading
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -93,7 +94,7 @@ class Files:
         for name in filter(_LISTING_NAME.fullmatch, sizes):
             listing = _read_listing(self._folder / name)
             if listing and (was_cut_short or name == self._listing or listing.get("parameters") != model):
-                listed += [(name, sizes[name]), *listing.get("files", {}).items()]
+                listed += [(name, sizes[name]), *self._unchanged_files(listing, sizes)]
         for name in (name for name in PARQUET_FILES if name in sizes):
             metadata = parquet_metadata(self._folder / name)
             is_outdated = was_cut_short or not self._listing or metadata.get(b"parameters") != model.encode()
@@ -103,6 +104,13 @@ class Files:
             listed += _read_listing(self._folder / _JOURNAL_NAME).get("files", [])
         return {name: size for name, size in listed if sizes.get(name) == size}
 
+    def _unchanged_files(self, listing: dict[str, Any], sizes: dict[str, int]) -> Iterator[tuple[str, int]]:
+        """Yield each listed file's name and size, unless the user has saved something else in its place."""
+        for name, size in listing.get("files", {}).items():
+            checksum = listing.get("beginnings", {}).get(name)
+            if sizes.get(name) == size and checksum in (None, _checksum_of_beginning(self._folder / name)):
+                yield name, size
+
     def _refuse_users_file(self, name: str) -> None:
         file = self._folder / name
         if name not in self._replaced and file.exists():
@@ -111,9 +119,9 @@ class Files:
     def _finish_writing(self, sizes: dict[str, int]) -> None:
         self._closing.close()
         if self._listing:
-            (self._drafts / self._listing).write_json(
-                {"format": _LISTING_FORMAT, **self._facts, "files": sizes}
-            )
+            beginnings = {name: _checksum_of_beginning(self._drafts / name) for name in sizes}
+            listing = {"format": _LISTING_FORMAT, **self._facts, "files": sizes, "beginnings": beginnings}
+            (self._drafts / self._listing).write_json(listing)
 
     def _move_into_place(self, name: str) -> None:
         if self._folder.is_local:
@@ -138,6 +146,11 @@ def exporting(folder: Location, format: str, facts: dict[str, str]) -> Iterator[
                 files.publish()
         finally:
             files.remove_drafts()
+
+
+def _checksum_of_beginning(file: Location) -> int:
+    """Tell an array from another of the same size, such as its normalised rows, without reading it all."""
+    return zlib.crc32(file.read(0, 1 << 16))
 
 
 def _read_listing(file: Location) -> dict[str, Any]:

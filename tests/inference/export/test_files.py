@@ -8,9 +8,10 @@ import signal
 import stat
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from dist_rte.errors import StorageError
+from dist_rte.errors import InputError, StorageError
 from dist_rte.inference.export.contents import Contents
 from dist_rte.storage import Location
 
@@ -110,6 +111,16 @@ def test_a_disk_that_fills_at_any_file_leaves_the_earlier_export(model, other, t
         with pytest.raises(StorageError, match="No space"):
             model.export(tmp_path / "out", format, skip_unfit_names=True)
         assert files_in(tmp_path / "out") == before
+
+
+def test_an_array_that_the_user_has_saved_over_is_neither_replaced_nor_deleted(model, other, tmp_path):
+    other.export(tmp_path, "numpy")
+    doubled = 2 * np.load(tmp_path / "entities.npy")
+    np.save(tmp_path / "entities.npy", doubled)
+    with pytest.raises(InputError, match="is not an earlier export"):
+        model.export(tmp_path, "numpy")
+    model.export(tmp_path, "parquet")
+    assert np.array_equal(np.load(tmp_path / "entities.npy"), doubled)
 
 
 def test_other_formats_stay_only_if_they_hold_the_same_model(model, other, s3_url):
