@@ -1,5 +1,6 @@
 """From users' names to a run's ids, with suggestions for a name that the run does not know."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -18,8 +19,9 @@ _LEAST_SIMILARITY = 60  # percent
 _COMPARED_CHARACTERS = 300
 _GROUPS_AT_ONCE = 32
 # Rating a name takes far longer than searching it for a few fragments, so a large graph is searched first.
-_MOST_NAMES_TO_RATE = 1 << 18
-_FRAGMENT_LENGTH, _MOST_FRAGMENTS, _SAMPLED_NAMES = 4, 40, 4096
+_MOST_NAMES_TO_RATE = 1 << 17
+_FRAGMENT_LENGTHS, _SEARCHED_CHARACTERS, _SAMPLED_NAMES = (3, 5), 40, 4096
+_COMMON_SHARE = 0.1
 
 
 def find_relations(graph: PreparedGraph, names: pa.Array) -> np.ndarray:
@@ -48,15 +50,18 @@ def triple_ids(graph: PreparedGraph, triples: pa.Table) -> np.ndarray:
 def close_entities(graph: PreparedGraph, asked: str) -> list[str]:
     """The few entities whose names are most like `asked`, best first."""
     table = StoredTable(graph.location / graph.manifest.folder, graph.manifest.tables["entities"])
-    pattern = None
-    if graph.entities > _MOST_NAMES_TO_RATE:
+    share, pattern = _MOST_NAMES_TO_RATE / graph.entities, None
+    if share < 1:
         # Ids follow the hashes of the names, so the first names are a random sample.
-        pattern = _rare_fragments(asked, graph.entity_names(np.arange(min(_SAMPLED_NAMES, graph.entities))))
+        sample = graph.entity_names(np.arange(min(_SAMPLED_NAMES, graph.entities)))
+        pattern = _rare_fragments(asked, sample, share)
 
     def best_in(_: range, stored: pa.Table) -> list[str]:
         names = stored["name"]
         if pattern:
             names = names.filter(pc.match_substring_regex(names, pattern, ignore_case=True))
+            gaps = np.abs(pc.binary_length(names).to_numpy() - len(asked.encode()))
+            names = names.take(np.argsort(gaps, kind="stable")[: math.ceil(share * len(stored))])
         return _closest(names.combine_chunks(), asked)
 
     groups = np.arange(len(table.borders) - 1)
@@ -67,13 +72,22 @@ def close_entities(graph: PreparedGraph, asked: str) -> list[str]:
     )
 
 
-def _rare_fragments(asked: str, sample: pa.Array) -> str:
-    """A regular expression for the fragments of `asked` that few names hold. A typo spoils only some."""
-    text = asked.strip()[-_MOST_FRAGMENTS - _FRAGMENT_LENGTH :] or asked
-    length = min(_FRAGMENT_LENGTH, max(2, len(text) // 2))
-    fragments = {text[start : start + length] for start in range(max(1, len(text) - length + 1))}
+def _rare_fragments(asked: str, sample: pa.Array, share: float) -> str:
+    """A regular expression for the rarest fragments of `asked`, which together match about `share` of names.
+
+    A typo spoils only some fragments, so the name that was meant still holds one of the others.
+    """
+    text = asked.strip()[-_SEARCHED_CHARACTERS:] or asked
+    fragments = {text[at : at + size] for size in _FRAGMENT_LENGTHS for at in range(len(text) - size + 1)}
     counts = {each: pc.match_substring(sample, each, ignore_case=True).true_count for each in fragments}
-    rare = [each for each in sorted(fragments) if counts[each] <= len(sample) // 200] or [text]
+    rare, matched = [text], 0
+    for fragment in sorted(fragments, key=lambda each: (counts[each], each)):
+        # Until one matches, all so far may hold the typo, so only a very common fragment is refused.
+        allowed = share if matched else max(share, _COMMON_SHARE)
+        if matched + counts[fragment] > allowed * len(sample):
+            break
+        rare.append(fragment)
+        matched += counts[fragment]
     return "|".join("".join(f"\\x{{{ord(letter):x}}}" for letter in each) for each in rare)
 
 

@@ -29,6 +29,7 @@ def graph(tmp_path_factory):
         ("Zürich", NAMES[2]),
         ("http://example.org/resource/Zurich", NAMES[2]),
         ("https://example.org/resource/Q31415", "http://example.org/resource/Q31415"),
+        ("http://example.org/resource/Q31x415", "http://example.org/resource/Q31415"),
         ("東京", "東京都"),
         pytest.param("x" * 50_000, NAMES[4], id="long"),
     ],
@@ -36,7 +37,7 @@ def graph(tmp_path_factory):
 @pytest.mark.parametrize("is_searched_first", [False, True])
 def test_the_name_that_was_meant_comes_first(graph, asked, meant, is_searched_first, monkeypatch):
     if is_searched_first:
-        monkeypatch.setattr(names, "_MOST_NAMES_TO_RATE", 100)
+        monkeypatch.setattr(names, "_MOST_NAMES_TO_RATE", 1000)
     assert close_entities(graph, asked)[0] == meant
 
 
