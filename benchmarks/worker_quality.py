@@ -34,7 +34,7 @@ WORKERS = (1, 2, 4, 8)
 def mrr(graph: Path, split: str, settings: dict[str, Any]) -> float:
     with tempfile.TemporaryDirectory() as out:
         run, _ = train(
-            graph, out, {"threads": 1, "validate_every": 0, "test_triples": 1, **settings}, site=Threads()
+            graph, out, {"threads": 1, "validate_every": 0, "test_triples": 1, **settings}, cluster=Threads()
         )
         return Embedding(run).evaluate(split=split, threads=1)["mrr"]
 

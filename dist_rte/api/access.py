@@ -4,7 +4,7 @@ import socket
 import uuid
 from functools import partial
 
-from dist_rte.cluster.site import Site
+from dist_rte.cluster.interface import Cluster
 from dist_rte.data.given import Source
 from dist_rte.data.prepare import check_source
 from dist_rte.errors import InputError
@@ -14,14 +14,14 @@ from dist_rte.storage import Location
 _ADVICE = "use storage that all machines share, such as an s3:// URL"
 
 
-def prove_access(site: Site, out: Location, source: Source | None, reading: ReadingSettings) -> None:
-    if not site.is_remote:
+def prove_access(cluster: Cluster, out: Location, source: Source | None, reading: ReadingSettings) -> None:
+    if not cluster.is_remote:
         return
     token = out / f".probe-{uuid.uuid4().hex}"
     token.write(b"probe", durable=False)
     try:
         files = source if isinstance(source, Location) else None  # the driver copies other data to `out`
-        site.on_each_machine(partial(require_visible, token, files, reading))
+        cluster.on_each_machine(partial(require_visible, token, files, reading))
     finally:
         token.remove()
 

@@ -12,7 +12,8 @@ from dist_rte.api.progress import watching
 from dist_rte.api.supervision import Supervisor
 from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
-from dist_rte.cluster.site import Job, Site, open_site
+from dist_rte.cluster.interface import Cluster, Job
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, source_of
 from dist_rte.evaluation.foreign import read_foreign
 from dist_rte.inference.batch import (
@@ -122,19 +123,21 @@ class Embedding(TrainedModel):
         file = Location.of(out)
         check_output(file, questions.source)
 
-        def plan(site: Site, settings: Settings) -> Job:
-            prove_access(site, folder, None, ReadingSettings())
+        def plan(cluster: Cluster, settings: Settings) -> Job:
+            prove_access(cluster, folder, None, ReadingSettings())
             return BatchJob(self.run, self.checkpoint, questions, file, settings.threads or 1)
 
         return self._on_workers(ResourceSettings.parse({"workers": workers}), plan)["rows"]
 
-    def _on_workers(self, asked: ResourceSettings, plan: Callable[[Site, Settings], Job]) -> dict[str, Any]:
+    def _on_workers(
+        self, asked: ResourceSettings, plan: Callable[[Cluster, Settings], Job]
+    ) -> dict[str, Any]:
         settings = resolve_for_evaluation(self.settings, asked)
         supervisor = Supervisor(settings.retries)
-        with open_site(settings) as site:
-            settings = with_defaults(settings, **site.size(settings, self.graph.partitions))
-            job = plan(site, settings)
-            return supervisor.persist(partial(site.run, job, self.run.manifest, settings, supervisor.link))
+        with open_cluster(settings) as cluster:
+            settings = with_defaults(settings, **cluster.size(settings, self.graph.partitions))
+            job = plan(cluster, settings)
+            return supervisor.persist(partial(cluster.run, job, self.run.manifest, settings, supervisor.link))
 
 
 def fit(

@@ -5,7 +5,7 @@ import secrets
 from datetime import datetime
 from pathlib import Path
 
-from dist_rte.cluster.site import in_ray_job
+from dist_rte.cluster.selection import in_ray_job
 from dist_rte.errors import InputError
 from dist_rte.storage import Location, with_home
 

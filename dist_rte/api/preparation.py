@@ -9,7 +9,7 @@ from pathlib import Path
 from dist_rte.api.access import prove_access
 from dist_rte.api.outputs import PathLike, output_location
 from dist_rte.checkpoint.run import Run
-from dist_rte.cluster.site import open_site
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
@@ -30,12 +30,12 @@ def prepare_on_site(
     source: Source, out: Location, settings: Settings, expected_fingerprint: str | None = None
 ) -> PreparedGraph:
     check_source(source, settings)
-    with open_site(settings) as site:
-        prove_access(site, out, source, settings)
+    with open_cluster(settings) as cluster:
+        prove_access(cluster, out, source, settings)
         return prepare(
             source,
             out,
-            site.executor,
+            cluster.executor,
             reading=settings,
             split_seed=settings.split_seed,
             memory_mb=settings.prepare_memory_mb,

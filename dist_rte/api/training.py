@@ -13,7 +13,8 @@ from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.supervision import Supervisor
 from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.checkpoint.run import Claim, Run
-from dist_rte.cluster.site import Site, open_site
+from dist_rte.cluster.interface import Cluster
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, source_of
 from dist_rte.data.lineage import Ancestor
 from dist_rte.data.prepare import check_source, prepare
@@ -39,14 +40,14 @@ def train(
     out: PathLike | None,
     given: Mapping[str, Any],
     watch: Callable[[Event], None] | None = None,
-    site: Site | None = None,
+    cluster: Cluster | None = None,
 ) -> tuple[Run, dict[str, Any]]:
     """Train, or go on training, and return the run with its summary."""
     asked = Settings.parse(given)
     if asked.tensorboard:
         require_tensorboard()
     driver = _Driver(data, new_run_path() if out is None else out, given, Supervisor(asked.retries, watch))
-    with nullcontext(site) if site else open_site(asked) as opened:
+    with nullcontext(cluster) if cluster else open_cluster(asked) as opened:
         return driver.supervisor.persist(partial(driver.attempt, opened))
 
 
@@ -66,12 +67,14 @@ class _Driver:
         self._job: TrainingJob | None = None
         self._origin: Origin | None = None
 
-    def attempt(self, site: Site) -> tuple[Run, dict[str, Any]]:
+    def attempt(self, cluster: Cluster) -> tuple[Run, dict[str, Any]]:
         try:
-            job = self._job = replace(self._job, claim=self._take_claim()) if self._job else self._begin(site)
+            job = self._job = (
+                replace(self._job, claim=self._take_claim()) if self._job else self._begin(cluster)
+            )
             # The prepared data is in the run, so a worker that sees the claim sees both.
             check = partial(require_visible, job.claim.file)
-            summary = site.run(job, check, job.settings, with_tensorboard(self.supervisor.link, job))
+            summary = cluster.run(job, check, job.settings, with_tensorboard(self.supervisor.link, job))
         except (DamagedError, StorageError, FileNotFoundError):
             if self._claim:
                 self._claim.check()  # a newer job deletes files, and that is then the thing to report
@@ -84,7 +87,7 @@ class _Driver:
         self._claim = self._claim.renewed() if self._claim else self._arrival.taken()
         return self._claim
 
-    def _begin(self, site: Site) -> TrainingJob:
+    def _begin(self, cluster: Cluster) -> TrainingJob:
         run = Run(output_location(self._out, self._patience))
         self._arrival = self._arrival or run.arrive()
         resumed = _resumed(run)
@@ -100,39 +103,41 @@ class _Driver:
         grown_from = self._origin.run.settings() if self._origin and not resumed else None
         refuse_unused(self._explicit, settings, resumed.parsed_settings() if resumed else grown_from)
         if self._origin and not resumed:
-            site.on_each_machine(partial(require_visible, self._origin.folder))
-        if not site.is_remote:
+            cluster.on_each_machine(partial(require_visible, self._origin.folder))
+        if not cluster.is_remote:
             require_device(settings)
             require_compiler(settings)
         if self._source:
             check_source(self._source, settings)
         logger.info("Run: %s", run.location)
-        return self._resume(site, run, settings, resumed) if resumed else self._start(site, run, settings)
+        return (
+            self._resume(cluster, run, settings, resumed) if resumed else self._start(cluster, run, settings)
+        )
 
-    def _resume(self, site: Site, run: Run, settings: Settings, resumed: RunManifest) -> TrainingJob:
+    def _resume(self, cluster: Cluster, run: Run, settings: Settings, resumed: RunManifest) -> TrainingJob:
         """Everything is checked before the claim, so that a mistaken command cannot stop a running job."""
         refuse_changes(settings, resumed)
-        graph = self._prepare(site, run, settings, resumed.data_fingerprint)
+        graph = self._prepare(cluster, run, settings, resumed.data_fingerprint)
         settings = resolve_for_data(settings, graph)
         refuse_changes(settings, resumed)
         if latest := next(run.readable_checkpoints(), None):
             continued(latest.progress, settings)
-        return self._launch(site, self._take_claim(), resumed.lineage, settings, graph)
+        return self._launch(cluster, self._take_claim(), resumed.lineage, settings, graph)
 
-    def _start(self, site: Site, run: Run, settings: Settings) -> TrainingJob:
+    def _start(self, cluster: Cluster, run: Run, settings: Settings) -> TrainingJob:
         """The claim comes first here, because preparing may replace the data under an older job."""
         lineage, is_new = uuid.uuid4().hex, not run.manifest_file.exists()
         claim = self._take_claim()
         if _resumed(run):  # an older job has just committed its first checkpoint
-            return self._begin(site)
+            return self._begin(cluster)
         self._describe(claim, lineage, settings, None)
         try:
-            graph = self._prepare(site, run, settings, None)
+            graph = self._prepare(cluster, run, settings, None)
             if self._is_auto and self._origin:
                 logger.info("The manifold is that of the run it grows from, so none is tried")
             elif self._is_auto:
                 settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
-            return self._launch(site, claim, lineage, settings, graph)
+            return self._launch(cluster, claim, lineage, settings, graph)
         except InputError:
             claim.check()
             if is_new:
@@ -140,9 +145,11 @@ class _Driver:
             raise
 
     def _launch(
-        self, site: Site, claim: Claim, lineage: str, settings: Settings, graph: PreparedGraph
+        self, cluster: Cluster, claim: Claim, lineage: str, settings: Settings, graph: PreparedGraph
     ) -> TrainingJob:
-        settings = with_defaults(resolve_for_data(settings, graph), **site.size(settings, graph.partitions))
+        settings = with_defaults(
+            resolve_for_data(settings, graph), **cluster.size(settings, graph.partitions)
+        )
         manifest = self._describe(claim, lineage, settings, graph.fingerprint)
         graph.manifest.log_summary()
         logger.info(
@@ -153,15 +160,17 @@ class _Driver:
         )
         return TrainingJob(claim, manifest, self._origin)
 
-    def _prepare(self, site: Site, run: Run, settings: Settings, fingerprint: str | None) -> PreparedGraph:
+    def _prepare(
+        self, cluster: Cluster, run: Run, settings: Settings, fingerprint: str | None
+    ) -> PreparedGraph:
         """Without data of its own to read, a job uses the run's graph, or in a new run the family graph."""
-        prove_access(site, run.location, self._source, settings)
+        prove_access(cluster, run.location, self._source, settings)
         source = self._source or (run.data if PreparedGraph.exists_at(run.data) else None)
         try:
             return prepare(
                 source,
                 run.data,
-                _WhileClaimed(site.executor, self._claim) if self._claim else site.executor,
+                _WhileClaimed(cluster.executor, self._claim) if self._claim else cluster.executor,
                 reading=settings,
                 split_seed=settings.split_seed,
                 memory_mb=settings.prepare_memory_mb,

@@ -12,7 +12,8 @@ from typing import Any
 from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.preparation import prepare_on_site
 from dist_rte.api.supervision import Supervisor
-from dist_rte.cluster.site import Site, open_site
+from dist_rte.cluster.interface import Cluster
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
@@ -56,21 +57,27 @@ def tune(
     settings = Settings.parse(given)
     folder = output_location(new_run_path() if out is None else out, settings.stall_seconds)
     source = source_of(data, settings.stall_seconds)  # once, since data in memory may be an iterator
-    with open_site(settings) as site:
-        return Supervisor(settings.retries).persist(_Driver(source, folder, given, asked, site).attempt)
+    with open_cluster(settings) as cluster:
+        return Supervisor(settings.retries).persist(_Driver(source, folder, given, asked, cluster).attempt)
 
 
 class _Driver:
     def __init__(
-        self, data: Source, folder: Location, given: dict[str, Any], limits: SearchSettings, site: Site
+        self, data: Source, folder: Location, given: dict[str, Any], limits: SearchSettings, cluster: Cluster
     ) -> None:
-        self._data, self._folder, self._given, self._limits, self._site = data, folder, given, limits, site
+        self._data, self._folder, self._given, self._limits, self._cluster = (
+            data,
+            folder,
+            given,
+            limits,
+            cluster,
+        )
         self._config, self._settings = folder / "best.toml", resolve(given)
 
     def attempt(self) -> dict[str, Any]:
         settings, limits = self._settings, self._limits
-        executor, fit = self._site.for_trials(settings)
-        if not self._site.is_remote:
+        executor, fit = self._cluster.for_trials(settings)
+        if not self._cluster.is_remote:
             require_device(settings)
         study = Study.open(self._folder) or Study()
         if not study.trials:  # a study that has begun can always be resumed with the same command

@@ -10,7 +10,7 @@ from dist_rte.errors import DistRteError, PassingError
 
 
 def reporting_errors(action: Callable[[], Any]) -> Any:
-    """Return an error that has a meaning for the caller. Ray would wrap it in a traceback."""
+    """Run an action on a worker. An expected error is returned, as Ray would wrap it in a traceback."""
     try:
         return action()
     except (DistRteError, FileNotFoundError) as error:
@@ -18,6 +18,7 @@ def reporting_errors(action: Callable[[], Any]) -> Any:
 
 
 def outcome(call: Any) -> Any:
+    """Wait for a remote call, and return its result or raise the error that it returned."""
     try:
         result = ray.get(call)
     except RayTaskError:

@@ -13,7 +13,7 @@ import ray
 
 @contextmanager
 def connected(**options: Any) -> Iterator[None]:
-    """Ray replaces the handler of SIGTERM, and reports dead nodes on stdout, which is for results."""
+    """Call `ray.init`, but keep our SIGTERM handler, and keep Ray's messages off stdout."""
     handler = signal.getsignal(signal.SIGTERM)
     with redirect_stdout(sys.stderr):
         try:

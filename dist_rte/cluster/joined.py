@@ -15,9 +15,9 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dist_rte.cluster.calls import outcome, reporting_errors
 from dist_rte.cluster.connection import connected
-from dist_rte.cluster.crew import run_on_actors
+from dist_rte.cluster.interface import Check, Job
 from dist_rte.cluster.placement import capacity, in_words, needs_of, working_nodes
-from dist_rte.cluster.site import Check, Job
+from dist_rte.cluster.worker_pool import run_on_actors
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import ResourceSettings

@@ -16,7 +16,7 @@ _SECONDS_FOR_A_FIT = 2
 
 
 def needs_of(settings: ResourceSettings) -> dict[str, float]:
-    """Of one worker."""
+    """Return the Ray resources that one worker needs."""
     return {"CPU": settings.threads or 1} | ({"GPU": 1} if settings.device == "cuda" else {})
 
 
@@ -60,7 +60,7 @@ def reserved(settings: ResourceSettings, link: Link) -> Iterator[PlacementGroup]
 
 
 def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
-    """In short waits, since a signal is not handled during one."""
+    """Wait for a placement group in short steps, since signals are not handled during a wait."""
     deadline = time.monotonic() + seconds
     while not group.wait(1):
         if time.monotonic() > deadline:

@@ -1,4 +1,11 @@
-"""A Ray cluster of our own, which stays on loopback and calls nowhere."""
+"""The Ray cluster that `--workers N` starts on one machine. It stays on loopback and calls nowhere.
+
+Two of Ray's internals are overridden here, which is why pyproject.toml bounds Ray's version:
+
+- `ENABLE_RAY_CLUSTER`. Its public switch is an environment variable that Ray reads once, on import, and
+  the caller may have imported Ray already. Ray would then listen on every interface.
+- `ConsolePopen`. `ray.init` has no option for the process group of the processes that it starts.
+"""
 
 import os
 import secrets
@@ -15,8 +22,8 @@ from unittest import mock
 from ray._private import ray_constants, services
 
 from dist_rte.cluster.connection import connected
-from dist_rte.cluster.crew import run_on_actors
-from dist_rte.cluster.site import Check, Job, ThisProcess
+from dist_rte.cluster.interface import Check, Job, ThisProcess
+from dist_rte.cluster.worker_pool import run_on_actors
 from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import Link
 
@@ -33,7 +40,7 @@ _TOKEN = secrets.token_hex(32)
 
 
 class PrivateCluster(ThisProcess):
-    """It starts only when there is a job for it, so bad input is refused without the wait."""
+    """Runs workers on a local Ray, which starts at the first job, so that bad input is refused quickly."""
 
     def __init__(self, resources: ExitStack) -> None:
         self._resources, self._is_started = resources, False
@@ -57,7 +64,6 @@ def ray_on_loopback() -> Iterator[Callable[[], AbstractContextManager[object]]]:
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
     with (
         mock.patch.dict(os.environ, _QUIET_ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token),
-        # Ray read its variable for this when it was imported, which the caller may have done long ago.
         mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
         _in_a_process_group_that_ends_with_us(),
         tempfile.TemporaryDirectory(prefix="dist-rte-") as home,

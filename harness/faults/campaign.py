@@ -65,5 +65,5 @@ def equals_an_undisturbed_run(stage: Stage, out: str) -> bool:
     run = Run(Location.of(out))
     settings = stage.settings | {"epochs": run.settings().epochs, "checkpoint_every_seconds": None}
     with tempfile.TemporaryDirectory() as scratch:
-        undisturbed, _ = train(stage.data, scratch, settings, site=Threads())
+        undisturbed, _ = train(stage.data, scratch, settings, cluster=Threads())
         return parameters_digest(run) == parameters_digest(undisturbed)

@@ -13,7 +13,7 @@ import ray  # noqa: F401  A user's program may have imported it first.
 
 import dist_rte
 from dist_rte.api.training import train
-from dist_rte.cluster.site import open_site
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.settings import Settings
 from dist_rte.training.events import Link, TrainingBegan
 from harness.processes import is_gone
@@ -48,11 +48,11 @@ def listening_on():
 def main(home):
     add_a_way_out()
     data, settings, seen = write_graph(home), TINY | {"workers": 2}, {}
-    with open_site(Settings(**settings)) as site:
+    with open_cluster(Settings(**settings)) as cluster:
         watch = once(TrainingBegan, lambda: seen.update(listening_on=listening_on()))
-        train(data, home / "long", settings | {"epochs": 30}, watch, site)
+        train(data, home / "long", settings | {"epochs": 30}, watch, cluster)
         link = Link(print, threading.Event())
-        seen |= site.run(lambda *_: {"workers_home": str(Path.home())}, int, Settings(**settings), link)
+        seen |= cluster.run(lambda *_: {"workers_home": str(Path.home())}, int, Settings(**settings), link)
     before = dict(os.environ)
     for epochs in (2, 4):
         dist_rte.fit(data, home / "run", **settings | {"epochs": epochs})

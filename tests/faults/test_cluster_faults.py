@@ -17,7 +17,7 @@ ENDLESS = TINY | {"workers": 2, "epochs": 10**6, "checkpoint_every_epochs": 2, "
 SLOW_ROUND = """
 import time
 from dist_rte.api.supervision import Supervisor
-from dist_rte.cluster.site import open_site
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.settings import ResourceSettings
 
 def job(group, link):
@@ -27,15 +27,15 @@ def job(group, link):
     return group.share(group.rank)
 
 settings = ResourceSettings(workers=2, stall_seconds=5)
-with open_site(settings) as site:
-    ranks = site.run(job, int, settings, Supervisor(retries=0).link)
+with open_cluster(settings) as cluster:
+    ranks = cluster.run(job, int, settings, Supervisor(retries=0).link)
 print(ranks)
 """
 
 LISTENER_THAT_RAISES = """
 import threading
 from contextlib import suppress
-from dist_rte.cluster.site import open_site
+from dist_rte.cluster.selection import open_cluster
 from dist_rte.errors import StoppedError
 from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import Link
@@ -51,8 +51,8 @@ def listen(note):
         raise StoppedError
 
 heard, settings = [], ResourceSettings(workers=1)
-with open_site(settings) as site, suppress(StoppedError):
-    site.run(job, int, settings, Link(listen, threading.Event()))
+with open_cluster(settings) as cluster, suppress(StoppedError):
+    cluster.run(job, int, settings, Link(listen, threading.Event()))
 print(heard)
 """
 

@@ -39,7 +39,7 @@ def predictions(model, **options):
 
 @pytest.mark.parametrize("workers", [1, 2, 5])
 def test_files_get_the_answers_of_a_batch_in_memory(trained, tmp_path, monkeypatch, workers):
-    monkeypatch.setattr(api, "open_site", lambda settings: nullcontext(Threads()))
+    monkeypatch.setattr(api, "open_cluster", lambda settings: nullcontext(Threads()))
     monkeypatch.setattr(batch, "_ROWS_IN_A_BATCH", 32)
     model, out = trained(model="rte", biases=True, reciprocal=True), tmp_path / "answers.parquet"
     pq.write_table(QUERIES, queries := tmp_path / "queries.parquet")

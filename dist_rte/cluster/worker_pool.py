@@ -9,8 +9,8 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from dist_rte.cluster.actor import Worker
 from dist_rte.cluster.calls import outcome
+from dist_rte.cluster.interface import Check, Job
 from dist_rte.cluster.placement import needs_of, reserved
-from dist_rte.cluster.site import Check, Job
 from dist_rte.errors import PassingError
 from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import Link
@@ -21,6 +21,7 @@ _LEAST_SECONDS_TO_START = 60
 
 
 def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+    """Run the check and then the job on a new actor for each worker, and return rank 0's result."""
     needs = needs_of(settings)
     options: Any = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0), "max_concurrency": 2}
     actor: Any = ray.remote(**options)(Worker)
@@ -32,16 +33,16 @@ def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link
             for rank in range(group.bundle_count)
         ]
         try:
-            watch = _Watch(workers, settings.stall_seconds, link)
-            (place,) = watch.until_done([workers[0].meeting_place.remote()])
-            return watch.until_done([worker.work.remote(job, check, place) for worker in workers])[0]
+            monitor = _Monitor(workers, settings.stall_seconds, link)
+            (address,) = monitor.until_done([workers[0].start_rendezvous.remote()])
+            return monitor.until_done([worker.work.remote(job, check, address) for worker in workers])[0]
         finally:
             for worker in workers:
                 ray.kill(worker)
 
 
-class _Watch:
-    """Workers answer polls during a round, however slow it is. One that is frozen does not."""
+class _Monitor:
+    """Polls the workers for events, and notices a frozen one: a worker that is only slow still answers."""
 
     def __init__(self, workers: list[Any], stall_seconds: float, link: Link) -> None:
         self._workers, self._stall_seconds, self._link = workers, stall_seconds, link
@@ -50,7 +51,7 @@ class _Watch:
         self._nodes = {ray.get_runtime_context().get_node_id()}
 
     def until_done(self, calls: list[Any]) -> list[Any]:
-        """Raise the first failure."""
+        """Poll until the calls end, and return their results or raise the first failure."""
         pending = calls
         try:
             while pending:
@@ -60,7 +61,7 @@ class _Watch:
                     outcome(call)
                 self._poll()
         finally:
-            self._hear_last_events()
+            self._receive_last_events()
         return [outcome(call) for call in calls]
 
     def _poll(self) -> None:
@@ -74,13 +75,13 @@ class _Watch:
         answered = set(ray.wait(self._polls, num_returns=len(self._polls), timeout=0)[0])
         for rank, poll in enumerate(self._polls):
             if poll in answered:
-                self._hear(rank)
+                self._receive(rank)
                 self._deadlines[rank] = time.monotonic() + self._stall_seconds
             elif time.monotonic() > self._deadlines[rank]:
                 raise PassingError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
 
-    def _hear(self, rank: int) -> None:
-        """The next poll goes out first, so that no event is heard twice if a listener raises."""
+    def _receive(self, rank: int) -> None:
+        """Emit a poll's events. The next poll is sent first, so that none repeats if a listener raises."""
         answer = self._polls[rank]
         self._polls[rank] = self._workers[rank].poll.remote(self._link.stop.is_set())
         node, events = outcome(answer)
@@ -88,9 +89,9 @@ class _Watch:
         for event in events:
             self._link.emit(event)
 
-    def _hear_last_events(self) -> None:
+    def _receive_last_events(self) -> None:
         for _ in range(2):
             if not ray.wait(self._polls[:1], timeout=1)[0]:
                 return
             with suppress(PassingError):
-                self._hear(0)
+                self._receive(0)

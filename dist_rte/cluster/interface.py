@@ -1,9 +1,6 @@
-"""The interface to a place where workers run, and the simplest such place."""
+"""What the job driver needs from a cluster, and the simplest implementation: this process alone."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from dist_rte.executor import Executor, LocalExecutor, usable_cores
@@ -13,16 +10,20 @@ from dist_rte.training.events import Link
 if TYPE_CHECKING:
     from dist_rte.store.group import Group
 
+# What each worker runs, given the group of all workers and its link to the driver.
 Job: TypeAlias = Callable[["Group", Link], dict[str, Any]]
 # Raises an error if the machine that runs it cannot do the job.
 Check: TypeAlias = Callable[[], object]
 
 
-class Site(Protocol):
-    is_remote: bool
+class Cluster(Protocol):
+    """The machines on which a job's workers and tasks run."""
+
+    is_remote: bool  # whether they may see other files than the driver does
 
     @property
-    def executor(self) -> Executor: ...
+    def executor(self) -> Executor:
+        """Runs independent tasks, such as those that prepare data."""
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
         """Default values for `workers` and `threads`."""
@@ -38,6 +39,8 @@ class Site(Protocol):
 
 
 class ThisProcess:
+    """Runs a single worker in the calling process, and tasks on its threads."""
+
     is_remote = False
     executor: Executor = LocalExecutor()
 
@@ -55,25 +58,3 @@ class ThisProcess:
         from dist_rte.store.group import SoloGroup  # preparing data needs no torch
 
         return job(SoloGroup(), link)
-
-
-def in_ray_job() -> bool:
-    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
-
-
-@contextmanager
-def open_site(settings: ResourceSettings) -> Iterator[Site]:
-    is_connected = "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    wants_several = (settings.workers or 1) > 1
-    if in_ray_job() or (is_connected and wants_several):
-        from dist_rte.cluster.joined import joined_cluster
-
-        with joined_cluster(settings) as site:
-            yield site
-    elif wants_several:
-        from dist_rte.cluster.private import private_cluster
-
-        with private_cluster() as site:
-            yield site
-    else:
-        yield ThisProcess()
