@@ -218,6 +218,8 @@ class Location:
         try:
             return self.request("write", action)
         except PATH_ERRORS as error:
+            if isinstance(error, FileNotFoundError) and not self.is_local:
+                raise RefusedError(f"cannot write {self}: its bucket does not exist") from None
             raise failure(f"write {self}", error) from None
 
     def _require_writable(self) -> None:

@@ -65,8 +65,7 @@ def with_retries(action: Callable[[], Result], task: str, seconds: float) -> Res
 
 def failure(task: str, error: BaseException) -> DistRteError:
     """Return the error to raise when we give up on a task, with no credentials in its message."""
-    is_refused = _is_refusal(error) and not isinstance(error, PATH_ERRORS)
-    return (RefusedError if is_refused else StorageError)(_message(task, error))
+    return (RefusedError if _is_refusal(error) else StorageError)(_message(task, error))
 
 
 def in_background(action: Callable[[], Result]) -> "Future[Result]":
@@ -94,7 +93,8 @@ def is_from_storage(error: BaseException) -> bool:
 
 
 def _message(task: str, error: BaseException) -> str:
-    return f"cannot {task}: {' '.join(without_secrets(str(error)).split()) or type(error).__name__}"
+    cause = without_secrets(str(error)).partition("\nRequestId:")[0]  # Azure appends its whole response
+    return f"cannot {task}: {' '.join(cause.split()) or type(error).__name__}"
 
 
 def _is_io_error(error: BaseException) -> bool:

@@ -56,10 +56,19 @@ def test_the_ranges_of_a_gzip_encoded_object_agree_with_its_size(folder):
     assert_is_read_as_stored(folder / "graph.tsv")
 
 
-def test_gcs_is_kept_from_transcoding():
+@in_each_object_store
+def test_a_folder_of_gzip_encoded_text_gives_every_triple(folder, command):
+    upload_encoded(folder / "train.tsv", COMPRESSED)
+    upload_encoded(folder / "test.tsv", gzip.compress(b"person0\tknows\tperson9\n"))
+    counts = command("prepare", "--data", folder, "--out", "prepared", "--json").json
+    assert (counts["entities"], counts["triples"]) == (3001, 3000)
+
+
+def test_gcs_is_kept_from_transcoding(command):
     pytest.importorskip("gcsfs")
     with answering(transcoding_like_gcs) as url, gcs_at(url):
         assert_is_read_as_stored(Location.of("gs://bucket/graph.tsv"))
+        assert command("inspect", "--data", "gs://bucket/graph.tsv", "--json").json["entities"] == 3001
 
 
 def test_a_web_server_may_hold_a_file_gzip_encoded():

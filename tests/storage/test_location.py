@@ -10,7 +10,7 @@ from dataclasses import replace
 import pytest
 
 from dist_rte.errors import DamagedError, InputError, PassingError, StorageError
-from dist_rte.storage import Location
+from dist_rte.storage import Location, RefusedError
 
 
 def raising(*errors):
@@ -103,10 +103,10 @@ def test_a_write_below_a_file_is_refused(tmp_path):
         Location.of(tmp_path / "file" / "below").write(b"x")
 
 
-@pytest.mark.usefixtures("minio")
-def test_a_write_to_a_missing_bucket_is_refused():
-    with pytest.raises(StorageError, match="bucket does not exist"):
-        Location.of("s3://no-such-bucket/file").write(b"x")
+@pytest.mark.parametrize("folder", ["s3", "gs", "az"], indirect=True)
+def test_a_write_to_a_missing_bucket_is_refused(folder):
+    with pytest.raises(RefusedError, match=r"(bucket|container) does not exist\.?$"):
+        Location.of(f"{folder.url[:2]}://no-such-bucket/file").write(b"x")
 
 
 def test_passing_errors_are_retried_until_patience_runs_out(tmp_path):
