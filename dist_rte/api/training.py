@@ -21,6 +21,7 @@ from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
+from dist_rte.inference.vocabulary import record_untrained
 from dist_rte.recipes import explicit_names
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.settings import Settings
@@ -137,7 +138,10 @@ class _Driver:
                 logger.info("The manifold is that of the run it grows from, so none is tried")
             elif self._is_auto:
                 settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
-            return self._launch(cluster, claim, lineage, settings, graph)
+            job = self._launch(cluster, claim, lineage, settings, graph)
+            if self._origin:
+                record_untrained(run, graph, self._origin.run)
+            return job
         except InputError:
             claim.check()
             if is_new:

@@ -116,7 +116,7 @@ def _plan(
 def _build_family(draw: Draw, workspace: Workspace) -> Contents:
     source = workspace.spills / "family"
     write_family(source, seed=0)
-    return build(source, find_files(source), ReadingSettings(), Tally(), workspace, draw)
+    return build(source, find_files(source, warns=False), ReadingSettings(), Tally(), workspace, draw)
 
 
 def _build_gathered(source: Gathered, reading: ReadingSettings, draw: Draw, workspace: Workspace) -> Contents:

@@ -6,17 +6,15 @@ are filtered out. All are compared by name, since ids and row order differ betwe
 
 import hashlib
 from copy import copy
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from dist_rte.data.names import hash_names
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.structure import train_pieces
+from dist_rte.data.triple_keys import keys_of
 from dist_rte.evaluation.known import true_triples
-from dist_rte.kernels.hashing import scramble
-
-_ROWS_AT_ONCE = 1 << 20
 
 Split = Literal["valid", "test"]
 
@@ -54,7 +52,9 @@ class Comparison:
         if self._is_one_graph:
             return Basis(split, "", "", "")
         if (graph.fingerprint, split) not in self._bases:
-            self._bases[graph.fingerprint, split] = _NameHashes(graph).basis(split)
+            self._bases[graph.fingerprint, split] = _basis_of(
+                copy(graph), split
+            )  # a copy, so that what it reads is freed
         return self._bases[graph.fingerprint, split]
 
     def common_order(self, graph: PreparedGraph, split: Split) -> np.ndarray | None:
@@ -65,50 +65,32 @@ class Comparison:
         own, bases = self.basis(graph, split), [self.basis(each, split) for each in self._graphs]
         if all(basis.order == own.order for basis in bases if basis.triples == own.triples):
             return None
-        return np.argsort(_NameHashes(graph).of_triples(graph.held_out(split).triples))
+        return np.argsort(keys_of(copy(graph), graph.held_out(split).triples))
 
 
-class _NameHashes:
-    def __init__(self, graph: PreparedGraph) -> None:
-        self._graph = graph = copy(graph)  # so that the triples read here are freed
-        self._relations = hash_names(pa.array(graph.relation_names, pa.string()))
-        ids = (np.arange(start, stop) for start, stop in _spans(graph.entities))
-        self._entities = np.concatenate([hash_names(graph.entity_names(some)) for some in ids])
-
-    def basis(self, split: Split) -> Basis:
-        held_out = self._graph.held_out(split)
-        hashes = self.of_triples(held_out.triples)
-        is_true = np.ones(len(hashes), bool) if held_out.labels is None else held_out.labels
-        return Basis(
-            triples=split + _digest(np.sort(scramble(hashes + is_true))),
-            candidates=_digest(np.sort(self._entities)),
-            filter=_digest(self._known_answers(true_triples(held_out))),
-            order=_digest(hashes[is_true]),
-        )
-
-    def of_triples(self, triples: np.ndarray) -> np.ndarray:
-        heads, relations, tails = triples.T
-        return np.asarray(scramble(self._queries(heads, relations) + self._entities[tails]))
-
-    def _queries(self, entities: np.ndarray, relations: np.ndarray) -> np.ndarray:
-        return np.asarray(scramble(scramble(self._entities[entities]) + self._relations[relations]))
-
-    def _known_answers(self, asked: np.ndarray) -> np.ndarray:
-        """Return the sorted hashes of the graph's triples that answer a query of the `asked` triples."""
-        graph = self._graph
-        queries = {end: self._queries(asked[:, end], asked[:, 1]) for end in (0, 2)}
-
-        def answers_among(triples: np.ndarray) -> np.ndarray:
-            found = [np.isin(self._queries(triples[:, end], triples[:, 1]), queries[end]) for end in queries]
-            return self.of_triples(triples[np.logical_or(*found)])
-
-        answers = [answers_among(graph.read_train(np.array([span]))) for span in _spans(graph.triples)]
-        answers += [answers_among(true_triples(graph.held_out(split))) for split in ("valid", "test")]
-        return np.unique(np.concatenate(answers))
+def _basis_of(graph: PreparedGraph, split: Split) -> Basis:
+    held_out = graph.held_out(split)
+    keys = keys_of(graph, held_out.triples)
+    is_true = np.ones(len(keys), bool) if held_out.labels is None else held_out.labels
+    return Basis(
+        triples=split + _digest(np.sort(keys[is_true])) + _digest(np.sort(keys[~is_true])),
+        candidates=_digest(graph.entity_hashes),
+        filter=_digest(_known_answers(graph, true_triples(held_out))),
+        order=_digest(keys[is_true]),
+    )
 
 
-def _spans(rows: int) -> list[tuple[int, int]]:
-    return [(start, min(start + _ROWS_AT_ONCE, rows)) for start in range(0, rows, _ROWS_AT_ONCE)]
+def _known_answers(graph: PreparedGraph, asked: np.ndarray) -> np.ndarray:
+    """Return the sorted keys of the graph's triples that answer a query of the `asked` triples."""
+
+    def queries(triples: np.ndarray, column: int) -> np.ndarray:
+        return triples[:, column].astype(np.int64) * graph.relations + triples[:, 1]
+
+    answers = []
+    for triples in chain(train_pieces(graph), [graph.true_outside_train()]):
+        by_head, by_tail = (np.isin(queries(triples, column), queries(asked, column)) for column in (0, 2))
+        answers.append(keys_of(graph, triples[by_head | by_tail]))
+    return np.unique(np.concatenate(answers))
 
 
 def _digest(hashes: np.ndarray) -> str:

@@ -5,7 +5,6 @@ import pytest
 import dist_rte
 from dist_rte.errors import InputError
 from dist_rte.inference.trained import TrainedModel
-from dist_rte.inference.vocabulary import record_untrained
 from dist_rte.report.examples import example_predictions
 from tests.fixtures.graphs import on_workers, train_quickly, write_splits
 
@@ -92,7 +91,6 @@ def test_the_examples_of_a_report_keep_to_trained_names(pond):
 
 def test_a_grown_run_keeps_what_the_old_run_trained(pond, tmp_path):
     splits = {"train": SPLITS["train"][:2], "test": [("moth", "sees", "carp"), ("lynx", "fears", "wren")]}
-    run, _ = train_quickly(write_splits(tmp_path / "data", splits), tmp_path / "run", init_from=pond)
-    record_untrained(run, run.graph(), pond.run)
+    train_quickly(write_splits(tmp_path / "data", splits), tmp_path / "run", init_from=pond)
     grown = dist_rte.load(tmp_path / "run")
     assert (sorted(grown.entities), sorted(grown.relations)) == (ANIMALS, ["eats", "sees"])

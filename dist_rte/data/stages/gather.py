@@ -27,4 +27,4 @@ def gather(
             sink = pa.BufferOutputStream()
             pq.write_table(table, sink, use_dictionary=False, compression="none", write_statistics=False)
             (folder / split / f"{number:09}.parquet").write(memoryview(sink.getvalue()), durable=False)
-    return find_files(folder)
+    return find_files(folder, warns=False)

@@ -104,7 +104,7 @@ def _is_needed_in_train(
     for is_used, size in workspace.map(_find_other_uses, [(each, candidates) for each in ranges]):
         is_covered |= is_used
         triples += size
-    return ~is_covered.all(axis=1) | (triples < _LEAST_TRIPLES)
+    return np.logical_or(~is_covered.all(axis=1), triples < _LEAST_TRIPLES)
 
 
 def _find_other_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, int]:

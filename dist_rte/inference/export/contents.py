@@ -35,6 +35,10 @@ class Contents:
         no_rows = trained.parameters.entities(np.empty(0, np.int64))
         self.layout = self._entity_part(pa.array([], pa.string()), no_rows).columns
         self.entity_count = trained.graph.entities
+        if untrained := len(trained.vocabulary.untrained_entities):
+            logger.warning(
+                "%s entities occur only in valid or test, so their rows are untrained", f"{untrained:,}"
+            )
         self.facts = {
             "model": settings.model,
             "manifold": repr(model.manifold),
