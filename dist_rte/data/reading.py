@@ -3,19 +3,23 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import pyarrow as pa
 
-from dist_rte.data.forms import delimited, json_lines, memory, openke, parquet, rdf
-from dist_rte.data.forms.piece import Piece, SourceFile
+from dist_rte.data.forms import delimited, json_lines, memory, obo, openke, parquet, rdf
+from dist_rte.data.forms.piece import Content, Piece, SourceFile
 from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
 from dist_rte.data.given import Data, Gathered, Source, source_of
+from dist_rte.data.plausibility import log_layouts
 from dist_rte.data.sources import find_files
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
+
+CHECKED_COPY = "copy"  # the form of Parquet files that hold rows which were read before
 
 
 @dataclass(frozen=True)
@@ -30,21 +34,36 @@ _FORMS = {
     "csv": _Form(delimited.read),
     "parquet": _Form(parquet.read, expansion=3),
     "jsonl": _Form(json_lines.read, has_a_row_a_line=True),
-    "ntriples": _Form(rdf.read_ntriples, has_a_row_a_line=True),
-    "turtle": _Form(rdf.read_turtle),
+    "ntriples": _Form(rdf.read_statements, has_a_row_a_line=True),
+    "nquads": _Form(rdf.read_statements, has_a_row_a_line=True),
+    "turtle": _Form(rdf.read_document),
+    "rdfxml": _Form(rdf.read_document),
+    "obo": _Form(obo.read),
     "openke": _Form(openke.read),
+    # These are our own files, so their layout is not one to report or to doubt.
+    CHECKED_COPY: _Form(lambda piece, _: parquet.read(piece, Tally()), expansion=3),
 }
+_TABLE_FORMS = ("tsv", "csv", "parquet", "jsonl")
 
 
 def read_triples(data: Data, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """Yield the text columns head, relation and tail of all rows, whatever their label, in input order."""
     tally = Tally()
-    for tables in read_splits(source_of(data), reading or ReadingSettings(), tally).values():
-        for table in tables:
-            yield table.select(NAME_COLUMNS)
-    tally.warn()
+    splits = read_splits(source_of(data), reading or ReadingSettings(), tally)
+    for table in _reported(chain.from_iterable(splits.values()), tally):
+        yield table.select(NAME_COLUMNS)
     if tally.literals:
         logger.warning("Left out %s triples whose tail is a literal", f"{tally.literals:,}")
+
+
+def read_table(source: Location, reading: ReadingSettings, content: Content) -> Iterator[pa.Table]:
+    """Yield the rows of files of queries or of names, in input order."""
+    tally, files = Tally(), list(chain.from_iterable(find_files(source, reading).values()))
+    for file in files:
+        if file.form not in _TABLE_FORMS:
+            raise InputError(f"{file.location} cannot hold {content}: give TSV, CSV, JSON Lines or Parquet")
+    pieces = (Piece.whole(file, reading, content) for file in files)
+    yield from _reported((table for piece in pieces for table in read_piece(piece, tally)), tally)
 
 
 def read_splits(source: Source, reading: ReadingSettings, tally: Tally) -> dict[str, Iterator[pa.Table]]:
@@ -81,9 +100,19 @@ def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) 
     return shares
 
 
+def _reported(tables: Iterator[pa.Table], tally: Tally) -> Iterator[pa.Table]:
+    """The same tables. Each new layout is logged before its rows, and the bad rows at the end."""
+    logged = 0
+    for table in tables:
+        log_layouts(islice(tally.layouts.values(), logged, None))
+        logged = len(tally.layouts)
+        yield table
+    tally.warn()
+
+
 def _can_cut(file: SourceFile, reading: ReadingSettings) -> bool:
     is_plain = not (file.compression or reading.encoding)
-    return file.form == "parquet" or (_FORMS[file.form].has_a_row_a_line and is_plain)
+    return file.form in ("parquet", CHECKED_COPY) or (_FORMS[file.form].has_a_row_a_line and is_plain)
 
 
 def _read_part(part: object, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:

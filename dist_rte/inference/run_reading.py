@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from dist_rte.data.archives import decompressed
 from dist_rte.data.file_names import split_name
-from dist_rte.data.forms.columns import role_of
+from dist_rte.data.forms.headers import role_of
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.given import Gathered, Source

@@ -24,9 +24,9 @@ class ReadingSettings(Section):
     """The columns of head, relation, tail and perhaps label, by name or by number from 1: drug,effect,disease
     or 1,3,2. Two are head and tail, and - stands for no relation or no label. By default the usual names."""
     header: Literal["yes", "no"] | None = None
-    """Whether text begins with a header. By default it does if a row at the top has the columns' names."""
+    """Whether text begins with a header. By default the first rows tell."""
     separator: Literal["tab", "comma", "semicolon", "pipe", "space"] | None = None
-    """What lies between the fields of text. By default a tab in TSV, and in CSV the one that fits."""
+    """What lies between the fields of text. By default the one that fits."""
     encoding: str | None = None
     """The encoding of text, such as cp1252 or utf-16. By default UTF-8."""
     trim_spaces: bool = False

@@ -23,7 +23,9 @@ AWKWARD_NAMES = ["nan", "NA", "null", "007", "7", "New York", '"quoted"', " padd
 _characters = st.characters(codec="utf-8", exclude_characters="\t\r\n\ufeff")
 names = st.sampled_from(AWKWARD_NAMES) | st.text(_characters, min_size=1, max_size=20)
 # No such relation is a column's usual name, so no first row is a header.
-graphs = st.lists(st.tuples(names, names.map("r:{}".format), names), min_size=1, max_size=60)
+# Nor is any row a comment.
+_heads = names.filter(lambda name: not name.lstrip("#").startswith(" ") or name[0] != "#")
+graphs = st.lists(st.tuples(_heads, names.map("r:{}".format), names), min_size=1, max_size=60)
 
 
 def random_graph(triples, entities, relations=7, seed=0):

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 from urllib.parse import quote
 
 import numpy as np
@@ -20,7 +21,8 @@ from tests.data.graphs import AWKWARD_NAMES, COLUMNS, graphs, read_rows, saved, 
 _pieces = st.sampled_from([*',;"\n\r\t \\', "a", *AWKWARD_NAMES]) | st.characters(codec="utf-8")
 # At the start of a line, U+FEFF is a byte-order mark.
 _names = st.lists(_pieces, min_size=1, max_size=4).map("".join).filter(lambda name: name[0] != "\ufeff")
-any_graphs = st.lists(st.tuples(_names, _names.map("r:{}".format), _names), min_size=1, max_size=30)
+_heads = _names.filter(lambda name: not re.match("#+ ", name))  # which would begin a comment
+any_graphs = st.lists(st.tuples(_heads, _names.map("r:{}".format), _names), min_size=1, max_size=30)
 block_sizes = st.integers(30, 400) | st.just(2**20)
 
 
@@ -58,13 +60,14 @@ def test_json_lines(tmp_path_factory, rows, as_objects, escaped, block_bytes):
     assert read_back(tmp_path_factory, "graph.jsonl", text, block_bytes) == rows
 
 
-@given(any_graphs, st.sampled_from(["nt", "ttl"]), block_sizes)
+@given(any_graphs, st.sampled_from(["nt", "nq", "ttl"]), block_sizes)
 def test_rdf(tmp_path_factory, rows, ending, block_bytes):
     rows = [tuple(f"http://x.org/東.b#{quote(name)}" for name in row) for row in rows]
     triples = (pyoxigraph.Triple(*map(pyoxigraph.NamedNode, row)) for row in rows)
+    forms = {"nt": "ntriples", "nq": "nquads", "ttl": "turtle"}
     form = pyoxigraph.RdfFormat.from_extension(ending)
     text = pyoxigraph.serialize(triples, format=form, prefixes={"x": "http://x.org/東.b#"}).decode()
-    assert read_back(tmp_path_factory, f"graph.{ending}.gz", text, block_bytes) == rows
+    assert read_back(tmp_path_factory, "graph.txt.gz", text, block_bytes, form=forms[ending]) == rows
 
 
 @given(graphs)

@@ -1,48 +1,90 @@
-"""Which column is the head, the relation, the tail and the label."""
+"""Which column of a table is the head, the relation, the tail and the label."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, Sieve, checked_rows
-from dist_rte.errors import InputError
+from dist_rte.data.forms import headers
+from dist_rte.data.forms.piece import Content
+from dist_rte.data.forms.preview import FRACTION, NUMBER, Preview, holds_both_labels, share
+from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, Sieve, checked_names, checked_rows
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
 
 ONLY_RELATION = "related_to"
 
-_USUAL_NAMES = {
-    "head": "head subject subj source src from lhs headentity h s",
-    "relation": "relation predicate pred rel property relationship relationtype edgetype r p",
-    "tail": "tail object obj target dst destination to rhs tailentity t o",
-    "label": "label",
-}
-_ROLES = {name: role for role, names in _USUAL_NAMES.items() for name in names.split()}
-_LIKE_A_RELATION = re.compile("rel|pred|prop|type|kind|verb|edge|link|action|role|class|category")
-_NAME_THEM = "name the columns with --columns HEAD,RELATION,TAIL"
+_NOT = r"(?i)(^|[|,;])\s*not\s*($|[|,;\s])"
+_NOT_NEGATED = pa.array(["", "false", "f", "0", "0.0", "no", "n", "-", "na", "nan", "none", "null"])
+NEGATIONS = ("negated", "qualifier", "modifier")
+_LIKE_A_LABEL = ("y", "true", "valid", "isvalid", "correct", "positive", "negative", "class", "gold")
+_NAMES_OF_NAMES = ("name", "entity", "candidate", "id")
 
 
 @dataclass(frozen=True)
 class Columns:
+    """The roles of a table's columns."""
+
+    preview: Preview
+    content: Content
     positions: dict[str, int]
     constants: dict[str, str]  # for the roles that are the same in every row
-    label_is_guess: bool = False
+
+    @property
+    def needed_width(self) -> int:
+        """The fewest fields that a row may have. Queries have blanks, and negations are mostly empty."""
+        needed = [at for role, at in self.positions.items() if role not in NEGATIONS]
+        return 1 if self.content == "queries" else max(needed, default=0) + 1
+
+    def describe(self) -> str:
+        """Which column took which role, and which were ignored."""
+        title = self.preview.title
+        parts = [f"{role} = {title(at)}" for role, at in self.positions.items()]
+        parts += [f"{role} from the folder's name" for role in self.constants if role != "relation"]
+        if "relation" in self.constants:
+            is_absent = self.constants["relation"] == ONLY_RELATION
+            parts.append(
+                f"every relation is {ONLY_RELATION}" if is_absent else "relation from the folder's name"
+            )
+        ignored = [title(at) for at in range(self.preview.width) if at not in self.positions.values()]
+        return f"{', '.join(parts)}; ignored: {', '.join(ignored) or 'none':.300}"
 
     def checked(self, values: dict[str, pa.StringArray], sieve: Sieve) -> pa.Table:
-        """The rows, given the `values` at the positions."""
-        constants = {role: pa.repeat(name, len(sieve.is_out)) for role, name in self.constants.items()}
-        return checked_rows(values | constants, sieve, self.label_is_guess)
+        """The table that readers yield, given the `values` of the columns at the positions."""
+        sieve.tally.layouts.setdefault(self.describe(), self)
+        if self.preview.has_header_row:
+            sieve.ignore(self._is_header(values))
+        values = values | {role: pa.repeat(name, len(sieve.is_out)) for role, name in self.constants.items()}
+        if self.content != "triples":
+            return checked_names(values, sieve, ["name"] if self.content == "names" else NAME_COLUMNS)
+        truths = [_is_affirmed(role, values[role]) for role in NEGATIONS if role in values]
+        # Where no row is negated, a qualifier must not make a table look as if it had labels.
+        truths = [is_true for is_true in truths if not is_true.all()]
+        if "label" in values:
+            truths.append(self._parse_labels(values["label"], sieve))
+        return checked_rows(values, sieve, np.logical_and.reduce(truths) if truths else None)
 
+    def _is_header(self, values: dict[str, pa.StringArray]) -> np.ndarray:
+        """Mark the rows that repeat the header, as files that were joined together have."""
+        names, matches = self.preview.names or [], np.ones(len(next(iter(values.values()))), bool)
+        for role, at in self.positions.items():
+            if at < len(names) and matches.any():
+                matches &= np.asarray(pc.equal(values[role], names[at]).fill_null(False))
+        return matches
 
-def role_of(column_name: str) -> str | None:
-    """Head, relation, tail or label, if this is one of their usual names, such as `Subject` or `tail_id`."""
-    return _ROLES.get(re.sub(r"[ _-](id|name)$|[ _\"-]", "", _plain(column_name)))
+    def _parse_labels(self, labels: pa.StringArray, sieve: Sieve) -> np.ndarray:
+        def cause(index: int) -> str:
+            flag = self.preview.flag(*map(self.positions.get, NAME_COLUMNS), None)
+            value = labels[index].as_py() or ""
+            return (
+                f"the label is {value!r:.40}, but must be 1, -1 or 0. If the column is no label, give {flag}"
+            )
 
-
-def roles_in(names: Iterable[str]) -> set[str]:
-    return set(NAME_COLUMNS).intersection(filter(None, map(role_of, names)))
+        found = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(labels)), pa.array(LABELS))
+        # If an unnamed column were a weight, skipping would keep just the rows whose weight happens to be 1.
+        is_declared = self.preview.names is not None or "label" in sieve.reading.named_columns()
+        sieve.refuse(found.is_null(), cause, may_skip=is_declared)
+        return np.asarray(pa.array(LABELS.values()).take(found).fill_null(True))
 
 
 def asked_names(reading: ReadingSettings) -> list[str]:
@@ -51,105 +93,234 @@ def asked_names(reading: ReadingSettings) -> list[str]:
     return [entry for entry in asked if entry != NO_COLUMN and not entry.isdecimal()]
 
 
-def position_of(name: str, names: Sequence[str]) -> int | None:
-    found = [at for at, each in enumerate(names) if each.strip() == name]
-    return next(iter(found or (at for at, each in enumerate(names) if _plain(each) == _plain(name))), None)
+def with_header(preview: Preview, reading: ReadingSettings, content: Content) -> Preview:
+    """The preview of a table without names, in which the first row has become the names if it is a header."""
+    if not preview.rows or reading.header == "no":
+        return preview
+    first, *below = preview.rows
+    if content == "names":
+        answer = "yes" if any(cell.strip().lower() in _NAMES_OF_NAMES for cell in first) else "no"
+    elif reading.header or (content == "queries" and len(headers.roles_in(first, letters=True)) > 1):
+        answer = "yes"
+    elif asked := asked_names(reading):
+        found = sum(headers.position_of(name, first) is not None for name in asked)
+        answer = "yes" if found >= min(len(asked), 2 if content == "queries" else 3) else "no"
+    else:
+        answer = headers.is_header(first, below)
+    if answer == "maybe":
+        raise preview.error("the first row may be a header or a triple", header_advice(preview, reading))
+    return preview if answer == "no" else Preview(preview.origin, first, below, len(first), True)
+
+
+def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
+    """The flags for a table whose first row may be a header."""
+    named = replace(preview, names=preview.rows[0], rows=preview.rows[1:], has_header_row=True)
+    options = ["Give --header yes"] if reading.columns else named.advice()
+    return [
+        "If the first row is a header:",
+        *(f"  {it}" for it in options),
+        "If it is a triple, give --header no",
+    ]
 
 
 def choose_columns(
-    origin: object,
-    names: Sequence[str] | int,
-    sample: Callable[[int], Sequence[Any]],
-    reading: ReadingSettings,
-    partition: Mapping[str, str],
+    preview: Preview, reading: ReadingSettings, content: Content, partition: dict[str, str]
 ) -> Columns:
-    """`names` is the number of columns if they have none, and `sample` gives a column's first values."""
-    own = [""] * names if isinstance(names, int) else list(names)
-    taken = {*own, *filter(None, map(role_of, own))}
-    every = [*own, *(key for key in partition if key not in taken and role_of(key) not in taken)]
-    try:
+    """Give the columns their roles, or stop. `partition` has the columns in the names of Hive folders."""
+    if content == "names":
+        return Columns(preview, content, {"name": _column_of_names(preview)}, {})
+    known = preview.names or (headers.published_names(preview.rows) if preview.rows else None)
+    own = [*(known or []), *[""] * preview.width][: preview.width]
+    taken = {*own, *filter(None, map(headers.role_of, own))}
+    names = [*own, *(key for key in partition if key not in taken and headers.role_of(key) not in taken)]
+    if content == "queries":
+        positions = _of_queries(preview, names, reading)
+    else:
         if reading.columns:
-            positions = _as_asked(every, reading.named_columns())
-        elif isinstance(names, int):
-            positions = _usual(every, ["relation"]) | _by_order(names)
+            positions = _as_asked(preview, names, reading.named_columns())
+        elif known and not _is_named_only_by_flag(preview, reading):
+            positions = _by_name(preview, names)
         else:
-            positions = _by_name(every)
-        # Even where the user names only the triple, a false row must not pass for a true one.
-        spare = 3 if names == 4 else _usual(every, ["label"]).get("label")
-    except InputError as error:
-        raise InputError(f"{origin}: {error}") from None
-    is_open = "label" not in positions and "label" not in reading.named_columns()
-    is_guess = False
-    if is_open and spare is not None and spare not in positions.values():
-        values = sample(spare) if spare < len(own) else [partition[every[spare]]]
-        if not reading.columns or 2 * sum(_plain(str(value)) in LABELS for value in values) > len(values):
-            positions["label"], is_guess = spare, names == 4
-    constants = {role: partition[every[at]] for role, at in positions.items() if at >= len(own)}
-    return Columns(
-        {role: at for role, at in positions.items() if at < len(own)},
-        constants if "relation" in positions else constants | {"relation": ONLY_RELATION},
-        is_guess,
-    )
+            positions = _by_order(preview, names)
+        positions |= _truth_columns(preview, names, positions, reading)
+    constants = {role: partition[names[at]] for role, at in positions.items() if at >= len(own)}
+    if content == "triples" and "relation" not in positions:
+        constants["relation"] = ONLY_RELATION
+    return Columns(preview, content, {role: at for role, at in positions.items() if at < len(own)}, constants)
 
 
-def _as_asked(names: list[str], asked: dict[str, str]) -> dict[str, int]:
+def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict[str, int]:
     positions: dict[str, int] = {}
     for role, entry in asked.items():
         # Train often lacks the label that valid and test have.
         if entry == NO_COLUMN or (role == "label" and len(positions) == len(names)):
             continue
-        at = int(entry) - 1 if entry.isdecimal() else position_of(entry, names)
+        at = int(entry) - 1 if entry.isdecimal() else headers.position_of(entry, names)
         if at is None or not 0 <= at < len(names):
-            found = _listed(names) if any(names) else f"{len(names)}, without names"
-            raise InputError(f"--columns asks for column {entry}, but the columns are: {found}")
+            raise preview.error(f"--columns asks for column {entry}, which is not there", preview.advice())
         if at in positions.values():
-            raise InputError(f"--columns asks for column {entry} twice")
-        positions[role] = at
+            raise preview.error(f"--columns asks for column {entry} twice", [])
+        is_negation = role == "label" and headers.role_of(names[at]) in NEGATIONS
+        if not is_negation:
+            positions[role] = at
     return positions
 
 
-def _by_order(width: int) -> dict[str, int]:
-    if not 2 <= width <= 4:
-        raise InputError(f"there are {width} columns and no header: number them, as in --columns 1,2,3")
-    return {role: at for at, role in enumerate(("head", "tail") if width == 2 else NAME_COLUMNS)}
+def _is_named_only_by_flag(preview: Preview, reading: ReadingSettings) -> bool:
+    """Whether `--header yes` skips unknown names, none of which speaks against the usual order."""
+    names = preview.names or []
+    roles = ("head", "tail") if len(names) == 2 else NAME_COLUMNS
+    return (
+        reading.header == "yes"
+        and preview.has_header_row
+        and len(names) <= 3
+        and all(headers.role_of(name) in (None, role) for name, role in zip(names, roles, strict=False))
+        and not (headers.paired_columns(names) or any(map(headers.is_measure, names)) or _lists_nodes(names))
+    )
 
 
-def _by_name(names: list[str]) -> dict[str, int]:
-    positions = _usual(names)
-    if "head" not in positions or "tail" not in positions:
-        raise InputError(
-            f"expected columns named head, relation and tail, but found {_listed(names)}: {_NAME_THEM}"
+def _by_order(preview: Preview, names: list[str]) -> dict[str, int]:
+    if preview.width == 2:
+        in_folders = headers.columns_for("relation", names)
+        return {"head": 0, "relation": in_folders[0], "tail": 1} if in_folders else {"head": 0, "tail": 1}
+    fourth = preview.column(3)
+    if preview.width == 3 or (preview.width == 4 and (_holds_labels(fourth) or _holds_confidences(fourth))):
+        return {"head": 0, "relation": 1, "tail": 2}
+    raise preview.error(
+        f"it has {preview.width} columns, and no header to say what they are", preview.advice()
+    )
+
+
+def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
+    heads, relations, tails = (headers.columns_for(role, names) for role in NAME_COLUMNS)
+    stems = list(map(headers.stem_of, names))
+    if not (heads and tails) and (pairs := headers.paired_columns(names)):
+        heads, tails = map(list, zip(*pairs, strict=True))
+    if not (heads and tails):
+        if _lists_nodes(names):
+            advice = (
+                "Give the table of edges instead. If these rows are edges, give --columns HEAD,RELATION,TAIL"
+            )
+            raise preview.error("this looks like a table of nodes, and not of facts", [advice])
+        no_header = ["If the first row is no header, give --header no"] if preview.has_header_row else []
+        raise preview.error(
+            "its header does not say which columns are head and tail", preview.advice() + no_header
         )
-    first, last = sorted((positions["head"], positions["tail"]))
-    others = [
-        name
+    # KGTK calls the relation `label`, and the Gene Ontology calls it `qualifier`.
+    if not relations and stems[heads[0]] == "node1":
+        relations = [
+            at for at, stem in enumerate(stems) if stem == "label" and not _holds_labels(preview.column(at))
+        ]
+    if not relations and preview.names is None and "qualifier" in stems:
+        relations = [stems.index("qualifier")]
+    rivals = max(heads, relations, tails, key=len)
+    if len(rivals) > 1:
+        # PrimeKG's x_id and x_name repeat across types of entity, so only its x_index gives the right graph.
+        choices = 1 if headers.words_of(names[heads[0]]) == "x index" else len(rivals)
+        options = [
+            preview.option(
+                heads[at % len(heads)],
+                (relations * choices)[at] if relations else None,
+                tails[at % len(tails)],
+            )
+            for at in range(choices)
+        ]
+        raise preview.error(
+            f"the columns {' and '.join(map(preview.title, rivals))} fit the same role", options
+        )
+    head, tail = heads[0], tails[0]
+    if relations:
+        return {"head": head, "relation": relations[0], "tail": tail}
+    doubts = [
+        at
         for at, name in enumerate(names)
-        if not role_of(name) and (first < at < last or _LIKE_A_RELATION.search(_plain(name)))
-    ]
-    if others and "relation" not in positions:
-        head, tail = names[positions["head"]], names[positions["tail"]]
-        raise InputError(
-            f"the column {others[0]!r:.40} may be the relation: give --columns {head},{others[0]:.40},{tail} "
-            f"if it is, and --columns {head},{tail} if not"
+        if at not in (head, tail)
+        and not (headers.is_measure(name) or headers.role_of(name) == "negated")
+        and (
+            not _holds_labels(preview.column(at)) and at < preview.width
+            if headers.role_of(name) == "label"
+            else min(head, tail) < at < max(head, tail) or headers.may_be_relation(name)
         )
-    return positions
+    ]
+    if doubts:
+        options = [preview.option(head, at, tail) for at in [*doubts[:3], None]]
+        raise preview.error(f"column {preview.title(doubts[0])} may be the relation", options)
+    return {"head": head, "tail": tail}
 
 
-def _usual(names: list[str], roles: Iterable[str] = _USUAL_NAMES) -> dict[str, int]:
-    positions = {}
-    for role in roles:
-        rivals = [name for name in names if role_of(name) == role]
-        best = [name for name in rivals if _plain(name) == role] or rivals
-        if len(best) > 1:
-            raise InputError(f"the columns {' and '.join(rivals)} could each be the {role}: {_NAME_THEM}")
-        if best:
-            positions[role] = names.index(best[0])
-    return positions
+def _truth_columns(
+    preview: Preview, names: list[str], positions: dict[str, int], reading: ReadingSettings
+) -> dict[str, int]:
+    """The columns that mark rows as false. They count even where `--columns` names only the triple."""
+    found = {role: at for role in NEGATIONS for at in headers.columns_for(role, names)}
+    unused = [at for at in range(len(names)) if at not in positions.values()]
+    unnamed = [at for at in unused if not names[at] and preview.names is None]
+    for at in unnamed:
+        if any(value.partition("|")[0] == "NOT" for value in preview.column(at)):
+            found["qualifier"] = at
+    if "label" in reading.named_columns():
+        return found
+    for at in headers.columns_for("label", names):
+        if at in unused and (not reading.columns or at >= preview.width or _holds_labels(preview.column(at))):
+            return found | {"label": at}
+    if preview.width == 4 and 3 in unnamed and _holds_labels(preview.column(3)):
+        return found | {"label": 3}
+    for at in unused:
+        values = preview.column(at)
+        is_suspect = at in unnamed or headers.stem_of(names[at]) in _LIKE_A_LABEL or "-1" in values
+        if is_suspect and at not in found.values() and holds_both_labels(values):
+            triple = positions["head"], positions.get("relation"), positions["tail"]
+            advice = [preview.option(*triple, at), f"If it does not, give {preview.flag(*triple, None)}"]
+            raise preview.error(f"column {preview.title(at)} may say whether a row is true", advice)
+    return found
 
 
-def _plain(name: str) -> str:
-    return name.strip().lower()
+def _of_queries(preview: Preview, names: list[str], reading: ReadingSettings) -> dict[str, int]:
+    """Queries may lack any one column."""
+    found = {role: headers.columns_for(role, names) for role in NAME_COLUMNS}
+    usual = {role: at[0] for role, at in found.items() if len(at) == 1}
+    asked = {
+        role: int(entry) - 1 if entry.isdecimal() else headers.position_of(entry, names)
+        for role, entry in reading.named_columns().items()
+        if role != "label"
+    }
+    given = {role: at for role, at in asked.items() if at is not None and at < len(names)}
+    if len(given) >= 2:
+        return given
+    if len(usual) >= 2 and all(len(at) < 2 for at in found.values()):
+        return usual
+    if preview.names is None and preview.width <= 3:
+        return dict(zip(NAME_COLUMNS, range(preview.width), strict=False))
+    raise preview.error("queries need one column each for two or three of head, relation and tail", [])
 
 
-def _listed(names: list[str]) -> str:
-    return f"{', '.join(names):.300}"
+def _column_of_names(preview: Preview) -> int:
+    found = [headers.position_of(name, preview.names or []) for name in _NAMES_OF_NAMES]
+    at = next((at for at in found if at is not None), None)
+    if at is None and preview.width > 1:
+        raise preview.error("a list of names needs a column called name, or only one column", [])
+    return at or 0
+
+
+def _lists_nodes(names: list[str]) -> bool:
+    words = {headers.words_of(name).rpartition(" ")[2] for name in names}
+    return bool(
+        words & {"id", "index", "curie"} and words & {"name", "label", "category", "description", "title"}
+    )
+
+
+def _holds_labels(values: list[str]) -> bool:
+    """Most values are labels, so that one mistyped label is reported and does not disable the others."""
+    others = [value for value in values if value.strip().lower() not in LABELS]
+    return 2 * len(others) < len(values) and not share(FRACTION, others)
+
+
+def _holds_confidences(values: list[str]) -> bool:
+    return share(NUMBER, values) == 1 and all(0 <= float(it.replace(",", ".")) <= 1 for it in values)
+
+
+def _is_affirmed(role: str, values: pa.StringArray) -> np.ndarray:
+    values = values.fill_null("")
+    if role == "negated":
+        return np.asarray(pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values)), _NOT_NEGATED))
+    return ~np.asarray(pc.match_substring_regex(values, _NOT))

@@ -1,89 +1,268 @@
 """TSV, in which every character between two tabs is part of the name, and CSV, which has quotes."""
 
-import logging
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.lines import decode, is_blank, read_lines
+from dist_rte.data.forms import headers
+from dist_rte.data.forms.columns import Columns, asked_names, choose_columns, with_header
+from dist_rte.data.forms.fields import Rows, split_plain, split_quoted
+from dist_rte.data.forms.lines import MAX_LINE_BYTES, Lines, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.quoting import MISQUOTED, has_quotes, join_rows, split_quoted, without_empty_ends
-from dist_rte.data.forms.rows import Sieve, Tally
-from dist_rte.data.forms.shape import SEPARATORS, Shape, find_shape
+from dist_rte.data.forms.preview import NUMBER, Preview
+from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally
+from dist_rte.data.names import offsets_and_text
+from dist_rte.errors import InputError
 
-logger = logging.getLogger(__name__)
+SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+_COMMENT_MARKS = "#%!"
+_MOST_WIDE_TITLE_LINES = 10
+_MISQUOTED = (
+    f"a quoted field must end at a separator, within {MAX_LINE_BYTES:,} bytes. "
+    "Double each quote in it, or give --form tsv if quotes are part of the names"
+)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    separator: str  # by its name
+    is_quoted: bool = False
+    is_padded: bool = False  # a space follows each separator, as in `a, b, c`
+
+    def split(self, blocks: Iterable[Lines], width: int) -> Iterator[Rows]:
+        mark = SEPARATORS[self.separator]
+        if not self.is_quoted:
+            return split_plain(blocks, mark)
+        if self.is_padded:  # Arrow sees a quote only directly after the separator.
+            pattern, unpadded = rf'[{mark}] +"([^"{mark}\r\n])', rf'{mark}"\1'
+            blocks = (
+                replace(it, text=pc.replace_substring_regex(it.text, pattern, unpadded)) for it in blocks
+            )
+        return split_quoted(blocks, mark, width)
+
+
+class _Row(NamedTuple):
+    fields: list[str]
+    offset: int
+    is_comment: bool
+
+
+class _Top(NamedTuple):
+    """The first rows that are not blank, as one dialect splits them."""
+
+    dialect: Dialect
+    rows: list[_Row]
+    width: int  # the most common one
+    header: int | None  # the row that is a header beyond doubt
+
+    @property
+    def data(self) -> list[list[str]]:
+        return [row.fields for row in self.rows[self.header or 0 :] if not row.is_comment]
+
+    @property
+    def fit(self) -> tuple[bool, int]:
+        return self.header is not None, sum(len(fields) == self.width > 1 for fields in self.data)
 
 
 def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
-    shape = find_shape(piece)
+    top = _choose_dialect(piece)
+    if top.dialect.is_padded:
+        piece = replace(piece, reading=piece.reading.model_copy(update={"trim_spaces": True}))
+    preview, header = _preview(piece, top)
+    if not (preview.names or preview.rows):
+        columns = Columns(
+            replace(preview, width=3), piece.content, dict(zip(NAME_COLUMNS, range(3), strict=True)), {}
+        )
+    else:
+        columns = choose_columns(preview, piece.reading, piece.content, piece.file.partition)
     if piece.start == 0:
-        tally.title_lines += shape.title_lines
-        if shape.header_lookalike:
-            logger.warning(
-                "%s begins with %.80r, which is read as a triple. If it is a header, give --header yes",
-                *(piece.location, shape.header_lookalike),
-            )
-    for values, sieve in read_fields(piece, shape, tally):
-        if shape.header and _holds(values, shape.header, shape.columns.positions):
-            logger.warning("%s has its header again further down, where it is a triple", piece.location)
-        yield shape.columns.checked(values, sieve)
-
-
-def _holds(values: dict[str, pa.StringArray], row: list[str], positions: dict[str, int]) -> bool:
-    heads = pc.equal(values["head"], row[positions["head"]]) if "head" in positions else None
-    return bool(heads and heads.true_count) and all(
-        pc.equal(values[role].filter(heads), row[at]).true_count for role, at in positions.items()
-    )
+        tally.title_lines += header or 0
+    last_skipped = -1 if header is None else top.rows[header].offset
+    for values, sieve in read_fields(piece, top.dialect, columns, last_skipped, tally):
+        yield columns.checked(values, sieve)
 
 
 def read_fields(
-    piece: Piece, shape: Shape, tally: Tally
+    piece: Piece, dialect: Dialect, columns: Columns, last_skipped: int, tally: Tally
 ) -> Iterator[tuple[dict[str, pa.StringArray], Sieve]]:
-    """Yield the fields at the shape's positions, with a sieve that has marked the rows that lack them."""
-    blocks = (
-        block.below(int(np.searchsorted(block.borders, shape.first_byte - block.offset)))
-        if block.offset < shape.first_byte
-        else block
-        for block in read_lines(piece)
-        if block.offset + len(block.content) > shape.first_byte
+    """Yield the columns' fields in the rows that begin after byte `last_skipped`, with their sieve."""
+    width = columns.preview.width
+    for rows in dialect.split(read_lines(piece, tally), width):
+        sieve, widths = rows.lines.sieve(piece, tally), rows.filled_widths()
+        sieve.ignore((rows.lines.offsets <= last_skipped) | (widths == 0))
+        is_misfit = widths < columns.needed_width
+        if not (piece.reading.columns and piece.content == "triples"):
+            is_misfit |= widths > width
+        if piece.content != "names":
+            tally.title_lines += sieve.ignore(_are_comments(rows.lines, dialect, is_misfit))
+        sieve.refuse(rows.is_misquoted, _MISQUOTED)
+        sieve.refuse(is_misfit, lambda at, rows=rows: _misfit(rows, at, dialect, columns))  # type: ignore[misc]
+        if not sieve.is_out.all():
+            yield {role: rows.column(at) for role, at in columns.positions.items()}, sieve
+
+
+def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray) -> np.ndarray:
+    """Mark the lines that begin with `# `, and those that begin with a comment's mark and are no row."""
+    offsets, text = offsets_and_text(lines.text)
+    firsts = text.take(offsets[:-1], mode="clip")
+    is_marked = np.logical_or.reduce([firsts == ord(mark) for mark in _COMMENT_MARKS])
+    if not is_marked.any():
+        return is_marked
+    marks = _COMMENT_MARKS if dialect.separator == "space" else "#"
+    return is_marked & (is_misfit | np.asarray(pc.match_substring_regex(lines.text, f"^[{marks}]+ ")))
+
+
+def _misfit(rows: Rows, at: int, dialect: Dialect, columns: Columns) -> str:
+    found, line = rows.filled_widths()[at], rows.lines.text[at].as_py().rstrip("\r\n")
+    roles = ", ".join(sorted(columns.positions, key=columns.positions.__getitem__))
+    advice = ". If something else separates them, give --separator" if found == 1 else ""
+    if found > columns.preview.width and columns.content == "triples":
+        flag = columns.preview.flag(*map(columns.positions.get, NAME_COLUMNS))
+        advice = f". If the further fields are no part of the triple, and no label, give {flag}"
+        if dialect.is_quoted:
+            advice = f". Put quotes around a name that holds a {dialect.separator}{advice}"
+    return (
+        f"expected {columns.preview.width} fields separated by {dialect.separator}s ({roles}), "
+        f"but found {found}: {line!r:.80}{advice}"
     )
-    marked = (
-        join_rows(blocks, SEPARATORS[shape.separator]) if shape.is_quoted else ((it, None) for it in blocks)
-    )
-    for block, is_misquoted in marked:
-        rows, sieve = decode(block, piece, tally)
-        if is_misquoted is not None:
-            sieve.refuse(is_misquoted, MISQUOTED)
-        yield _split(rows, shape, sieve), sieve
 
 
-def _split(rows: pa.StringArray, shape: Shape, sieve: Sieve) -> dict[str, pa.StringArray]:
-    separator, positions = SEPARATORS[shape.separator], shape.columns.positions
-    rows = pc.ascii_trim_whitespace(rows) if separator == " " else pc.ascii_rtrim(rows, separator + "\r\n")
-    if shape.is_quoted and has_quotes(rows):
-        rows = without_empty_ends(rows, separator)
-        sieve.ignore(is_blank(rows))
-        readable = pc.if_else(sieve.is_out, "-", rows) if sieve.is_out.any() else rows
-        widths, values = split_quoted(readable, separator, shape.width, positions)
-    else:
-        sieve.ignore(is_blank(rows))
-        fields = pc.ascii_split_whitespace(rows) if separator == " " else pc.split_pattern(rows, separator)
-        starts, widths = fields.offsets.to_numpy()[:-1], fields.value_lengths().to_numpy()
-        values = {
-            role: fields.values.take(starts + np.minimum(at, widths - 1)) for role, at in positions.items()
-        }
+def _choose_dialect(piece: Piece) -> _Top:
+    lines, reading, is_csv = read_top(piece), piece.reading, piece.file.form == "csv"
 
-    def misfit(index: int) -> str:
-        roles = ", ".join(sorted(positions, key=positions.__getitem__))
-        advice = ". If something else separates them, give --separator" if widths[index] == 1 else ""
-        if widths[index] > shape.width and not shape.first_byte:
-            advice = ". If the file has a header, give its names as --columns HEAD,RELATION,TAIL"
-        return (
-            f"expected {shape.width} fields separated by {shape.separator}s ({roles}), "
-            f"but found {widths[index]}: {rows[index].as_py()!r:.80}{advice}"
+    def split(separator: str) -> _Top:
+        is_guess = not reading.separator
+        is_quoted = separator != "space" if is_csv else is_guess and separator in ("comma", "semicolon")
+        top = _split_top(lines, Dialect(separator, is_quoted), piece)
+        if not (is_quoted or reading.form) and separator == "tab" and _is_all_quoted(top):
+            return _split_top(lines, Dialect(separator, is_quoted=True), piece)
+        later = [field.startswith(" ") for fields in top.data for field in fields[1:] if field]
+        is_padded = reading.trim_spaces or (is_guess and separator != "tab" and 2 * sum(later) > len(later))
+        return _split_top(lines, Dialect(separator, is_quoted, True), piece) if is_padded else top
+
+    usual = split(reading.separator or ("comma" if is_csv else "tab"))
+    if reading.separator or (not is_csv and (any(usual.fit) or piece.content == "names")):
+        return usual
+    tops = [usual, split("semicolon"), split("tab")] if is_csv else [usual]
+    if piece.content == "names":
+        return next((top for top in tops if top.header is not None), usual)
+    # Names often hold these, so they separate only where nothing likelier does, and nearly every row agrees.
+    for separators in (["pipe"] if is_csv else ["comma", "semicolon", "pipe"], ["space"]):
+        if not any(any(top.fit) for top in tops):
+            tops += filter(_is_regular, map(split, separators))
+    best, *others = sorted(tops, key=lambda top: top.fit, reverse=True)
+    if others and best.fit == others[0].fit and any(best.fit):
+        one, other = best.dialect, others[0].dialect
+        flags = [f"--separator {it.separator}" + " --trim-spaces" * it.is_padded for it in (one, other)]
+        raise InputError(
+            f"{piece.location} could be split at each {one.separator} or at each {other.separator}: "
+            f"give {' or '.join(flags)}"
         )
+    return best
 
-    sieve.refuse((widths <= max(positions.values())) | (widths > shape.width), misfit)
-    return values
+
+def _is_all_quoted(top: _Top) -> bool:
+    """Whether every field but the numbers is in quotes, as R and spreadsheets can write TSV."""
+    texts = [field for fields in top.data for field in fields if field and not NUMBER.fullmatch(field)]
+    return top.width > 1 and bool(texts) and all(text[0] == text[-1] == '"' for text in texts)
+
+
+def _is_regular(top: _Top) -> bool:
+    """Whether the rows split alike, and not merely into the two words that a list of people's names has."""
+    is_edge_list = top.width > 2 or all(any(map(str.isdigit, field)) for row in top.data[1:] for field in row)
+    return top.fit[1] >= 0.9 * len(top.data) and (is_edge_list or top.header is not None)
+
+
+def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
+    rows = []
+    for part in dialect.split([lines] if len(lines) else [], 3):
+        is_blank = np.asarray(pc.ascii_is_space(part.lines.text))
+        are_comments = [
+            _are_comments(part.lines, dialect, np.full(len(is_blank), it)) for it in (False, True)
+        ]
+        entries = zip(part.to_lists(), part.lines.offsets.tolist(), is_blank, *are_comments, strict=True)
+        rows += [
+            (fields, offset, *marks) for fields, offset, blank, *marks in entries if fields and not blank
+        ]
+    plain = [len(fields) for fields, _, _, is_marked in rows if len(fields) > 1 and not is_marked]
+    widths = plain or [len(fields) for fields, _, is_comment, _ in rows if len(fields) > 1 and not is_comment]
+    width = Counter(widths).most_common(1)[0][0] if widths else 1
+    has_comments = piece.content != "names"
+    marked = [
+        _Row(fields, offset, has_comments and (is_comment or (is_marked and len(fields) != width)))
+        for fields, offset, is_comment, is_marked in rows
+    ]
+    header = None if piece.reading.header == "no" else _find_header(marked, width, piece)
+    return _Top(dialect, marked, width, header)
+
+
+def _find_header(rows: list[_Row], width: int, piece: Piece) -> int | None:
+    """The row that has the columns' names. It may be a comment, or lie below a title."""
+    if piece.content == "names":
+        return (
+            0
+            if rows and len(rows[0].fields) > 1 and headers.position_of("name", rows[0].fields) is not None
+            else None
+        )
+    asked, above = asked_names(piece.reading), Counter[int]()
+    for at, row in enumerate(rows):
+        own = _names_in(row)
+        wide_lines = sum(count for fields, count in above.items() if fields >= len(own))
+        above[len(own)] += not row.is_comment
+        if wide_lines > _MOST_WIDE_TITLE_LINES or (row.is_comment and len(own) != width):
+            continue
+        names = [*own, *piece.file.partition]
+        if asked and all(headers.position_of(name, names) is not None for name in asked):
+            return at
+        is_first = not wide_lines and bool(headers.roles_in(own, letters=True))
+        if not asked and (
+            headers.names_every_role(own) or (is_first and headers.names_every_role(names, letters=True))
+        ):
+            return at
+        if (
+            row.is_comment
+            and not wide_lines
+            and {"head", "tail"} <= headers.roles_in([own[0], *own[1:3]])
+            and not asked
+        ):
+            return at
+    return None
+
+
+def _names_in(row: _Row) -> list[str]:
+    """The fields of a header, without a comment's mark that a space has made a field of its own."""
+    return row.fields[1:] if row.is_comment and not row.fields[0].strip(_COMMENT_MARKS) else row.fields
+
+
+def _preview(piece: Piece, top: _Top) -> tuple[Preview, int | None]:
+    """The table's first rows, and which of the top's rows is its header."""
+    origin, header = str(piece.location), top.header
+    if header is None:
+        # Empty cells make a header wider or narrower than most rows. A row that is much narrower is a title.
+        wide = [
+            at
+            for at, row in enumerate(top.rows)
+            if len(row.fields) >= min(top.width, 3) and not row.is_comment
+        ]
+        rows = [top.rows[at].fields for at in wide]
+        is_ragged = piece.reading.columns or piece.content != "triples"
+        preview = Preview(origin, None, rows, max(map(len, rows), default=0) if is_ragged else top.width)
+        if top.width == 1 and piece.content == "triples":
+            return replace(preview, rows=[]), None
+        # In a plain list, a first line such as `name` is a name like any other.
+        if not (piece.content == "names" and ".txt" in piece.location.name.lower()):
+            preview = with_header(preview, piece.reading, piece.content)
+        header = wide[0] if preview.has_header_row else None
+    else:
+        names = _names_in(top.rows[header])
+        rows = [row.fields for row in top.rows[header + 1 :] if not row.is_comment]
+        preview = Preview(origin, names, rows, len(names), has_header_row=True)
+    if not top.dialect.is_quoted and any(name.startswith('"') for name in preview.names or ()):
+        raise preview.error("the header is quoted, but quotes in TSV are part of a name", ["Give --form csv"])
+    return preview, header

@@ -1,120 +1,163 @@
-"""JSON Lines: an object or an array on each line. Integers stand for the names that they spell."""
+"""JSON Lines: an object or an array on each line. Integers stand for the names that they spell.
 
-import json
+Arrow parses objects of just three texts. It cannot parse arrays or mixed types, so pydantic parses the rest.
+"""
+
+import re
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
+from pydantic_core import from_json, to_json
 
-from dist_rte.data.forms.columns import Columns, choose_columns
-from dist_rte.data.forms.lines import decode, is_blank, joined, read_lines, read_top
+from dist_rte.data.forms.columns import NEGATIONS, Columns, choose_columns, with_header
+from dist_rte.data.forms.headers import role_of
+from dist_rte.data.forms.lines import joined, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import Sieve, Tally
+from dist_rte.data.forms.preview import Preview
+from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
 
-_TYPES = {int: pa.int64(), bool: pa.bool_()}
-
-
-@dataclass(frozen=True)
-class _Shape:
-    columns: Columns
-    keys: dict[str, Any]  # for each role, its key in an object or its position in an array
-    width: int | None  # of the arrays
-    schema: pa.Schema | None  # of the objects, if Arrow can read them
-    lacks_label: bool
+_LINES_AT_ONCE = 2**11  # so that their Python objects stay in the processor's cache
 
 
 def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
-    shape = _find_shape(piece)
-    for block in read_lines(piece):
-        lines, sieve = decode(block, piece, tally)
-        lines = pc.ascii_trim_whitespace(lines)
-        sieve.ignore(is_blank(lines))
-        values = _parse_together(lines, shape, sieve) or _parse_each(lines, shape, sieve)
-        yield shape.columns.checked({role: sieve.as_text(each) for role, each in values.items()}, sieve)
+    columns = _choose_columns(piece)
+    for lines in read_lines(piece, tally):
+        sieve = lines.sieve(piece, tally)
+        if columns is None:
+            sieve.refuse(~sieve.is_out, "expected a JSON object or array")
+            continue
+        is_plain = _is_plain(lines.text, columns)
+        parse = (
+            partial(_parse_plain, columns=columns)
+            if is_plain
+            else partial(_parse_any, columns=columns, piece=piece)
+        )
+        step = len(lines) if is_plain else _LINES_AT_ONCE
+        tables = [
+            table
+            for first in range(0, len(lines), step)
+            for table in sieve.parse_lines(lines.text[first : first + step], parse, first)
+        ]
+        if not sieve.is_out.all():
+            table = pa.concat_tables(tables, promote_options="default")
+            values = {role: sieve.spread(table[role].combine_chunks()) for role in table.column_names}
+            yield columns.checked(values, sieve)
 
 
-def _find_shape(piece: Piece) -> _Shape:
-    rows = []
-    for line in read_top(piece).lines.to_pylist():
-        with suppress(ValueError, RecursionError):
-            rows.append(json.loads(line))
-    rows = [row for row in rows if row and isinstance(row, dict | list)]
-    objects = [row for row in rows if isinstance(row, dict)] if rows and isinstance(rows[0], dict) else []
-    width = len(rows[0]) if rows else 3
-    keys: list[Any] = list(dict.fromkeys(key for row in objects for key in row) or range(width))
+def _parse(lines: pa.StringArray, piece: Piece) -> list[Any]:
+    """The value on each line that is not blank. Raise a ValueError if any line has not exactly one."""
+    is_blank = pc.ascii_is_space(lines)
+    lines = lines.filter(pc.invert(is_blank)) if is_blank.true_count else lines
+    items = joined(pc.binary_join_element_wise(lines, "", ","))[:-1].tobytes() if len(lines) else b""
+    try:
+        values = from_json(b"[%b]" % items, cache_strings="keys")
+    except ValueError as error:
+        raise ValueError(f"the line is not one JSON value: {re.sub(' at line .*', '', str(error))}") from None
+    if len(values) != len(lines):
+        raise ValueError("the line is not one JSON value")
+    if piece.content == "names":
+        return [value if isinstance(value, dict | list) else [value] for value in values]
+    return values
 
-    def sample(at: int) -> list[Any]:
-        if objects:
-            return [row[keys[at]] for row in objects if keys[at] in row]
-        return [row[at] for row in rows if isinstance(row, list) and at < len(row)]
 
-    # A file without rows has no columns to disagree with those that were asked for.
-    reading = piece.reading if rows else piece.reading.model_copy(update={"columns": None})
-    columns = choose_columns(
-        piece.location, keys if objects else width, sample, reading, piece.file.partition
+def _choose_columns(piece: Piece) -> Columns | None:
+    """None if the first lines hold no row."""
+    top = read_top(piece)
+    values = chain.from_iterable(
+        top.sieve(piece, Tally()).parse_lines(top.text, partial(_parse, piece=piece))
     )
-    chosen = {role: keys[at] for role, at in columns.positions.items()}
-    if not objects:
-        return _Shape(columns, chosen, width, None, lacks_label=False)
-    lacks_label = "label" not in keys and "label" not in chosen and "label" not in reading.named_columns()
-    kinds = {role: type(sample(at)[0]) for role, at in columns.positions.items()}
-    fields = {chosen[role]: _TYPES.get(kind, pa.string()) for role, kind in kinds.items()}
-    fits_arrow = all(kind is not bool or role == "label" for role, kind in kinds.items())
-    schema = pa.schema(fields | ({"label": pa.string()} if lacks_label else {}))
-    return _Shape(columns, chosen, None, schema if fits_arrow else None, lacks_label)
-
-
-def _parse_together(lines: pa.StringArray, shape: _Shape, sieve: Sieve) -> dict[str, pa.BinaryArray] | None:
-    """None unless all lines are objects of the first one's types, since Arrow cannot tell which is not."""
-    lines = pc.if_else(sieve.is_out, "{}", lines) if sieve.is_out.any() else lines
-    if shape.schema is None or pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}")).false_count:
+    rows = [row for row in values if row and isinstance(row, dict | list)]
+    if not rows:
         return None
-    content = joined(pc.binary_join_element_wise(lines, "", "\n"))
+    if isinstance(rows[0], dict):
+        objects = [row for row in rows if isinstance(row, dict)]
+        keys = list(dict.fromkeys(chain.from_iterable(objects)))
+        texts = [[_spelt(row.get(key)) or "" for key in keys] for row in objects]
+        preview = Preview(str(piece.location), keys, texts, len(keys))
+    else:
+        texts = [[_spelt(value) or "" for value in row] for row in rows if isinstance(row, list)]
+        preview = Preview(str(piece.location), None, texts, len(texts[0]))
+        preview = with_header(preview, piece.reading, piece.content)
+    return choose_columns(preview, piece.reading, piece.content, piece.file.partition)
+
+
+def _is_plain(lines: pa.StringArray, columns: Columns) -> bool:
+    """Whether the lines are objects with the quotes of three keys and three texts, and no others."""
+    has_three_keys = columns.preview.width == 3 and columns.positions.keys() == set(NAME_COLUMNS)
+    return (
+        has_three_keys
+        and columns.content == "triples"
+        and not (columns.preview.names is None or columns.preview.has_header_row)
+        and not pc.starts_with(lines, "{").false_count
+        and np.count_nonzero(joined(lines) == ord('"')) == 12 * len(lines)
+    )
+
+
+def _parse_plain(lines: pa.StringArray, columns: Columns) -> pa.Table:
+    keys, content = columns.preview.names or [], joined(lines)
     try:
         table = pyarrow.json.read_json(
             pa.BufferReader(content),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
-            pyarrow.json.ParseOptions(shape.schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(pa.schema(dict.fromkeys(keys, pa.string())), False, "error"),
         )
-    except pa.ArrowInvalid:
-        return None
-    if len(table) != len(lines) or (shape.lacks_label and table["label"].null_count < len(table)):
-        return None
-    return {
-        role: table[key].combine_chunks().cast(pa.string()).view(pa.binary())
-        for role, key in shape.keys.items()
-    }
+        table.validate(full=True)  # An escape may spell text that is not UTF-8.
+    except pa.ArrowInvalid as error:
+        raise ValueError(
+            f"the line is not an object of three texts: {str(error).partition(' in row')[0]}"
+        ) from None
+    if len(table) != len(lines):
+        raise ValueError("the line is not one JSON value")
+    return pa.table({role: table[keys[at]] for role, at in columns.positions.items()})
 
 
-def _parse_each(lines: pa.StringArray, shape: _Shape, sieve: Sieve) -> dict[str, pa.BinaryArray]:
-    values: dict[str, list[bytes | None]] = {role: [None] * len(lines) for role in shape.keys}
-    causes = {}
-    for index, line in enumerate(lines.to_pylist()):
-        try:
-            for role, value in _fields_of(json.loads(line), shape):
-                values[role][index] = value
-        except json.JSONDecodeError as error:
-            causes[index] = f"the line is not one JSON value: {error.msg} at character {error.pos + 1}"
-        except (ValueError, RecursionError) as error:
-            causes[index] = str(error)
-    sieve.refuse_each(causes)
-    return {role: pa.array(each, pa.binary()) for role, each in values.items()}
-
-
-def _fields_of(row: Any, shape: _Shape) -> Iterator[tuple[str, bytes]]:
-    if shape.width is None and not isinstance(row, dict):
+def _parse_any(lines: pa.StringArray, columns: Columns, piece: Piece) -> pa.Table:
+    """A column of text for each role. Raise a ValueError if any line is bad."""
+    rows, preview = _parse(lines, piece), columns.preview
+    if preview.names is None or preview.has_header_row:
+        widths = range(columns.needed_width, 2**20) if piece.reading.columns else [preview.width]
+        if any(type(row) is not list or len(row) not in widths for row in rows):
+            raise ValueError(f"expected a JSON array of {preview.width} values, or an object on every line")
+        return pa.table(
+            {
+                role: _as_text([row[at] if at < len(row) else None for row in rows], role)
+                for role, at in columns.positions.items()
+            }
+        )
+    if set(map(type, rows)) - {dict}:
         raise ValueError("expected a JSON object")
-    if shape.width is not None and not (isinstance(row, list) and len(row) == shape.width):
-        raise ValueError(f"expected a JSON array of {shape.width} values, or an object on every line")
-    if shape.lacks_label and row.get("label") is not None:
-        raise ValueError("the row has a label, but the first rows have none")
-    for role, key in shape.keys.items():
-        value = row.get(key) if shape.width is None else row[key]
-        if value is not None:
-            if type(value) not in (str, int) and role != "label":
-                raise ValueError(f"the {role} is {json.dumps(value):.40}, not text or an integer")
-            yield role, str(value).encode(errors="surrogatepass")
+    keys = {role: preview.names[at] for role, at in columns.positions.items()}
+    # Writers leave out empty values, so the first rows need not have shown every key.
+    if len(keys) > 3 or piece.content == "queries" or sum(map(len, rows)) != len(keys) * len(rows):
+        is_unlabelled = piece.content == "triples" and "label" not in keys | piece.reading.named_columns()
+        for key in sorted(set().union(*rows).difference(preview.names)):
+            role = role_of(key)
+            if role in {"triples": NEGATIONS, "queries": NAME_COLUMNS, "names": ()}[piece.content]:
+                keys.setdefault(role, key)
+            elif role == "label" and is_unlabelled and any(row.get(key) is not None for row in rows):
+                raise ValueError("the row has a label, but the first rows have none")
+    try:
+        structs = pa.array(rows, pa.struct(dict.fromkeys(keys.values(), pa.string())))
+    except pa.ArrowTypeError:  # Not every value is text.
+        return pa.table({role: _as_text([row.get(key) for row in rows], role) for role, key in keys.items()})
+    return pa.table({role: structs.field(key) for role, key in keys.items()})
+
+
+def _as_text(values: list[Any], role: str) -> pa.StringArray:
+    if role in (*NAME_COLUMNS, "name") and set(map(type, values)) - {str, int, type(None)}:
+        raise ValueError(f"the {role} is {to_json(values[0]).decode():.40}, not text or an integer")
+    return pa.array(list(map(_spelt, values)), pa.string())
+
+
+def _spelt(value: Any) -> str | None:
+    if value is None or type(value) is str:
+        return value
+    if type(value) is list and all(type(each) is str for each in value):
+        return "|".join(value)  # as qualifiers are written in text
+    return str(value) if type(value) is int else to_json(value).decode()

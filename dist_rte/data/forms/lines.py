@@ -1,125 +1,90 @@
-"""The lines of a piece of a text file, in blocks of bounded size."""
+"""The lines of a piece of a text file, in blocks of bounded size. A line ends in LF, CRLF or CR."""
 
 import lzma
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import Sieve, Tally
+from dist_rte.data.forms.preview import PREVIEW_ROWS
+from dist_rte.data.forms.rows import Sieve, Tally, is_not_utf8
 from dist_rte.data.names import names_from, offsets_and_text
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
 
 MAX_LINE_BYTES = 2**20
-BYTE_ORDER_MARK = "\ufeff"
-CR_ALONE = "lines must end in LF or CRLF, but not in CR alone"
 _BLOCK_BYTES = 2**20
-_TOP_LINES = 200
-_ENCODING_ADVICE = ": name its encoding, as in --encoding cp1252 or --encoding utf-16"
+_BYTE_ORDER_MARK = "\ufeff"
+_NOT_UTF8 = "the text is not UTF-8: name its encoding, as in --encoding cp1252 or --encoding utf-16"
 
 
-class Block(NamedTuple):
-    offset: int  # in the file as it is once decompressed and in UTF-8
-    lines: pa.BinaryArray  # with their endings
+@dataclass(frozen=True)
+class Lines:
+    text: pa.StringArray  # with their endings
+    offsets: np.ndarray  # where each begins in the file, once that is decompressed and in UTF-8
 
-    @property
-    def borders(self) -> np.ndarray:
-        """Where in `content` each line begins, and the last one ends."""
-        offsets, _ = offsets_and_text(self.lines)
-        return np.subtract(offsets, offsets[0], dtype=np.int64)
+    def __len__(self) -> int:
+        return len(self.offsets)
 
-    @property
-    def content(self) -> np.ndarray:
-        return joined(self.lines)
+    def __getitem__(self, part: slice) -> "Lines":
+        return Lines(self.text[part], self.offsets[part])
 
-    def below(self, line: int) -> "Block":
-        return Block(self.offset + int(self.borders[line]), self.lines[line:])
+    def __add__(self, other: "Lines") -> "Lines":
+        return Lines(pa.concat_arrays([self.text, other.text]), np.append(self.offsets, other.offsets))
 
-    def followed_by(self, other: "Block") -> "Block":
-        return Block(self.offset, pa.concat_arrays([self.lines, other.lines]))
+    def sieve(self, piece: Piece, tally: Tally) -> Sieve:
+        """A sieve with a row for each line, which has left out the blank ones."""
+        sieve = sieve_at(self.offsets, piece, tally)
+        sieve.ignore(pc.ascii_is_space(self.text))
+        return sieve
+
+
+NO_LINES = Lines(pa.array([], pa.string()), np.empty(0, np.int64))
 
 
 def joined(lines: pa.Array) -> np.ndarray:
+    """The bytes of the lines, one after another. Nothing is copied."""
     offsets, text = offsets_and_text(lines)
     return text[offsets[0] :]
 
 
-def read_lines(piece: Piece) -> Iterator[Block]:
-    # The line that holds the byte before the piece belongs to an earlier piece.
-    offset, skips_first = max(piece.start - 1, 0), piece.start > 0
-    stops_early, unfinished = piece.stop < piece.file.size, b""
-    for block in _read_blocks(piece, offset):
-        text = np.frombuffer(unfinished + block, np.uint8)
-        borders = np.concatenate([[0], np.flatnonzero(text == ord("\n")) + 1])
-        lengths = np.diff(borders, append=len(text))
-        if lengths.max() > MAX_LINE_BYTES:
-            start = int(borders[lengths.argmax()])
-            cause = f"the row is over {MAX_LINE_BYTES:,} bytes long"
-            if ord("\r") in text[start : start + MAX_LINE_BYTES - 1]:
-                cause += f", and {CR_ALONE}"
-            raise InputError(f"{piece.location}, {line_at(piece, offset + start)}: {cause}")
-        first, last = int(skips_first), len(borders) - 1
-        if stops_early:
-            last = min(last, int(np.searchsorted(borders, piece.stop - offset)))
-        if first < last:
-            lines = names_from(lengths[:last], text).view(pa.binary())
-            yield Block(offset + int(borders[first]), lines[first:])
-        skips_first = skips_first and len(borders) == 1
-        offset, unfinished = offset + int(borders[-1]), text[borders[-1] :].tobytes()
-        if stops_early and offset >= piece.stop:
-            return
+def sieve_at(offsets: np.ndarray, piece: Piece, tally: Tally) -> Sieve:
+    """A sieve for the rows that begin at these bytes of the file."""
+    return Sieve(len(offsets), piece.location, lambda at: _line_at(piece, offsets[at]), piece.reading, tally)
 
 
-def read_top(piece: Piece) -> Block:
-    """The file's first lines, from the first that is not blank. Every piece learns their form from these."""
-    top = Block(0, pa.array([], pa.binary()))
-    for block in read_lines(piece.widened()):
-        if len(top.lines):
-            top = top.followed_by(block)
-        elif filled := block.content.tobytes().lstrip():
-            first = np.searchsorted(block.borders, len(block.content) - len(filled), side="right") - 1
-            top = block.below(int(first))
-        if len(top.lines) >= _TOP_LINES or top.lines.nbytes >= MAX_LINE_BYTES:
+def read_lines(piece: Piece, tally: Tally) -> Iterator[Lines]:
+    """Yield the lines that begin in the piece. One that is not UTF-8 is a bad row, and is made blank."""
+    for raw, offsets in _split_lines(piece):
+        try:
+            text = raw.cast(pa.string())
+        except pa.ArrowInvalid:
+            is_bad = is_not_utf8(raw)
+            # If even the first line is bad, the whole file is in another encoding.
+            sieve_at(offsets, piece, tally).refuse(is_bad, _NOT_UTF8, may_skip=offsets[is_bad][0] > 0)
+            text = pc.if_else(is_bad, b"\n", raw).cast(pa.string())
+        # Files that were joined together have byte-order marks further down too.
+        if pc.starts_with(text, _BYTE_ORDER_MARK).true_count:
+            text = pc.utf8_ltrim(text, _BYTE_ORDER_MARK)
+        yield Lines(text, offsets)
+
+
+def read_top(piece: Piece) -> Lines:
+    """The file's first lines, from which every piece learns its layout: enough of them for a preview."""
+    top, counts = NO_LINES, np.zeros(1, int)
+    for lines in read_lines(piece.widened(), Tally()):
+        top += lines[: 50 * PREVIEW_ROWS - len(top)]
+        counts = np.cumsum(np.asarray(pc.match_substring_regex(top.text, r"^\s*[^\s#%!]")))
+        if counts[-1] >= PREVIEW_ROWS or len(top) == 50 * PREVIEW_ROWS or top.text.nbytes >= MAX_LINE_BYTES:
             break
-    if top.content[:2].tobytes() in (b"\xff\xfe", b"\xfe\xff"):
-        raise InputError(f"{piece.location}, line 1: the text is not UTF-8: give --encoding utf-16")
-    return Block(top.offset, top.lines[:_TOP_LINES])
+    return top[: int(np.searchsorted(counts, PREVIEW_ROWS)) + 1]
 
 
-def decode(block: Block, piece: Piece, tally: Tally) -> tuple[pa.StringArray, Sieve]:
-    """The lines as text, without the byte-order marks that `cat` leaves even in mid-file."""
-
-    def place(index: int) -> str:
-        return line_at(piece, block.offset + int(block.borders[index]))
-
-    sieve = Sieve(len(block.lines), piece.location, place, piece.reading, tally)
-    text = sieve.as_text(block.lines, _ENCODING_ADVICE)
-    if pc.starts_with(text, BYTE_ORDER_MARK).true_count:
-        text = pc.utf8_ltrim(text, BYTE_ORDER_MARK)
-    return text, sieve
-
-
-def is_blank(lines: pa.StringArray) -> pa.BooleanArray:
-    return pc.or_(pc.equal(pc.binary_length(lines), 0), pc.ascii_is_space(lines))
-
-
-def line_at(piece: Piece, offset: int) -> str:
-    """Count the lines up to a byte offset. Only error messages need this, so pieces need not know it."""
-    line = 1
-    for block in _read_blocks(piece, 0):
-        line += block.count(b"\n", 0, offset)
-        offset -= len(block)
-        if offset <= 0:
-            break
-    return f"line {line}"
-
-
-def _read_blocks(piece: Piece, offset: int) -> Iterator[bytes]:
-    """The file from `offset` on, with a final newline."""
+def read_blocks(piece: Piece, offset: int = 0) -> Iterator[bytes]:
+    """The file from `offset` on, decompressed and in UTF-8, with a final newline."""
     file, compression = RangedFile(piece.location, piece.file.size), piece.file.compression
     file.seek(offset)
     stream = pa.input_stream(file, None if compression == "xz" else compression, _BLOCK_BYTES)
@@ -134,3 +99,38 @@ def _read_blocks(piece: Piece, offset: int) -> Iterator[bytes]:
     except (OSError, EOFError, lzma.LZMAError) as error:
         raise InputError(f"cannot read {piece.location}: {error}") from None
     yield b"\n"
+
+
+def _split_lines(piece: Piece) -> Iterator[tuple[pa.BinaryArray, np.ndarray]]:
+    # The line that holds the byte before the piece belongs to an earlier piece.
+    offset, unfinished = max(piece.start - 1, 0), b""
+    stop = piece.stop if piece.stop < piece.file.size else np.inf
+    for block in read_blocks(piece, offset):
+        content = unfinished + block
+        text = np.frombuffer(content, np.uint8)
+        is_end = text == ord("\n")
+        if b"\r" in content:
+            is_end[:-1] |= (text[:-1] == ord("\r")) & ~is_end[1:]
+        borders = np.concatenate([[0], np.flatnonzero(is_end) + 1])
+        lengths, offsets = np.diff(borders, append=len(text)), offset + borders
+        first, last = np.searchsorted(offsets[:-1], [piece.start, stop]).tolist()
+        if lengths.max() > MAX_LINE_BYTES:
+            place = _line_at(piece, offsets[lengths.argmax()])
+            raise InputError(f"{piece.location}, {place}: the row is over {MAX_LINE_BYTES:,} bytes long")
+        if first < last:
+            yield names_from(lengths[:last], text).view(pa.binary())[first:], offsets[first:last]
+        offset, unfinished = int(offsets[-1]), content[borders[-1] :]
+        if offset >= stop:
+            return
+
+
+def _line_at(piece: Piece, offset: int) -> str:
+    """Count the lines up to a byte offset. Only error messages need this, so pieces need not know it."""
+    line, last = 1, b""
+    for block in read_blocks(piece):
+        before = block[:offset]
+        line += before.count(b"\n") + before.count(b"\r") - (last + before).count(b"\r\n")
+        offset, last = offset - len(block), block[-1:]
+        if offset <= 0:
+            break
+    return f"line {line}"

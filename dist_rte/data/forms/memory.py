@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.data.forms.columns import choose_columns, roles_in
+from dist_rte.data.forms.columns import choose_columns, with_header
+from dist_rte.data.forms.headers import roles_in
+from dist_rte.data.forms.preview import PREVIEW_ROWS, Preview
 from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, row_at
-from dist_rte.data.forms.typed import BATCH_ROWS, SAMPLE_ROWS, as_bytes, check_type
+from dist_rte.data.forms.typed import BATCH_ROWS, as_bytes, check_type
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 
@@ -22,25 +25,26 @@ class _Table(NamedTuple):
     columns: list[Any]  # of any kind, because those that are not used may hold anything
     names: list[str] | None = None
     misfits: np.ndarray | None = None  # marks the rows of another width
-    first_row: int = 0
 
 
 def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
-    table = _table_of(triples, origin, reading)
+    table = _table_of(triples, origin)
     if not table.columns or not len(table.columns[0]):
         return
-
-    def sample(at: int) -> list[Any]:
-        return _as_arrow(table.columns[at], origin)[:SAMPLE_ROWS].to_pylist()
-
-    columns = choose_columns(origin, table.names or len(table.columns), sample, reading, {})
-    chosen = {role: _as_arrow(table.columns[at], origin) for role, at in columns.positions.items()}
+    top = [list(map(_shown, row)) for row in islice(zip(*table.columns, strict=True), PREVIEW_ROWS)]
+    preview = Preview(origin, table.names, top, len(table.columns))
+    preview = preview if table.names else with_header(preview, reading, "triples")
+    columns = choose_columns(preview, reading, "triples", {})
+    row = int(preview.has_header_row)
+    chosen = {
+        role: _as_arrow(table.columns[at][row:] if row else table.columns[at], origin, row)
+        for role, at in columns.positions.items()
+    }
     for role, at in columns.positions.items():
         check_type(origin, role, table.names[at] if table.names else at + 1, chosen[role].type)
-    row = 0
     for batch in pa.table(chosen).to_batches(BATCH_ROWS):
         for part in as_bytes(batch):
-            sieve = Sieve(len(part), origin, partial(row_at, table.first_row + row), reading, tally)
+            sieve = Sieve(len(part), origin, partial(row_at, row), reading, tally)
             if table.misfits is not None:
                 sieve.refuse(table.misfits[row : row + len(part)], f"expected {len(table.columns)} values")
             for role in filter(chosen.__contains__, NAME_COLUMNS) if hasattr(triples, "iloc") else ():
@@ -49,7 +53,7 @@ def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> I
             row += len(part)
 
 
-def _table_of(triples: Any, origin: str, reading: ReadingSettings) -> _Table:
+def _table_of(triples: Any, origin: str) -> _Table:
     if hasattr(triples, "iloc") and triples.ndim == 2:  # pandas, which numbers the columns that have no names
         is_named = any(isinstance(name, str) for name in triples.columns)
         columns = [triples.iloc[:, at] for at in range(triples.shape[1])]
@@ -69,10 +73,10 @@ def _table_of(triples: Any, origin: str, reading: ReadingSettings) -> _Table:
             return _Table([array[name] for name in array.dtype.names], list(array.dtype.names))
         if array.ndim == 2:
             return _Table(list(array.T))
-    return _table_of_rows(list(triples), origin, reading)
+    return _table_of_rows(list(triples), origin)
 
 
-def _table_of_rows(rows: list[Any], origin: str, reading: ReadingSettings) -> _Table:
+def _table_of_rows(rows: list[Any], origin: str) -> _Table:
     if rows and all(isinstance(row, Mapping) for row in rows):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         return _Table([[row.get(key) for row in rows] for key in keys], list(map(str, keys)))
@@ -85,14 +89,15 @@ def _table_of_rows(rows: list[Any], origin: str, reading: ReadingSettings) -> _T
     misfits = np.array(widths) != width
     if misfits.any():
         rows = [[None] * width if is_misfit else row for row, is_misfit in zip(rows, misfits, strict=True)]
-    columns, first = [[row[at] for row in rows] for at in range(width)], list(map(str, rows[0]))
-    needed = 2 if width == 2 else 3
-    if reading.header == "yes" or (
-        not reading.header and len(roles_in(it for it in first if len(it) > 1)) == needed
-    ):
-        return _Table([column[1:] for column in columns], first, misfits[1:], first_row=1)
+    columns = [[row[at] for row in rows] for at in range(width)]
     fields = list(getattr(rows[0], "_fields", ()))  # of a named tuple
-    return _Table(columns, fields if len(roles_in(fields)) == needed else None, misfits)
+    is_named = {"head", "tail"} <= roles_in(fields, letters=True)
+    return _Table(columns, fields if is_named else None, misfits)
+
+
+def _shown(value: Any) -> str:
+    text = str(value).encode(errors="replace").decode()
+    return "" if text in ("None", "nan", "<NA>") and not isinstance(value, str) else text
 
 
 def _is_row(value: Any) -> bool:
@@ -100,13 +105,15 @@ def _is_row(value: Any) -> bool:
     return is_sequence and not isinstance(value, str | bytes)
 
 
-def _as_arrow(column: Any, origin: str) -> pa.Array | pa.ChunkedArray:
+def _as_arrow(column: Any, origin: str, first_row: int) -> pa.Array | pa.ChunkedArray:
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     try:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError):
-        return pa.array([_spelt(value, origin, row) for row, value in enumerate(column)], pa.binary())
+        return pa.array(
+            [_spelt(value, origin, row) for row, value in enumerate(column, first_row)], pa.binary()
+        )
 
 
 def _spelt(value: Any, origin: str, row: int) -> bytes | None:

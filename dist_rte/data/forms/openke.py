@@ -7,21 +7,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms import delimited
 from dist_rte.data.forms.columns import Columns
-from dist_rte.data.forms.lines import BYTE_ORDER_MARK, decode, is_blank, read_lines, read_top
+from dist_rte.data.forms.delimited import Dialect, read_fields
+from dist_rte.data.forms.lines import read_lines, read_top
 from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.preview import Preview
 from dist_rte.data.forms.rows import Sieve, Tally
-from dist_rte.data.forms.shape import Shape
 from dist_rte.errors import InputError
 
-_COLUMNS = Columns({"head": 0, "tail": 1, "relation": 2}, {})
 _ID = r"\d{1,18}"
 
 
 class _Count(NamedTuple):
     rows: int
-    stop: int  # the byte at which its line ends
+    offset: int  # of its line
 
 
 class _NameList(NamedTuple):
@@ -30,7 +29,8 @@ class _NameList(NamedTuple):
     names: pa.LargeStringArray
 
     def look_up(self, ids: pa.StringArray, role: str, sieve: Sieve) -> pa.StringArray:
-        asked = pc.if_else(pc.match_substring_regex(ids, f"^{_ID}$"), ids, "-1").cast(pa.int64()).to_numpy()
+        is_id = pc.match_substring_regex(ids, f"^{_ID}$").fill_null(False)
+        asked = pc.if_else(is_id, ids, "-1").cast(pa.int64()).to_numpy()
         rows = np.minimum(np.searchsorted(self.ids, asked), len(self.ids) - 1)
         sieve.refuse(
             self.ids[rows] != asked, lambda at: f"the {role} {ids[at].as_py()!r:.40} is not in {self.origin}"
@@ -41,22 +41,21 @@ class _NameList(NamedTuple):
 def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     count = _read_count(piece)
     if count is None:
-        if piece.file.name_lists or piece.reading.form:
-            raise InputError(
-                f"{piece.location}, line 1: expected the number of rows, as OpenKE writes it. "
-                "For other text, give --form tsv and the --columns"
-            )
-        yield from delimited.read(piece, tally)
-        return
+        raise InputError(
+            f"{piece.location}, line 1: expected the number of rows, as OpenKE writes it. For other text, "
+            "give --form tsv, with --columns 1,3,2 if it has head, tail and relation in that order"
+        )
+    preview = Preview(str(piece.location), None, [], 3)
+    columns = Columns(preview, "triples", {"head": 0, "relation": 2, "tail": 1}, {})
     lists = {
         kind: _read_names(Piece.whole(file, piece.reading)) for kind, file in piece.file.name_lists.items()
     }
     rows = -tally.bad_rows
-    for values, sieve in delimited.read_fields(piece, Shape("space", False, _COLUMNS, 3, count.stop), tally):
+    for values, sieve in read_fields(piece, Dialect("space"), columns, count.offset, tally):
         for role, ids in values.items():
             if names := lists.get("relation" if role == "relation" else "entity"):
                 values[role] = names.look_up(ids, role, sieve)
-        table = _COLUMNS.checked(values, sieve)
+        table = columns.checked(values, sieve)
         rows += len(table)
         yield table
     _check_count(piece, count, rows + tally.bad_rows)
@@ -64,9 +63,9 @@ def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
 
 def _read_count(piece: Piece) -> _Count | None:
     top = read_top(piece)
-    for line, stop in zip(top.lines.to_pylist(), top.borders[1:], strict=True):
-        if text := line.removeprefix(BYTE_ORDER_MARK.encode()).strip():
-            return _Count(int(text), top.offset + int(stop)) if text.isdigit() and len(text) < 19 else None
+    for line, offset in zip(top.text.to_pylist(), top.offsets.tolist(), strict=True):
+        if text := line.strip():
+            return _Count(int(text), offset) if text.isdecimal() and len(text) < 19 else None
     return None
 
 
@@ -78,11 +77,10 @@ def _check_count(piece: Piece, count: _Count | None, rows: int) -> None:
 def _read_names(piece: Piece) -> _NameList:
     """Each row is a name, which may hold spaces, and then its id."""
     count, id_parts, name_parts = _read_count(piece), [], []
-    for block in read_lines(piece):
-        lines, sieve = decode(block, piece, Tally())
-        sieve.ignore(is_blank(lines))
-        sieve.ignore(block.offset + block.borders[1:] <= (count.stop if count else 0))
-        fields = pc.extract_regex(lines, rf"^(?P<name>.+)[\t ](?P<id>{_ID})\s*$")
+    for lines in read_lines(piece, Tally()):
+        sieve = lines.sieve(piece, Tally())
+        sieve.ignore(lines.offsets <= (count.offset if count else -1))
+        fields = pc.extract_regex(lines.text, rf"^(?P<name>.+?)(?:\t[\t ]*| +)(?P<id>{_ID})\s*$")
         sieve.refuse(fields.is_null(), "expected a name and then its id", may_skip=False)
         fields = fields.filter(~sieve.is_out)
         id_parts.append(fields.field("id").cast(pa.int64()).to_numpy())

@@ -8,12 +8,14 @@ import pyarrow.parquet as pq
 
 from dist_rte.data.forms.columns import choose_columns
 from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.preview import Preview
 from dist_rte.data.forms.rows import Sieve, Tally, row_at
-from dist_rte.data.forms.typed import BATCH_BYTES, BATCH_ROWS, SAMPLE_ROWS, as_bytes, check_type
+from dist_rte.data.forms.typed import BATCH_BYTES, BATCH_ROWS, as_bytes, check_type, shown
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
 
 _BUFFER_BYTES = 2**20
+_PREVIEW_ROWS = 32  # few, because a value may be huge
 _MOST_BYTES_PER_DICTIONARY_ROW = 4
 
 
@@ -32,23 +34,26 @@ def _read_groups(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     file = opened()
     schema, footer = file.schema_arrow, file.metadata
 
-    def sample(at: int) -> list[object]:
-        batch = next(file.iter_batches(SAMPLE_ROWS, columns=[schema.names[at]], use_threads=False), None)
-        return batch[0].to_pylist() if batch else []
-
-    columns = choose_columns(piece.location, schema.names, sample, piece.reading, piece.file.partition)
+    flat = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    top = next(file.iter_batches(_PREVIEW_ROWS, columns=flat, use_threads=False), None)
+    texts = dict(zip(top.schema.names, map(shown, top.columns), strict=True)) if top else {}
+    rows = [
+        [texts[name][at] if name in texts else "" for name in schema.names] for at in range(len(top or ()))
+    ]
+    preview = Preview(str(piece.location), schema.names, rows, len(schema))
+    columns = choose_columns(preview, piece.reading, piece.content, piece.file.partition)
     names = {role: schema.names[at] for role, at in columns.positions.items()}
     for role, at in columns.positions.items():
         check_type(piece.location, role, names[role], schema.field(at).type)
-    next_row = 0
+    wanted, next_row = list(dict.fromkeys(names.values())), 0
     for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
         row, next_row = next_row, next_row + group.num_rows
-        # Row groups are dealt to the pieces as if all rows took the same number of bytes.
+        # Row groups are divided among the pieces as if all rows took the same number of bytes.
         if row == next_row or not piece.start <= row * piece.file.size // footer.num_rows < piece.stop:
             continue
-        batch_rows, as_dictionaries = _plan(group, list(names.values()))
+        batch_rows, as_dictionaries = _plan(group, wanted)
         file = opened(metadata=footer, read_dictionary=as_dictionaries)
-        for batch in file.iter_batches(batch_rows, [number], list(names.values()), use_threads=False):
+        for batch in file.iter_batches(batch_rows, [number], wanted, use_threads=False):
             for part in as_bytes(batch):
                 sieve = Sieve(len(part), piece.location, partial(row_at, row), piece.reading, tally)
                 yield columns.checked(

@@ -1,9 +1,13 @@
 """A file of triples, and the part of one that a task reads."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal, TypeAlias
 
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
+
+# What the rows of a file are: whole triples, triples with a blank, or single names.
+Content: TypeAlias = Literal["triples", "queries", "names"]
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,11 @@ class Piece:
     start: int
     stop: int
     reading: ReadingSettings
+    content: Content = "triples"
 
     @classmethod
-    def whole(cls, file: SourceFile, reading: ReadingSettings) -> "Piece":
-        return cls(file, 0, file.size, reading)
+    def whole(cls, file: SourceFile, reading: ReadingSettings, content: Content = "triples") -> "Piece":
+        return cls(file, 0, file.size, reading, content)
 
     @property
     def location(self) -> Location:

@@ -1,4 +1,4 @@
-"""N-Triples and Turtle. Oxigraph checks them and writes them again in one spelling, which Arrow splits."""
+"""RDF. Oxigraph parses each syntax and writes the triples again in one spelling, which Arrow splits."""
 
 import io
 import re
@@ -8,11 +8,10 @@ from functools import lru_cache, partial
 from itertools import islice
 from types import ModuleType
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.lines import CR_ALONE, decode, joined, read_lines
+from dist_rte.data.forms.lines import joined, read_blocks, read_lines
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
 from dist_rte.errors import InputError
@@ -24,43 +23,37 @@ _TRIPLES_AT_ONCE = 256
 _BASE = "relative:/"
 _RANDOM_LABEL = re.compile(rb"_:[0-9a-f]{20,32}\b")
 _LABELS_IN_MEMORY = 2**12
+_ENDING_BYTES = 2**12
+_OTHER_SYNTAXES = "For Turtle give --form turtle, and save OWL's other syntaxes as RDF/XML"
 
 
-def read_ntriples(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
-    oxigraph = _oxigraph()
-    form = oxigraph.RdfFormat.N_TRIPLES
+def read_statements(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    """N-Triples and N-Quads. The graphs of a dataset are merged."""
+    oxigraph, has_graphs = _oxigraph(), piece.file.form == "nquads"
+    form = oxigraph.RdfFormat.N_QUADS if has_graphs else oxigraph.RdfFormat.N_TRIPLES
 
-    def respelt(text: bytes) -> bytes:
-        return oxigraph.serialize(oxigraph.parse(text, form), format=form)
-
-    for block in read_lines(piece):
-        lines, sieve = decode(block, piece, tally)
-        sieve.ignore(pc.match_substring_regex(lines, r"^[ \t]*(#[^\r\n]*)?[\r\n]*$"))
+    def respelt(lines: pa.StringArray) -> bytes:
         try:
-            triples = _lines_of(respelt(joined(lines).tobytes()))
-        except SyntaxError:
-            triples = []
-        if len(triples) != np.count_nonzero(~sieve.is_out):
-            each, causes = [], {}
-            for index in np.flatnonzero(~sieve.is_out).tolist():
-                try:
-                    each.append(respelt(lines[index].as_py().encode()))
-                    if each[-1].count(b"\n") != 1:
-                        causes[index] = CR_ALONE
-                        each.pop()
-                except SyntaxError as error:
-                    causes[index] = _cause(error)
-            sieve.refuse_each(causes)
-            triples = _lines_of(b"".join(each))
+            quads = oxigraph.parse(joined(lines).tobytes(), form)
+            triples = (quad.triple for quad in quads) if has_graphs else quads
+            return oxigraph.serialize(triples, format=oxigraph.RdfFormat.N_TRIPLES)
+        except SyntaxError as error:
+            raise ValueError(_cause(error)) from None
+
+    for lines in read_lines(piece, tally):
+        sieve = lines.sieve(piece, tally)
+        sieve.ignore(pc.match_substring_regex(lines.text, r"^[ \t]*#"))
+        triples = _lines_of(b"".join(sieve.parse_lines(lines.text, respelt)))
         if len(triples):
-            by_line = triples.take(np.maximum(np.cumsum(~sieve.is_out) - 1, 0))
-            yield checked_rows(_split(by_line, sieve, tally), sieve)
+            yield checked_rows(_split(sieve.spread(triples), sieve, tally), sieve)
 
 
-def read_turtle(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
-    """A statement may run over many lines, so there is no telling what to skip after a bad one."""
-    oxigraph, labels = _oxigraph(), _Labels(piece.file.number)
-    parser = oxigraph.parse(_TurtleText(piece, tally, labels), oxigraph.RdfFormat.TURTLE, base_iri=_BASE)
+def read_document(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    """Turtle and RDF/XML. A statement may run over many lines, so nothing can be skipped after a bad one."""
+    oxigraph, labels, is_xml = _oxigraph(), _Labels(piece.file.number), piece.file.form == "rdfxml"
+    stream = _Stream(_whole_xml(piece) if is_xml else _turtle_text(piece, labels))
+    form = oxigraph.RdfFormat.RDF_XML if is_xml else oxigraph.RdfFormat.TURTLE
+    parser = oxigraph.parse(stream, form, base_iri=_BASE)
     lasting, first = lru_cache(_LABELS_IN_MEMORY)(labels.lasting), 0
 
     def respelt() -> bytes:
@@ -83,6 +76,8 @@ def read_turtle(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
             yield checked_rows(names, sieve)
             first += len(triples)
     except SyntaxError as error:
+        if is_xml:
+            raise InputError(f"{piece.location} is not RDF/XML: {_cause(error)}. {_OTHER_SYNTAXES}") from None
         raise InputError(f"{piece.location}, line {error.lineno}: {_cause(error)}") from None
     except MemoryError as error:
         raise InputError(
@@ -117,20 +112,34 @@ class _Labels:
         return b"_:anonymous-%d-%d" % (self._file_number, number) if number else label
 
 
-class _TurtleText(io.RawIOBase):
-    """The file as Oxigraph reads it."""
+class _Stream(io.RawIOBase):
+    """Blocks of bytes as a file that Oxigraph can read."""
 
-    def __init__(self, piece: Piece, tally: Tally, labels: _Labels) -> None:
-        self._piece = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
-        self._blocks, self._tally, self._block = read_lines(piece), tally, io.BytesIO()
-        self._labels = labels
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self._blocks, self._block = blocks, io.BytesIO()
 
     def read(self, size: int = -1) -> bytes:
         while not (content := self._block.read(size)) and (block := next(self._blocks, None)):
-            text = joined(decode(block, self._piece, self._tally)[0]).tobytes()
-            self._labels.keep(_RANDOM_LABEL.findall(text))
-            self._block = io.BytesIO(text)
+            self._block = io.BytesIO(block)
         return content
+
+
+def _turtle_text(piece: Piece, labels: _Labels) -> Iterator[bytes]:
+    strict = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
+    for lines in read_lines(strict, Tally()):
+        text = joined(lines.text).tobytes()
+        labels.keep(_RANDOM_LABEL.findall(text))
+        yield text
+
+
+def _whole_xml(piece: Piece) -> Iterator[bytes]:
+    """The file's bytes. Check its end, since Oxigraph accepts most XML, even if it is cut short."""
+    ending = b""
+    for block in read_blocks(piece):
+        ending = (ending + block).rstrip()[-_ENDING_BYTES:]
+        yield block
+    if not re.search(rb"RDF\s*>(\s*<!--((?!-->).)*-->)*$|<[\w:]*RDF\b[^<>]*/>$", ending, re.DOTALL):
+        raise SyntaxError("it does not end in </rdf:RDF>")
 
 
 def _split(triples: pa.StringArray, sieve: Sieve, tally: Tally) -> dict[str, pa.StringArray]:

@@ -1,8 +1,9 @@
 """What all forms share: the checks on a row, and what becomes of one that fails them."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,11 @@ import pyarrow.compute as pc
 
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
+
+if TYPE_CHECKING:
+    from dist_rte.data.forms.columns import Columns
+
+Parsed = TypeVar("Parsed")
 
 logger = logging.getLogger(__name__)
 
@@ -23,18 +29,21 @@ LABELS = {
 
 @dataclass
 class Tally:
-    """What reading has left out."""
+    """What reading has left out, and the layouts of columns that it has met."""
 
-    title_lines: int = 0
+    title_lines: int = 0  # comments, and lines above a header
     literals: int = 0
     bad_rows: int = 0
     first_bad_row: str = ""
+    layouts: dict[str, "Columns"] = field(default_factory=dict)  # the first of each, by its description
 
     def add(self, other: "Tally") -> None:
         self.title_lines += other.title_lines
         self.literals += other.literals
         self.bad_rows += other.bad_rows
         self.first_bad_row = self.first_bad_row or other.first_bad_row
+        for description, columns in other.layouts.items():
+            self.layouts.setdefault(description, columns)
 
     def warn(self) -> None:
         if self.bad_rows:
@@ -49,8 +58,8 @@ class Sieve:
     ) -> None:
         """`place` tells where in `origin` a row is. It may have to read a file again to do so."""
         self.is_out = np.zeros(rows, bool)
-        self.reading = reading
-        self._origin, self._place, self._tally = origin, place, tally
+        self.reading, self.tally = reading, tally
+        self._origin, self._place = origin, place
 
     def ignore(self, marks: np.ndarray | pa.BooleanArray) -> int:
         """Leave rows out, and return how many of them were still in."""
@@ -71,29 +80,53 @@ class Sieve:
         if not (may_skip and self.reading.skip_bad_rows):
             advice = " (--skip-bad-rows leaves such rows out)" if may_skip else ""
             raise InputError(f"{self._origin}, {self._place(index)}: {text}{advice}")
-        self._tally.add(Tally(bad_rows=self.ignore(is_new), first_bad_row=f"{self._origin}: {text}"))
+        self.tally.add(Tally(bad_rows=self.ignore(is_new), first_bad_row=f"{self._origin}: {text}"))
 
-    def refuse_each(self, causes: dict[int, str]) -> None:
-        is_bad = np.zeros(len(self.is_out), bool)
-        is_bad[list(causes)] = True
-        self.refuse(is_bad, causes.__getitem__)
+    def parse_lines(
+        self, lines: pa.StringArray, parse: Callable[[pa.StringArray], Parsed], first: int = 0
+    ) -> Iterator[Parsed]:
+        """Parse many lines in one call. If that raises a ValueError, find the bad lines by bisection."""
+        try:
+            parsed = parse(lines)
+        except ValueError as error:
+            if len(lines) == 1:
+                self.refuse(np.arange(len(self.is_out)) == first, str(error))
+            else:
+                half = len(lines) // 2
+                yield from self.parse_lines(lines[:half], parse, first)
+                yield from self.parse_lines(lines[half:], parse, first + half)
+        else:
+            yield parsed
 
-    def as_text(self, values: pa.BinaryArray, advice: str = "") -> pa.StringArray:
-        """Read bytes as UTF-8, which Arrow checks but without telling where it failed."""
+    def as_text(self, values: pa.BinaryArray) -> pa.StringArray:
+        """Read bytes as UTF-8."""
         try:
             return values.cast(pa.string())
         except pa.ArrowInvalid:
-            rows = (row or b"" for row in values.to_pylist())
-            is_bad = np.array([row.decode(errors="ignore").encode() != row for row in rows])
-            self.refuse(is_bad, f"the text is not UTF-8{advice}")
+            is_bad = is_not_utf8(values)
+            self.refuse(is_bad, "the text is not UTF-8")
             return pc.if_else(is_bad, b"", values).cast(pa.string())
+
+    def spread(self, values: pa.Array) -> pa.Array:
+        """Given a value for each row that is still in, return one for every row."""
+        return values.take(np.maximum(np.cumsum(~self.is_out) - 1, 0)) if self.is_out.any() else values
+
+    def remaining(self, table: pa.Table) -> pa.Table:
+        return table.filter(~self.is_out) if self.is_out.any() else table
+
+
+def is_not_utf8(values: pa.BinaryArray) -> np.ndarray:
+    """Mark the values that are not UTF-8. Arrow can tell that there is one, but not which."""
+    return np.array([it.decode(errors="ignore").encode() != it for it in values.fill_null(b"").to_pylist()])
 
 
 def row_at(first: int, index: int) -> str:
     return f"row {first + index + 1}"
 
 
-def checked_rows(columns: dict[str, pa.StringArray], sieve: Sieve, label_is_guess: bool = False) -> pa.Table:
+def checked_rows(
+    columns: dict[str, pa.StringArray], sieve: Sieve, is_true: np.ndarray | None = None
+) -> pa.Table:
     """The table that readers yield: head, relation and tail as text, and a boolean label if there is one."""
     checked = {}
     for role in NAME_COLUMNS:
@@ -102,22 +135,14 @@ def checked_rows(columns: dict[str, pa.StringArray], sieve: Sieve, label_is_gues
         sieve.refuse(lengths == 0, f"the {role} is empty")
         sieve.refuse(lengths > MAX_NAME_BYTES, f"the {role} is over {MAX_NAME_BYTES:,} bytes long")
         checked[role] = names
-    if "label" in columns:
-        checked["label"] = _parse_labels(columns["label"], sieve, label_is_guess)
-    table = pa.table(checked)
-    return table.filter(~sieve.is_out) if sieve.is_out.any() else table
+    return sieve.remaining(pa.table(checked if is_true is None else checked | {"label": is_true}))
 
 
-def _parse_labels(labels: pa.StringArray, sieve: Sieve, is_guess: bool) -> pa.BooleanArray:
-    def cause(index: int) -> str:
-        advice = (
-            "If the fourth column is no label, give --columns 1,2,3,-"
-            if is_guess
-            else "If the column is no label, name the others with --columns HEAD,RELATION,TAIL,-"
-        )
-        return f"the label is {labels[index].as_py() or ''!r:.40}, but must be 1, -1 or 0. {advice}"
-
-    found = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(labels)), pa.array(LABELS))
-    # Skipping by a wrong guess would keep just the rows whose weight happens to be 1.
-    sieve.refuse(found.is_null(), cause, may_skip=not is_guess)
-    return pa.array(LABELS.values()).take(found)
+def checked_names(columns: dict[str, pa.StringArray], sieve: Sieve, roles: Sequence[str]) -> pa.Table:
+    """A table of queries or of names, in which an empty or absent value is null."""
+    checked = {}
+    for role in roles:
+        names = columns.get(role, pa.nulls(len(sieve.is_out), pa.string()))
+        names = pc.utf8_trim_whitespace(names) if sieve.reading.trim_spaces else names
+        checked[role] = pc.if_else(pc.equal(names, ""), None, names)
+    return sieve.remaining(pa.table(checked))

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.errors import InputError
 
 BATCH_ROWS = 2**15
 BATCH_BYTES = 2**25
-SAMPLE_ROWS = 1000
 _NAME_TYPES = ("string", "binary", "int", "null")
 
 
 def check_type(origin: object, role: str, column: object, kind: pa.DataType) -> None:
+    if role == "qualifier" and _is_list(kind):
+        kind = kind.value_type
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-    is_label = role == "label" and (
+    is_label = role not in (*NAME_COLUMNS, "name") and (
         pa.types.is_boolean(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     )
     if not is_label and (pa.types.is_nested(kind) or not any(word in str(kind) for word in _NAME_TYPES)):
@@ -39,5 +41,19 @@ def as_bytes(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
         yield pa.record_batch(plain, batch.schema.names)
 
 
+def shown(values: pa.Array) -> list[str]:
+    """The values of a column of any type as short texts, for a preview."""
+    try:
+        return [(value or b"")[:200].decode(errors="replace") for value in _bytes_of(values).to_pylist()]
+    except pa.ArrowException:
+        return [f"<{values.type}>"] * len(values)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+
+
 def _bytes_of(values: pa.Array) -> pa.BinaryArray:
+    if _is_list(values.type):  # of qualifiers
+        values = pc.binary_join(values.cast(pa.list_(pa.string())), "|")
     return values.cast(pa.string(), safe=False).view(pa.binary())

@@ -10,6 +10,7 @@ from dist_rte.data.forms.piece import Piece, SourceFile
 from dist_rte.data.forms.rows import Tally
 from dist_rte.data.layout import MAX_RELATIONS
 from dist_rte.data.names import offsets_and_text
+from dist_rte.data.plausibility import Survey
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
@@ -70,7 +71,6 @@ class Scanned:
         self.slot_sizes += other.slot_sizes
         self.false_rows += other.false_rows
         self.tally.add(other.tally)
-        _check_relations(len(self.relations))
 
 
 @dataclass(frozen=True)
@@ -82,6 +82,7 @@ class _Task:
 
 
 def scan(splits: dict[str, list[SourceFile]], reading: ReadingSettings, workspace: Workspace) -> Scanned:
+    """Read every file, log the roles of the columns, and raise an InputError if the graph is implausible."""
     total_bytes = sum(file.size for files in splits.values() for file in files) * _TYPICAL_BYTES_PER_FILE_BYTE
     share_bytes = workspace.even_share(total_bytes) // _TYPICAL_BYTES_PER_FILE_BYTE + 1
     tasks = [
@@ -89,9 +90,12 @@ def scan(splits: dict[str, list[SourceFile]], reading: ReadingSettings, workspac
         for split, files in splits.items()
         for number, pieces in enumerate(divide(files, share_bytes, reading))
     ]
-    scanned = Scanned.nothing()
-    for result in workspace.map(_scan_pieces, tasks):
+    scanned, survey = Scanned.nothing(), Survey(reading)
+    for result, surveyed in workspace.map(_scan_pieces, tasks):
         scanned.add(result)
+        survey.add(surveyed)
+        _check_relations(len(scanned.relations), survey)
+    survey.check()
     return scanned
 
 
@@ -99,17 +103,19 @@ def hash_slots(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> (64 - HASH_SLOT_BITS)).astype(np.uint16)
 
 
-def _scan_pieces(task: _Task) -> Scanned:
-    scanned = Scanned.nothing()
+def _scan_pieces(task: _Task) -> tuple[Scanned, Survey]:
+    scanned, survey = Scanned.nothing(), Survey(task.pieces[0].reading)
     for number, table in enumerate(_chunks_of(task, scanned.tally)):
+        survey.add_table(task.split, table, scanned.tally.layouts)
         if task.split == "train" and "label" in table.column_names:
             true_rows = table.filter(table["label"].fill_null(True)).drop_columns("label")
             scanned.false_rows += len(table) - len(true_rows)
             table = true_rows
         if len(table):
             chunk = Chunk(task.split, task.stem / str(number), len(table), "label" in table.column_names)
-            scanned.add(_spill(chunk, table))
-    return scanned
+            scanned.add(_spill(chunk, table, survey))
+            _check_relations(len(scanned.relations), survey)
+    return scanned, survey
 
 
 def _chunks_of(task: _Task, tally: Tally) -> Iterator[pa.Table]:
@@ -125,9 +131,9 @@ def _chunks_of(task: _Task, tally: Tally) -> Iterator[pa.Table]:
         yield pa.concat_tables(tables, promote_options="default")
 
 
-def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
+def _spill(chunk: Chunk, table: pa.Table, survey: Survey) -> Scanned:
     relations, _, relation_indexes = encode(table["relation"])
-    _check_relations(len(relations))
+    _check_relations(len(relations), survey)
     names, hashes, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
     slots = hash_slots(hashes)
     order = np.argsort(slots, kind="stable")
@@ -141,8 +147,9 @@ def _spill(chunk: Chunk, table: pa.Table) -> Scanned:
     return Scanned([chunk], set(relation_names), np.diff([borders, offsets[borders]]))
 
 
-def _check_relations(count: int) -> None:
+def _check_relations(count: int, survey: Survey) -> None:
     if count > MAX_RELATIONS:
+        survey.check()  # which may know the flag that reads the file
         raise InputError(
             f"the data has over {MAX_RELATIONS:,} relations: if they are another column, give --columns"
         )

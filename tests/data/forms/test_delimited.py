@@ -21,6 +21,13 @@ SAME_GRAPH = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n \n\t\t\n"),
     "trailing separators": CLEAN.replace("\n", "\t\n"),
     "one trailing separator": CLEAN.replace("\n", "\t\r\n", 1),
+    "all quoted": tsv(['"{}"'.format(name.replace('"', '""')) for name in row] for row in ROWS),
+    "CR": CLEAN.replace("\n", "\r"),
+    "comments": "# My graph\n#made today\n% by me\n" + CLEAN.replace("\n", "\n# not\tthis\tone\n!\n"),
+    "a header in a comment": "# Nodes: 11\n#object\tpredicate\tsubject\n" + tsv(row[::-1] for row in ROWS),
+    "joined files": tsv([("head", "relation", "tail"), *ROWS[:4], ("head", "relation", "tail"), *ROWS[4:]]),
+    "a dot at the end": CLEAN.replace("\n", "\t.\n"),
+    "confidences": CLEAN.replace("\n", "\t0.25\n"),
     "no final newline": CLEAN[:-1],
     "header": "\ufeffhead\trelation\ttail\r\n" + CLEAN,
     "title and header": "My graph\t\t\n\nSubject\tPREDICATE\tobject \n" + CLEAN,
@@ -76,26 +83,21 @@ def test_any_cut_into_pieces_and_blocks_reads_each_row_once(
 
 
 def test_a_cut_at_any_byte_loses_and_repeats_nothing(tmp_path):
-    path = saved(tmp_path / "graph.tsv", "head\trel\ttail\r\na\tb\tc\n\nd\te\tf")
+    path = saved(tmp_path / "graph.tsv", "head\trel\ttail\r\na\tb\tc\r\r\nd\te\tf")
     for cut in range(1, path.stat().st_size):
         assert read_cut(path, [cut]) == [(*"abc",), (*"def",)]
 
 
 BAD_FILES = {
     "line 3: expected 3 fields .* found 2": b"a\tb\tc\n\nd\te\n",
-    "line 1: expected 3 fields separated by tabs .* found 1": b"a,b,c\n",
+    "line 1: expected 3 fields separated by tabs .* found 1": b"abc\n",
     "line 2: expected 3 fields .* found 4": b"a\tb\tc\nd\te\tf\t1\n",
     "line 2: expected 4 fields .*label.* found 3": b"a\tb\tc\t1\nd\te\tf\n",
     "line 1: expected 3 fields .* found 1: '310116'": b"310116\n0\t1\t2\n",
     "line 3: the relation is empty": b"head\trelation\ttail\na\tb\tc\nd\t\tf\n",
-    "line 1: the label is '0.5'": b"a\tb\tc\t0.5\n",
+    "line 3: the label is 'x'": b"a\tb\tc\t1\ra\tb\td\t1\r\na\tb\te\tx\r",
     "line 2: the text is not UTF-8": "a\tb\tc\ncafé\tb\tc\n".encode("latin-1"),
     "line 1: the text is not UTF-8": "a\tb\tc\n".encode("utf-16"),
-    "line 1: this may be a header or a triple": b"head\trelation\tthing\na\tb\tc\n",
-    "line 1: the column 'verb' may be the relation": b"head\tverb\ttail\na\tb\tc\n",
-    "line 1: the columns source and subject could each be the head": b"source\tsubject\trel\ttail\n",
-    "line 1: the header is quoted": b'"head"\t"relation"\t"tail"\n"a"\t"b"\t"c"\n',
-    "line 1: lines must end in LF or CRLF": b"a\tb\tc\rd\te\tf\r",
     "line 2: the tail is over 65,536 bytes": b"a\tb\tc\na\tb\t" + b"c" * 65_537,
     "line 2: the row is over 1,048,576 bytes": b"a\tb\tc\n" + b"x" * 3_000_000,
 }
@@ -151,7 +153,14 @@ def test_each_way_of_saving_csv_gives_the_same_rows(tmp_path, form):
         ("x,y,z,ok\na,b,c,-1", {"columns": "x,y,z,ok"}, ["a b c False"]),
         ("x,y,z,Label\na,b,c,-1", {"columns": "x,y,z"}, ["a b c False"]),
         ("a,b,c\ns,p,o\nfrom,is,to", {}, ["a b c", "s p o", "from is to"]),
-        ("a, b, c", {"trim_spaces": True}, ["a b c"]),
+        ("a , b,c ", {"trim_spaces": True}, ["a b c"]),
+        ('a, b, c\n"d", "e", "f, g"', {}, ["a b c", "d e f, g"]),
+        ("a, b, c", {"separator": "comma"}, ["a  b  c"]),
+        ("a,b,c\rd,e,f\r", {}, ["a b c", "d e f"]),
+        ("a\tb\tc,d\ne\tf\tg", {}, ["a b c,d", "e f g"]),
+        ('# one, two, three\n#1,is,first\n"# 2",is,next', {}, ["#1 is first", "# 2 is next"]),
+        ('5" disk,is,old\na,b,"c"', {}, ['5" disk is old', "a b c"]),
+        ("a,b,c\nd,e,f,since,1990\ng,h,i", {"columns": "1,2,3"}, ["a b c", "d e f", "g h i"]),
         ("a|b,c|d", {"separator": "pipe"}, ["a b,c d"]),
         (" a  b\tc ", {"separator": "space"}, ["a b c"]),
         ("é,b,c".encode("cp1252"), {"encoding": "cp1252"}, ["é b c"]),
@@ -167,11 +176,17 @@ def test_flags_win_and_else_the_header_or_the_order_decides(tmp_path, content, r
     ("content", "reading", "message"),
     [
         ("a,1;b;c,2", {}, "--separator comma or --separator semicolon"),
-        ("a, b, c", {}, "line 1: a space follows every separator. Give --trim-spaces"),
-        ("source,target,kind\na,b,c", {}, "line 1: .*--columns source,kind,target"),
-        ("a,b,c,d,e", {}, "line 1: there are 5 columns .*--columns"),
-        ("a,b,c,1\na,b,d,7", {"skip_bad_rows": True}, "line 2: the label is '7'.*--columns 1,2,3,-"),
-        ("a,b,c", {"columns": "x,y,z"}, "no header with x, y, z"),
+        ("head,relation,thing\na,b,c", {}, "--columns head,relation,thing"),
+        ("head,verb,tail\na,b,c", {}, "--columns head,verb,tail"),
+        ("source,from,rel,tail\na,b,c,d", {}, r"1 \(source\) and 2 \(from\) fit the same role"),
+        ('"head"\t"relation"\t"tail"\n"a"\t"b"\t"c"', {"form": "tsv"}, "Give --form csv"),
+        ("a,b,c".encode("utf-16"), {"skip_bad_rows": True}, "line 1: the text is not UTF-8"),
+        ('a,b,c\nd,e,"f\ng,h,"i\n', {}, "line 2: a quoted field must end"),
+        ('a,b,c\nd,e,"f\n', {}, "line 2: a quoted field must end"),
+        ("source,target,kind\na,b,c", {}, "--columns source,kind,target"),
+        ("a,b,c,d,e", {}, "it has 5 columns, and no header"),
+        ("a,b,c,1\na,b,e,1\na,b,d,7", {"skip_bad_rows": True}, "line 3: the label is '7'.*--columns 1,2,3,-"),
+        ("a,b,c", {"columns": "x,y,z"}, "asks for column x, which is not there"),
         ("x,y,z,ok\na,b,c,0", {"columns": "x,y,z,okay"}, "asks for column okay"),
         ("a,b,c", {"columns": "1,2,4"}, "asks for column 4"),
         ("a,b,c", {"columns": "1,1,2"}, "bad value '1,1,2' for columns"),
@@ -206,39 +221,24 @@ def test_bad_rows_are_skipped_and_counted_once_each_on_request(tmp_path):
 MENU = [(f"dish {n}", ["has", "lacks"][n % 2], f"spice {n % 5}") for n in range(20)]
 
 
-@pytest.mark.parametrize(
-    ("rows", "reading", "warns"),
-    [
-        ([("Dish", "Link", "Thing"), *MENU], {}, True),
-        ([("Dish", "Relation", "Thing"), *MENU[:2]], {}, True),
-        ([("Dish", "Link", "Thing"), *MENU], {"header": "no"}, False),
-        ([("dish 1", "is like", "soup"), *MENU], {}, False),
-        ([("soup", "is like", "stew"), *MENU, ("tea", "suits", "cake")], {}, False),
-    ],
-)
-def test_a_first_row_that_may_be_a_header_is_kept_with_a_warning(tmp_path, caplog, rows, reading, warns):
-    assert read_rows(write_tsv(tmp_path / "graph.tsv", rows), **reading) == rows
-    assert ("--header yes" in caplog.text) == warns
-
-
 def test_a_header_that_is_wider_than_most_rows_costs_no_triple(tmp_path):
     text = "Dish,Link,Thing,Added,Note\n" + "".join(f"{','.join(row)},today,\n" for row in MENU)
     path = saved(tmp_path / "graph.csv", text)
     assert read_rows(path, header="yes", columns="1,2,3") == MENU
-    with pytest.raises(InputError, match="If the file has a header, give its names as --columns"):
+    with pytest.raises(InputError, match=r"Dish +Link +Thing"):
         read_rows(path)
 
 
-@pytest.mark.parametrize("rows", [3, 200_000])
-def test_lines_that_end_in_cr_alone_are_named_as_the_cause(tmp_path, rows):
-    with pytest.raises(InputError, match=r"line 1: .*CR alone"):
-        read_rows(saved(tmp_path / "graph.csv", "a,r,b\r" * rows))
+def test_lines_that_end_in_cr_are_read_across_blocks(tmp_path):
+    assert read_rows(saved(tmp_path / "graph.csv", "a,r,b\r" * 200_000)) == [(*"arb",)] * 200_000
 
 
-@pytest.mark.parametrize(
-    ("row", "warns"), [(("head", "relation", "tail"), True), (("head", "has", "hair"), False)]
-)
-def test_the_second_header_of_joined_files_gets_a_warning(tmp_path, caplog, row, warns):
-    path = write_tsv(tmp_path / "graph.tsv", [("head", "relation", "tail"), *MENU, row, *MENU])
-    assert read_rows(path) == [*MENU, row, *MENU]
-    assert ("header again" in caplog.text) == warns
+@pytest.mark.parametrize("separator", [",", ", ", ";", "|", " "])
+def test_text_without_tabs_is_split_at_the_separator_that_fits(tmp_path, separator):
+    rows = random_graph(20, 9)
+    assert read_rows(saved(tmp_path / "graph.txt", tsv(rows).replace("\t", separator))) == rows
+
+
+def test_a_list_of_names_of_two_words_is_not_taken_for_edges(tmp_path):
+    with pytest.raises(InputError, match="give --separator"):
+        read_rows(saved(tmp_path / "graph.txt", "Ada Lovelace\nAlan Turing\n"))

@@ -26,7 +26,7 @@ def test_arrays_are_rows_without_a_header_and_labels_are_kept(tmp_path):
     [
         ('{"s": "a", "p": "b"}', "the tail is empty"),
         ('{"s": "a", "p": "b", "o": 1.0}', "the tail is 1.0, not text or an integer"),
-        ('{"s": "a", "p": "b", "o": "\\udc00"}', "the text is not UTF-8"),
+        ('{"s": "a", "p": "b", "o": "\\udc00"}', "the line is not"),
         ('{"s": "a", "p": "b", "o": "c", "label": 0}', "the row has a label, but the first rows have none"),
         ('{"s": "a", "p": "b"', "the line is not one JSON value"),
         (FIRST.strip() * 2, "the line is not one JSON value"),
@@ -40,3 +40,11 @@ def test_a_bad_line_stops_the_reading_or_is_counted(tmp_path, line, cause):
         read_rows(path)
     assert read_cut(path, [20_000], tally, skip_bad_rows=True) == [(*"abc",)] * 1501
     assert tally.bad_rows == 1
+
+
+def test_a_negation_counts_although_the_first_rows_lack_its_key(tmp_path):
+    late = (
+        '{"s": "a", "p": "b", "o": "d", "negated": true}\n{"s": "a", "p": "b", "o": "e", "negated": false}\n'
+    )
+    rows = read_cut(saved(tmp_path / "graph.jsonl", FIRST * 1500 + late))
+    assert rows[-3:] == [(*"abc", True), (*"abd", False), (*"abe", True)]

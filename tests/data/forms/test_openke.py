@@ -7,7 +7,7 @@ from tests.data.graphs import prepared, read_rows, saved, split_of
 
 FILES = {
     "entity2id.txt": "3\nNew York\t2\n007\t0\n7 1\n",
-    "relation2id.txt": "1\r\nis in\t0\r\n",
+    "relation2id.txt": "1\r\nis in   0\r\n",
     "train2id.txt": "2\n0 2 0\n1\t2\t0 \n",
     "test2id.txt": "1\n2 1 0",
     "type_constrain.txt": "1\n0\t1\t0\n",

@@ -48,7 +48,7 @@ def test_a_bad_value_is_refused_with_its_place_and_cause(tmp_path, change, messa
 
 
 def test_columns_of_unknown_names_are_not_guessed_at(tmp_path):
-    with pytest.raises(InputError, match="but found x, y, z: name the columns with --columns"):
+    with pytest.raises(InputError, match="does not say which columns are head and tail"):
         read_rows(written(tmp_path, x=["a"], y=["b"], z=["c"]))
     assert read_rows(tmp_path / "graph.parquet", columns="z,y,1") == [("c", "b", "a")]
 

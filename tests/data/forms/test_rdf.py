@@ -72,3 +72,32 @@ def test_an_anonymous_node_stays_one_however_many_are_nested_in_it(tmp_path):
     path = saved(tmp_path / "graph.ttl", f"[ <a> <first>; <has> [ <list> ({many}) ]; <a> <last> ] .")
     first, last = (head for head, relation, _ in read_rows(path) if relation == "a")
     assert first == last
+
+
+def test_the_graphs_of_nquads_are_merged(tmp_path):
+    text = '<urn:a> <urn:p> <urn:b> <urn:g> .\r<urn:a> <urn:p> "x y" _:g .\r<urn:b> <urn:p> <urn:c> .\r'
+    rows = read_rows(saved(tmp_path / "graph.txt", text), form="nquads", keep_literals=True)
+    assert rows == [("urn:a", "urn:p", "urn:b"), ("urn:a", "urn:p", '"x y"'), ("urn:b", "urn:p", "urn:c")]
+
+
+OWL = """<?xml version="1.0"?>
+<rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns:x="urn:">
+  <rdf:Description rdf:about="#cat">
+    <x:kind rdf:resource="urn:animal"/><x:name>cat</x:name><x:has><rdf:Description/></x:has>
+  </rdf:Description>
+</rdf:RDF>
+<!-- Written by an editor -->
+"""
+
+
+def test_rdf_xml_is_read_unless_it_is_cut_short(tmp_path):
+    rows = read_rows(saved(tmp_path / "graph.owl", OWL), form="rdfxml")
+    assert rows == [("#cat", "urn:kind", "urn:animal"), ("#cat", "urn:has", "_:anonymous-0-1")]
+    with pytest.raises(InputError, match="is not RDF/XML"):
+        read_rows(saved(tmp_path / "graph.owl", OWL.partition("</rdf:RDF>")[0]), form="rdfxml")
+
+
+@pytest.mark.parametrize("text", ['<a xmlns="urn:x"><b>c</b></a>', "<urn:a> <urn:b> <urn:c> ."])
+def test_what_is_not_rdf_xml_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match="is not RDF/XML"):
+        read_rows(saved(tmp_path / "graph.owl", text), form="rdfxml")

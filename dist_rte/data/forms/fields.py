@@ -1,0 +1,173 @@
+"""Split lines into fields with Arrow: at every separator, or as CSV where fields may be quoted."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from dist_rte.data.forms.lines import MAX_LINE_BYTES, NO_LINES, Lines, joined
+from dist_rte.data.names import offsets_and_text
+
+_END = "end"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Field `at` of row `i` is `values[starts[i] + at * strides[i]]`, if the row has that many."""
+
+    lines: Lines  # the first of each row
+    values: pa.StringArray
+    starts: np.ndarray
+    strides: np.ndarray | int
+    widths: np.ndarray
+    is_misquoted: np.ndarray
+
+    def column(self, at: int) -> pa.StringArray:
+        """The fields at a position, which are null in the rows that are too short."""
+        places, is_short = self.starts + at * self.strides, self.widths <= at
+        if is_short.any():
+            return self.values.take(pa.array(places, mask=is_short))
+        is_run = len(places) and places[-1] - places[0] == len(places) - 1 and (np.diff(places) == 1).all()
+        return self.values[places[0] : places[-1] + 1] if is_run else self.values.take(places)
+
+    def filled_widths(self) -> np.ndarray:
+        """The number of fields in each row, without the empty ones at its end."""
+        is_empty, widths = np.diff(offsets_and_text(self.values)[0]) == 0, self.widths.copy()
+        while is_empty.any():
+            ends_empty = (widths > 0) & is_empty[self.starts + np.maximum(widths - 1, 0) * self.strides]
+            if not ends_empty.any():
+                break
+            widths -= ends_empty
+        return widths
+
+    def to_lists(self) -> list[list[str]]:
+        values, strides = self.values.to_pylist(), np.broadcast_to(self.strides, len(self.starts))
+        return [
+            values[start : start + width * stride : stride]
+            for start, width, stride in zip(self.starts, self.filled_widths(), strides, strict=True)
+        ]
+
+
+def split_plain(blocks: Iterable[Lines], separator: str) -> Iterator[Rows]:
+    """Every separator splits, and a run of spaces is one separator."""
+    for lines in blocks:
+        if separator == " ":
+            fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.text))
+        else:
+            fields = pc.split_pattern(pc.ascii_rtrim(lines.text, separator + "\r\n"), separator)
+        offsets = fields.offsets.to_numpy()
+        yield Rows(lines, fields.values, offsets[:-1], 1, np.diff(offsets), np.zeros(len(lines), bool))
+
+
+def split_quoted(blocks: Iterable[Lines], separator: str, width: int) -> Iterator[Rows]:
+    """A quoted field may hold separators and line ends. `width` is that of most rows, as far as is known."""
+    pending = NO_LINES
+    for block in chain(blocks, [None]):
+        pending = pending if block is None else pending + block if len(pending) else block
+        while len(pending):
+            rows, firsts, is_open = _parse(pending, separator, width)
+            width = int(np.bincount(rows.widths).argmax())
+            rows.is_misquoted[-1] |= is_open
+            # A stray quote has swallowed the lines below it, which must be parsed again without it.
+            strays = np.flatnonzero(rows.is_misquoted & (np.diff(firsts) > 1)).tolist()
+            last = strays[0] if strays else len(rows.lines) - 1
+            goes_on = is_open and block is not None and last == len(rows.lines) - 1
+            waits = goes_on and pending[firsts[last] :].text.nbytes <= MAX_LINE_BYTES
+            yield _first(rows, last + (not waits))
+            pending = pending[firsts[last] + (not waits) :] if waits or strays else NO_LINES
+            if waits:
+                break
+
+
+def _first(rows: Rows, count: int) -> Rows:
+    strides = np.broadcast_to(rows.strides, len(rows.starts))
+    arrays = (array[:count] for array in (rows.starts, strides, rows.widths, rows.is_misquoted))
+    return Rows(rows.lines[:count], rows.values, *arrays)
+
+
+def _parse(lines: Lines, separator: str, width: int) -> tuple[Rows, np.ndarray, bool]:
+    """The rows, the line at which each begins and the last ends, and whether a quote is still open."""
+    # A last line of our own comes back as a row unless an open quote swallows it.
+    content = joined(lines.text).tobytes() + _END.encode()
+    others: dict[int, list[csv.InvalidRow]] = {}
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others.setdefault(row.actual_columns, []).append(row)
+        return "skip"
+
+    def read(text: bytes, fields: int) -> list[pa.StringArray]:
+        names = list(map(str, range(fields)))
+        table = csv.read_csv(
+            pa.BufferReader(text),
+            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        )
+        return [
+            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
+        ]
+
+    # Arrow reads rows of one width at a time.
+    groups = [read(content, width)]
+    numbers = [np.array([row.number - 1 for row in rows]) for rows in others.values()]
+    groups += [
+        read("\n".join(row.text for row in rows).encode() + b"\n", fields) for fields, rows in others.items()
+    ]
+    count = sum(len(columns[0]) for columns in groups)
+    is_usual = np.ones(count, bool)
+    for members in numbers:
+        is_usual[members] = False
+    starts, strides, widths = np.empty((3, count), np.int64)
+    first = 0
+    for members, columns in zip([np.flatnonzero(is_usual), *numbers], groups, strict=True):
+        starts[members], strides[members], widths[members] = (
+            first + np.arange(len(members)),
+            len(members),
+            len(columns),
+        )
+        first += len(members) * len(columns)
+    values = pa.concat_arrays(list(chain(*groups)))
+    is_open = widths[-1] > 1 or values[starts[-1]].as_py() != _END
+    every = Rows(lines, values, starts, strides, widths, np.zeros(count, bool))
+    rows, firsts = _first(every, count - (not is_open)), np.arange(len(lines) + 1)
+    if len(rows.starts) < len(lines):
+        breaks = pc.count_substring_regex(values, r"\r\n?|\n").to_numpy()
+        heights = np.ones(len(rows.starts), np.int64)
+        for members, places in _places(rows):
+            heights[members] += breaks[places]
+        firsts = np.append(np.cumsum(heights) - heights, len(lines))
+        rows = replace(rows, lines=Lines(lines.text.take(firsts[:-1]), lines.offsets[firsts[:-1]]))
+    if b'"' in content:
+        offsets, _ = offsets_and_text(lines.text)
+        _mark_misquoted(rows, np.frombuffer(content, np.uint8), offsets[firsts[:-1]] - offsets[0])
+    return rows, firsts, is_open
+
+
+def _places(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """For each position in turn, the rows that have a field there, and where those fields are in `values`."""
+    members, strides = np.arange(len(rows.starts)), np.broadcast_to(rows.strides, len(rows.starts))
+    for at in range(rows.widths.max()):
+        members = members[rows.widths[members] > at]
+        yield members, rows.starts[members] + at * strides[members]
+
+
+def _mark_misquoted(rows: Rows, text: np.ndarray, cursors: np.ndarray) -> None:
+    """Arrow reads `"a"b` as `ab`. So check that each field that began with a quote also ended with one."""
+    lengths = np.diff(offsets_and_text(rows.values)[0])
+    has_quotes = (joined(rows.values) == ord('"')).any()
+    quotes = pc.count_substring(rows.values, '"').to_numpy() if has_quotes else np.zeros_like(lengths)
+    for members, places in _places(rows):
+        begins = cursors[members]
+        is_quoted = text.take(begins, mode="clip") == ord('"')
+        ends = begins + lengths[places] + is_quoted * (quotes[places] + 2)
+        rows.is_misquoted[members] |= is_quoted & (text.take(ends - 1, mode="clip") != ord('"'))
+        cursors[members] = ends + 1

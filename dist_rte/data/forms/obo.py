@@ -1,0 +1,52 @@
+"""OBO ontologies, which fastobo parses: the `is_a` and `relationship` lines of the terms."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+from tempfile import NamedTemporaryFile
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms.lines import joined, read_lines
+from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
+from dist_rte.errors import InputError
+from dist_rte.extras import import_extra
+
+_BATCH_ROWS = 2**15
+
+
+def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+    """The triples are held until the file ends, because any later term may turn out to be obsolete."""
+    obsolete: list[str] = []
+    triples, batches, first = _triples(piece, tally, obsolete), [], 0
+    while batch := list(islice(triples, _BATCH_ROWS)):
+        batches.append(dict(zip(NAME_COLUMNS, map(pa.array, zip(*batch, strict=True)), strict=True)))
+    gone = pa.array(obsolete, pa.string())
+    for columns in batches:
+        sieve = Sieve(len(columns["head"]), piece.location, partial(row_at, first), piece.reading, tally)
+        sieve.ignore(pc.or_(pc.is_in(columns["head"], gone), pc.is_in(columns["tail"], gone)))
+        yield checked_rows(columns, sieve)
+        first += len(sieve.is_out)
+
+
+def _triples(piece: Piece, tally: Tally, obsolete: list[str]) -> Iterator[tuple[str, str, str]]:
+    """Yield the triples of all terms, and add the ids of the obsolete ones to `obsolete`."""
+    fastobo = import_extra("fastobo", "obo", "reading OBO")
+    # fastobo hides the errors of a stream that it reads, so the decoded text goes to a plain file first.
+    with NamedTemporaryFile() as text:
+        text.writelines(joined(lines.text).tobytes() for lines in read_lines(piece, tally))
+        text.flush()
+        try:
+            for frame in fastobo.iter(text.name, threads=1):
+                for clause in frame if isinstance(frame, fastobo.term.TermFrame) else ():
+                    if isinstance(clause, fastobo.term.IsAClause):
+                        yield str(frame.id), "is_a", str(clause.term)
+                    elif isinstance(clause, fastobo.term.RelationshipClause):
+                        yield str(frame.id), str(clause.typedef), str(clause.term)
+                    elif isinstance(clause, fastobo.term.IsObsoleteClause) and clause.obsolete:
+                        obsolete.append(str(frame.id))
+        except SyntaxError as error:
+            cause = f"this is not OBO: {error.msg:.200}"
+            raise InputError(f"{piece.location}, line {error.lineno}: {cause}") from None

@@ -1,0 +1,125 @@
+"""The first rows of a table, and the error that shows them with the flags that would read them."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+from dist_rte.data.forms.rows import LABELS
+from dist_rte.errors import InputError
+
+PREVIEW_ROWS = 200
+NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
+FRACTION = re.compile(r"\s*[-+]?(\d*[.,]\d+([eE][-+]?\d+)?|\d[eE]-\d+)\s*")
+_SHOWN_ROWS = 3
+_SHOWN_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Preview:
+    origin: str
+    names: list[str] | None  # of the columns
+    rows: list[list[str]]  # below any header
+    width: int
+    has_header_row: bool = False  # the names come from a row, and not from a schema or from keys
+
+    def column(self, at: int) -> list[str]:
+        """The values that are not empty."""
+        return [row[at] for row in self.rows if at < len(row) and row[at]]
+
+    def title(self, at: int) -> str:
+        """A column as messages call it: its number, and its name if it has one."""
+        name = self.names[at].strip() if self.names and at < len(self.names) else ""
+        return f"{at + 1} ({name:.40})" if name else str(at + 1)
+
+    def flag(self, *positions: int | None) -> str:
+        """The `--columns` flag for these columns, quoted for a shell. None stands for no column."""
+        names = [name.strip() for name in self.names or ()]
+        by_name = all(
+            at < len(names) and re.fullmatch(r"(?!\d+$)[^-,][^,]*", names[at]) and names.count(names[at]) == 1
+            for at in positions
+            if at is not None
+        )
+        entries = ["-" if at is None else names[at] if by_name else str(at + 1) for at in positions]
+        if len(entries) == 3 and positions[1] is None:
+            del entries[1]
+        header = " --header yes" if self.has_header_row and not by_name else ""
+        return f"--columns {shlex.quote(','.join(entries))}{header}"
+
+    def option(self, head: int, relation: int | None, tail: int, *label: int | None) -> str:
+        """A sentence that gives one way to read the table, and says when it is the right one."""
+        middle = "" if relation is None else f", {self.title(relation)} the relation"
+        claim = f"column {self.title(head)} is the head{middle} and {self.title(tail)} the tail"
+        if relation is None:
+            claim += ", with no relation"
+        if label and label[0] is not None:
+            claim += f", and {self.title(label[0])} says whether the row is true"
+        return f"If {claim}, give {self.flag(head, relation, tail, *label)}"
+
+    def error(self, cause: str, advice: Sequence[str]) -> InputError:
+        """An error that shows the first rows under the columns' numbers, and then the advice."""
+        width = min(self.width, _SHOWN_COLUMNS)
+        rows = [list(map(str, range(1, width + 1))), *filter(None, [self.names]), *self.rows[:_SHOWN_ROWS]]
+        cells = [[f"{repr(cell)[1:-1]:.40}" for cell in [*row, *[""] * width][:width]] for row in rows]
+        sizes = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        table = [("    " + "  ".join(map(str.ljust, row, sizes))).rstrip() for row in cells]
+        return InputError("\n".join([f"{self.origin}: {cause}. It begins:", *table, *advice]))
+
+    def advice(self, columns: Mapping[int, Sequence[str]] | None = None) -> list[str]:
+        """The ways to read the table that the values of its `columns` support, the likeliest first."""
+        columns = columns or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
+        usable = {at: values for at, values in columns.items() if values and share(FRACTION, values) <= 0.5}
+        ends = _likely_ends(usable)
+        if ends is None:
+            return ["Say which columns to read, by name or by number: --columns HEAD,RELATION,TAIL"]
+        head, tail = ends
+        others = {at: values for at, values in usable.items() if at not in ends}
+        repeating = [at for at, values in others.items() if len(set(values)) < max(len(values), 4)]
+        numbers = [at for at in repeating if share(NUMBER, others[at]) > 0.5]
+        labels = [at for at in others if holds_both_labels(others[at])]
+        words = [at for at in repeating if at not in numbers and at not in labels]
+        # Numbers beside names are most often weights, and beside ids they are most often relations.
+        relations: list[int | None] = [*words, *numbers]
+        if len(columns) > 3 or not words:
+            relations.insert(len(relations) if share(NUMBER, usable[head]) > 0.5 else len(words), None)
+        labelled = [
+            self.option(head, next((it for it in relations if it != at), None), tail, at) for at in labels[:1]
+        ]
+        return labelled + [
+            self.option(head, at, tail, *([None] if set(labels) - {at} else [])) for at in relations[:3]
+        ]
+
+
+def share(pattern: re.Pattern[str], values: Sequence[str]) -> float:
+    """The fraction of the values that match."""
+    return sum(map(bool, map(pattern.fullmatch, values))) / max(1, len(values))
+
+
+def overlap(one: Sequence[str], other: Sequence[str]) -> float:
+    """The Jaccard index of two columns' values."""
+    return len(set(one) & set(other)) / max(1, len({*one, *other}))
+
+
+def holds_both_labels(values: Sequence[str]) -> bool:
+    return {LABELS.get(value.strip().lower()) for value in values} == {True, False}
+
+
+def _likely_ends(columns: Mapping[int, Sequence[str]]) -> tuple[int, int] | None:
+    """The columns of head and tail: those that share the most names, or else those around the relation."""
+    # Small numbers are shared by chance more often than names are.
+    shared = {
+        (one, other): len(set(columns[one]) & set(columns[other]))
+        for one, other in combinations(sorted(columns), 2)
+        if overlap(columns[one], columns[other]) >= (0.3 if share(NUMBER, columns[one]) == 1 else 0.15)
+    }
+    if shared and max(shared.values()) > 1:
+        return max(shared, key=shared.__getitem__)
+    distinct = {at: len(set(columns[at])) for at in sorted(columns)[:3]}
+    if len(distinct) < 2:
+        return None
+    first, second, *third = distinct
+    if third and distinct[second] <= min(distinct[first], distinct[third[0]]):
+        return first, third[0]
+    # A second column with few values is more likely a relation whose tails are numbers.
+    return (first, second) if len(columns) < 5 and 4 * distinct[second] > distinct[first] else None

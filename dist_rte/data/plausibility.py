@@ -1,0 +1,213 @@
+"""Stop a graph that cannot be what the user meant, because the wrong columns were taken for its triples."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, combinations
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dist_rte.data.forms.columns import Columns, header_advice
+from dist_rte.data.forms.headers import with_zeros
+from dist_rte.data.forms.preview import FRACTION, NUMBER, overlap, share
+from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.settings.data import ReadingSettings
+
+logger = logging.getLogger(__name__)
+
+_SAMPLE_ROWS = 20_000
+_LONGEST_NAME = 200
+# With fewer triples than these, a graph may look odd by chance.
+_FEW, _SOME, _MANY = 3, 8, 50
+
+
+class Survey:
+    """The layouts of a source's files, and a uniform sample of its training triples."""
+
+    def __init__(self, reading: ReadingSettings) -> None:
+        self._reading = reading
+        self._layouts: dict[str, dict[str, Columns]] = {}  # by split, and by description
+        self._sample = pa.schema(
+            {**dict.fromkeys(NAME_COLUMNS, pa.string()), "key": pa.float64()}
+        ).empty_table()
+
+    def add_table(self, split: str, table: pa.Table, layouts: dict[str, Columns]) -> None:
+        """Take note of a split's rows, and of the `layouts` that its files have shown so far."""
+        self._add_layouts(split, layouts)
+        if split != "train" or not layouts:
+            return
+        # The sample is the rows with the smallest random keys, so that two samples can be merged.
+        keys = np.random.default_rng([len(table), table.nbytes]).random(len(table))
+        chosen = _smallest(keys)
+        columns = {
+            role: pc.utf8_slice_codeunits(table[role].take(chosen), -_LONGEST_NAME) for role in NAME_COLUMNS
+        }
+        self._merge(pa.table(columns | {"key": keys[chosen]}))
+
+    def add(self, other: "Survey") -> None:
+        for split, layouts in other._layouts.items():
+            self._add_layouts(split, layouts)
+        self._merge(other._sample)
+
+    def check(self) -> None:
+        """Raise an InputError if the graph is implausible, and otherwise log the role of each column."""
+        reading = self._reading
+        for layouts in self._layouts.values() if not reading.columns else ():
+            _check_parts_agree(list(layouts.values()))
+        # RDF, OBO and OpenKE say for themselves what is a head, a relation and a tail.
+        tables = [columns for columns in self._layouts.get("train", {}).values() if columns.preview.rows]
+        if tables and len(self._sample):
+            triples = list(
+                dict.fromkeys(zip(*self._sample.select(NAME_COLUMNS).to_pydict().values(), strict=True))
+            )
+            for columns in tables if not reading.header else ():
+                _check_first_row(triples, columns, reading)
+            if not reading.columns:
+                _check_roles(triples, tables[0])
+        firsts: dict[str, Columns] = {}
+        for description, columns in chain.from_iterable(map(dict.items, self._layouts.values())):
+            firsts.setdefault(description, columns)
+        log_layouts(firsts.values())
+
+    def _add_layouts(self, split: str, layouts: dict[str, Columns]) -> None:
+        for description, columns in layouts.items():
+            self._layouts.setdefault(split, {}).setdefault(description, columns)
+
+    def _merge(self, rows: pa.Table) -> None:
+        both = pa.concat_tables([self._sample, rows])
+        self._sample = both.take(_smallest(both["key"].to_numpy()))
+
+
+def log_layouts(layouts: Iterable[Columns]) -> None:
+    for columns in layouts:
+        logger.info("Columns of %s: %s", columns.preview.origin, columns.describe())
+
+
+def _smallest(keys: np.ndarray) -> np.ndarray:
+    return (
+        np.argpartition(keys, _SAMPLE_ROWS)[:_SAMPLE_ROWS]
+        if len(keys) > _SAMPLE_ROWS
+        else np.arange(len(keys))
+    )
+
+
+def _check_parts_agree(layouts: list[Columns]) -> None:
+    """The parts of a split must use the same names, or where one has none, the same positions."""
+
+    def used(columns: Columns, by_name: bool) -> dict[str, object]:
+        names = columns.preview.names or []
+        chosen = {role: at for role, at in columns.positions.items() if role in NAME_COLUMNS}
+        return {role: names[at].strip().lower() if by_name else at for role, at in chosen.items()}
+
+    for one, other in combinations(layouts, 2):
+        by_name = bool(one.preview.names and other.preview.names)
+        if used(one, by_name) != used(other, by_name):
+            advice = [
+                f"This part has {other.describe()}",
+                f"The other has {one.describe()}",
+                "Give only the files that are parts of one table, or save them with the same header",
+            ]
+            if used(one, False) == used(other, False):
+                numbers = replace(other.preview, names=None, has_header_row=False)
+                advice.append(
+                    f"If both hold triples, give {numbers.flag(*map(other.positions.get, NAME_COLUMNS))}"
+                )
+            raise other.preview.error(f"its columns differ from those of {one.preview.origin}", advice)
+
+
+def _check_roles(triples: list[tuple[str, ...]], columns: Columns) -> None:
+    heads, relations, tails = values = list(zip(*triples, strict=True))
+    preview, positions = columns.preview, columns.positions
+    if not (
+        positions.keys() >= {"head", "tail"}
+        and (cause := _oddity(heads, relations, tails, preview.names is None))
+    ):
+        return
+    as_read = preview.flag(*map(positions.get, NAME_COLUMNS))
+    if (
+        len(triples) >= _SOME
+        and len(set(heads)) == len(triples) <= len(set(relations)) / 0.9
+        and not overlap(heads, relations)
+    ):
+        advice = ["If this is a table of nodes and their names, give the table of edges instead"]
+    else:
+        sample = {
+            positions[role]: it for role, it in zip(NAME_COLUMNS, values, strict=True) if role in positions
+        }
+        advice = [option for option in preview.advice(sample) if not option.endswith(as_read)]
+    raise preview.error(
+        f"with {columns.describe().partition(';')[0]}, {cause}",
+        [*advice, f"If the graph is meant to be so, give {as_read}"],
+    )
+
+
+def _oddity(
+    heads: Sequence[str], relations: Sequence[str], tails: Sequence[str], is_guess: bool
+) -> str | None:
+    """What is implausible about these distinct triples, or None. `is_guess` says there was no header."""
+    count, (head_count, relation_count, tail_count) = (
+        len(heads),
+        (len(set(it)) for it in (heads, relations, tails)),
+    )
+    linked = overlap(heads, tails)
+    if count < _FEW:
+        return None
+    if share(FRACTION, tails) > 0.5 and not (share(FRACTION, heads) > 0.5 and linked):
+        return "the tails are fractions, as weights are"
+    if share(FRACTION, relations) > 0.5:
+        return "the relations are fractions, as weights are"
+    if is_guess and share(NUMBER, tails) > 0.9 and share(NUMBER, heads) < 0.5:
+        return "the tails are numbers, but the heads are not"
+    if tail_count == 1 and count >= (_SOME if is_guess or NUMBER.fullmatch(tails[0]) else _MANY):
+        return f"every tail is {tails[0]!r:.40}"
+    # Integer ids of relations and of entities coincide by chance, since both count from 0.
+    are_ids = share(NUMBER, relations) > 0.9
+    for role, names, distinct in (("heads", heads, head_count), ("tails", tails, tail_count)):
+        is_telling = not are_ids or (count >= _SOME and relation_count >= max(4, distinct / 2))
+        is_telling &= names != relations
+        if (
+            is_telling
+            and len(set(names) & set(relations)) > 1
+            and overlap(names, relations) > max(0.2, 2 * linked)
+        ):
+            return f"the relations are also {role}, as if they were entities"
+    if count >= _SOME and linked < (0.5 if are_ids else 0.25):
+        if relation_count >= max(2 * tail_count, 4 if is_guess else _MANY):
+            return f"{count:,} triples have {relation_count:,} relations, but only {tail_count:,} tails"
+        if relation_count >= max(4 * head_count, _MANY):
+            return f"{count:,} triples have {relation_count:,} relations, but only {head_count:,} heads"
+    is_crowded = relation_count > (0.5 if are_ids or count > _SAMPLE_ROWS / 2 else 0.9) * count
+    if count >= _MANY and is_crowded and linked < 0.1:
+        return f"{count:,} triples have as many as {relation_count:,} relations"
+    return None
+
+
+def _check_first_row(triples: list[tuple[str, ...]], columns: Columns, reading: ReadingSettings) -> None:
+    """A header of unknown names becomes the one triple that has no name in common with any other."""
+    preview = columns.preview
+    places = {role: at for role, at in columns.positions.items() if role in NAME_COLUMNS}
+    rows = [
+        tuple(row[at].strip() for at in places.values())
+        for row in preview.rows
+        if len(row) > max(places.values())
+    ]
+    if preview.names is not None or len(set(rows)) < _SOME:
+        return
+    order = [NAME_COLUMNS.index(role) for role in places]
+    distinct = {*rows, *(tuple(triple[at].strip() for at in order) for triple in triples)}
+    uses = Counter(name for row in distinct for name in set(map(with_zeros, row)))
+    if any(uses[with_zeros(name)] > 1 for name in rows[0]):
+        return
+    # It is no sign if other triples stand alone too, or in a small graph have a relation of their own.
+    telling = [order.index(1)] if "relation" in places and len(distinct) < _MANY else range(len(order))
+    if (
+        sum(all(uses[with_zeros(row[at])] == 1 for at in telling) for row in distinct)
+        <= 1 + len(distinct) // 1000
+    ):
+        raise preview.error(
+            "no other triple has any name of the first row, which may be a header",
+            header_advice(preview, reading),
+        )
