@@ -23,7 +23,7 @@ def train(
 
     Args:
         data: A folder with train, valid and test files, a file or glob to split, or a prepared folder.
-            By default a generated family graph.
+            By default the run's own graph, or in a new run a generated family graph.
         out: The run's folder. By default a new one under runs/.
         recipe: Settings that ship with dist-rte, such as paper-wn11. Flags override them.
         config: A TOML file of settings. Flags override it.

@@ -21,15 +21,14 @@ _FIXED = [name for section in (*FIXED_SECTIONS, SplitSettings) for name in secti
 def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Settings:
     """Return a value for every setting, except those that depend on the data or the cluster.
 
-    When a run is resumed, a setting that neither its last command nor this one gives keeps the run's value,
-    even if its default has changed since.
+    When a run is resumed, a setting that cannot change keeps the run's value unless this command gives one.
+    So does a setting of when to stop that the last command did not give, even if its default has changed.
     """
     inherited = {}
     if resumed:
         before = resumed.parsed_settings()
-        inherited = before.model_dump(
-            include={*_FIXED, *StoppingSettings.model_fields}.difference(resumed.given) | {"model"}
-        )
+        stopping = set(StoppingSettings.model_fields).difference(resumed.given)
+        inherited = before.model_dump(include={*_FIXED, *stopping})
         # Check this first: the run's other settings may not suit another model, which would hide the cause.
         _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
     chosen = {**inherited, **given}

@@ -83,3 +83,14 @@ def test_a_run_that_lost_its_graph_asks_for_it_and_takes_it_back(run):
         train_quickly(None, run)
     train_quickly(ROWS, run)
     assert held_out_of(run) == before
+
+
+def test_a_run_resumes_without_the_flags_that_it_began_with(tmp_path):
+    flags = QUICK | {"lr": 0.03, "seed": 5, "threads": 1}
+    dist_rte.fit(ROWS, tmp_path / "bare", **flags)
+    shutil.copytree(tmp_path / "bare", tmp_path / "repeated")
+    longer = QUICK["epochs"] + 2
+    bare = dist_rte.fit(out=tmp_path / "bare", epochs=longer, threads=1)
+    repeated = dist_rte.fit(ROWS, tmp_path / "repeated", **flags | {"epochs": longer})
+    assert bare.settings == repeated.settings
+    assert bare.embeddings().equal(repeated.embeddings())
