@@ -134,6 +134,11 @@ class _Driver:
         self._describe(claim, lineage, settings, None)
         try:
             graph = self._prepare(cluster, run, settings, None)
+            if "split_seed" in self._explicit and graph.manifest.split_seed != settings.split_seed:
+                raise InputError(
+                    "split_seed is for data without splits, and this data has its own. "
+                    "This run would ignore it, so leave it out"
+                )
             if self._is_auto and self._origin:
                 logger.info("The manifold is that of the run it grows from, so none is tried")
             elif self._is_auto:

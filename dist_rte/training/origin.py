@@ -72,7 +72,11 @@ def with_origin(
     latest = old.latest_checkpoint()
     if not latest.progress.finished:
         logger.warning("%s has not finished: it is at epoch %d", old.location, latest.progress.position.epoch)
-    chosen = _with_inherited(old.settings(), given) | {"init_from": latest.job.lineage}
+    before = old.settings()
+    # If the old run trained on prepared data, only its graph knows the seed that drew its splits.
+    if (split_seed := old.graph().manifest.split_seed) is not None:
+        before = before.model_copy(update={"split_seed": split_seed})
+    chosen = _with_inherited(before, given) | {"init_from": latest.job.lineage}
     return chosen, Origin(old, latest.model_checkpoint)
 
 
