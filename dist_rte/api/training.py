@@ -145,7 +145,11 @@ class _Driver:
                 settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
             job = self._launch(cluster, claim, lineage, settings, graph)
             if self._origin:
-                record_untrained(run, graph, self._origin.run)
+                entities, relations = record_untrained(run, graph, self._origin.run)
+                origin = replace(
+                    self._origin, newly_trained_entities=entities, newly_trained_relations=relations
+                )
+                job = replace(job, origin=origin)
             return job
         except InputError:
             claim.check()

@@ -146,8 +146,11 @@ class NameList(Sequence[str]):
         return np.array(self._array().to_numpy(zero_copy_only=False), dtype)
 
 
-def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> None:
-    """Store which names a run that grows from `old_run` leaves untrained, while the old run still exists."""
+def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Store which names a run that grows from `old_run` leaves untrained, while the old run still exists.
+
+    Return the old run's ids of the entities, and of the relations, that the new run is the first to train.
+    """
     old_graph, (entities, relations) = old_run.graph(), _absent_from_train(graph, SoloGroup())
     old = Vocabulary(old_run, old_graph)
     old_entities = old_graph.entity_ids(graph.entity_names(entities))
@@ -157,6 +160,14 @@ def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> None:
         entities=entities[~_is_trained(old_entities, old.untrained_entities)].tolist(),
         relations=relations[~_is_trained(old_relations, old.untrained_relations)].tolist(),
     ).write(run.location / _RECORD_NAME)
+    new_entities = graph.entity_ids(old_graph.entity_names(old.untrained_entities))
+    new_relations = lookup.find_relations(
+        graph, pa.array(old_graph.relation_names).take(old.untrained_relations)
+    )
+    return (
+        tuple(old.untrained_entities[_is_trained(new_entities, entities)].tolist()),
+        tuple(old.untrained_relations[_is_trained(new_relations, relations)].tolist()),
+    )
 
 
 def _absent_from_train(graph: PreparedGraph, group: Group) -> tuple[np.ndarray, np.ndarray]:

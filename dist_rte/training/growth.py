@@ -35,9 +35,13 @@ def grow(
     """All workers call this together, with shards that have been initialised."""
     old = origin.run.graph()
     relations = find_relations(old, pa.array(graph.relation_names, pa.string()))
+    entities = _old_entities(shard.owned, graph, old)
+    # The old values of these names are random, so they must be neither copied nor frozen.
+    entities[np.isin(entities, origin.newly_trained_entities)] = -1
+    relations = np.where(np.isin(relations, origin.newly_trained_relations), -1, relations)
     # For each of our rows, the old run's row of the same name: negative if there is none.
     sources = {
-        "entity": _old_entities(shard.owned, graph, old),
+        "entity": entities,
         "relation": (relations[:, None] * model.directions + np.arange(model.directions)).ravel(),
         "global": np.zeros(1, np.int64),
     }
@@ -60,7 +64,11 @@ def grow(
         f"{graph.entities - known:,} entities and {graph.relations - known_relations:,} relations are new, "
         f"and {placed:,} of those entities start near their neighbours"
     )
-    if (lost := (old.entities - known, old.relations - known_relations)) != (0, 0):
+    lost = (
+        old.entities - known - len(origin.newly_trained_entities),
+        old.relations - known_relations - len(origin.newly_trained_relations),
+    )
+    if lost != (0, 0):
         say(f"Leaving out {lost[0]:,} entities and {lost[1]:,} relations of the old run that the data lacks")
 
 

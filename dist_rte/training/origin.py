@@ -48,6 +48,9 @@ class Origin:
 
     run: Run
     checkpoint: str
+    # The old run's ids of names that only its valid or test split had, and that the new run trains.
+    newly_trained_entities: tuple[int, ...] = ()
+    newly_trained_relations: tuple[int, ...] = ()
 
     @property
     def folder(self) -> Location:

@@ -244,3 +244,17 @@ def test_a_run_of_the_defaults_grows_without_shared_negatives(old_data, new_data
     assert fit(old_data, tmp_path / "old", epochs=1).settings.own_weight > 0
     grown = fit(new_data, tmp_path / "new", init_from=tmp_path / "old", epochs=1, sharing="none")
     assert grown.settings.own_weight == 0
+
+
+def test_a_name_that_the_old_run_never_trained_is_not_frozen(tmp_path):
+    splits, late = clustered_splits(), ("e20", "late relation", "late entity")
+    old = fit(splits | {"test": [*splits["test"], late]}, tmp_path / "old", **RTE, epochs=1)
+    data = splits | {"train": [*splits["train"], late]}
+    short, long = (
+        fit(data, tmp_path / str(epochs), init_from=old, freeze_old=True, epochs=epochs, validate_every=0)
+        for epochs in (1, 5)
+    )
+    assert not short.embeddings(["late entity"]).equal(long.embeddings(["late entity"]))
+    between_old_entities = [("e20", "late relation", "e21")]
+    assert short.score(between_old_entities) != long.score(between_old_entities)
+    assert long.embeddings(old.entities).equal(old.embeddings())
