@@ -114,8 +114,21 @@ class NameList(Sequence[str]):
     def __init__(self, read: Callable[[], pa.Array], holds: Callable[[pa.Array], bool], length: int) -> None:
         self._array, self._holds, self._length = cache(read), holds, length
 
+    @classmethod
+    def of(cls, names: pa.Array) -> "NameList":
+        return cls(lambda: names, lambda name: names.index(name[0]).as_py() >= 0, len(names))
+
     def __repr__(self) -> str:
         return f"<{self._length:,} names: {', '.join(map(repr, self[:5]))}{', ...' * (self._length > 5)}>"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, NameList | list | pa.Array):
+            return NotImplemented
+        return list(self) == (other.to_pylist() if isinstance(other, pa.Array) else list(other))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Travel to another process as the names themselves."""
+        return NameList.of, (self._array(),)
 
     def __len__(self) -> int:
         return self._length
@@ -130,9 +143,7 @@ class NameList(Sequence[str]):
     def __getitem__(self, index: Any) -> Any:
         """A name, or for a slice another such list."""
         chosen = self._array()[index]
-        if isinstance(index, slice):
-            return NameList(lambda: chosen, lambda name: chosen.index(name[0]).as_py() >= 0, len(chosen))
-        return chosen.as_py()
+        return NameList.of(chosen) if isinstance(index, slice) else chosen.as_py()
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(pa.StringArray, name):

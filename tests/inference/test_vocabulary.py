@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -94,3 +96,12 @@ def test_a_grown_run_keeps_what_the_old_run_trained(pond, tmp_path):
     train_quickly(write_splits(tmp_path / "data", splits), tmp_path / "run", init_from=pond)
     grown = dist_rte.load(tmp_path / "run")
     assert (sorted(grown.entities), sorted(grown.relations)) == (ANIMALS, ["eats", "sees"])
+
+
+def test_lists_of_names_compare_by_value_and_can_be_sent_to_another_process(run_folder):
+    one, other = dist_rte.load(run_folder), dist_rte.load(run_folder)
+    assert one.entities == other.entities == list(other.entities)
+    assert one.entities != other.entities[1:]
+    received = pickle.loads(pickle.dumps(one.entities))
+    assert list(received) == list(one.entities)
+    assert ("e20" in received, "nobody" in received) == (True, False)
