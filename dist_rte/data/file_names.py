@@ -58,9 +58,11 @@ _HELD_OUT = _set_of("eval evaluation holdout heldout held validate")
 _INDUCTIVE = _set_of("inference inductive ind")
 _TRIPLES = _set_of("edge edges edgelist triple triples triplets facts links relationships rels")
 # These say nothing of what a file holds.
-_NEUTRAL = _set_of("data dataset set split sample samples sampled examples pairs graph kg all part of hard")
+_NEUTRAL = _set_of(
+    "data dataset file set split sample samples sampled examples pairs graph kg all part of hard"
+)
 # These mark a selection or a copy of a split, as in LibKGE's valid_without_unseen.del.
-_DERIVED = _set_of("sample subset small mini without unseen filtered all full old backup copy")
+_DERIVED = _set_of("sample subset small mini without unseen filtered all full old backup copy hard")
 _DOCUMENTS = _set_of("readme license licence changelog citation notes requirements checksums md5sums")
 _NODES = _set_of("node nodes nodelist vertex vertices entities metanodes metaedges vocab vocabulary")
 _DESCRIPTIONS = _NODES | _set_of(
@@ -69,10 +71,13 @@ _DESCRIPTIONS = _NODES | _set_of(
     "meta metadata info schema stat stats statistics summary config constrain results scores predictions logs"
 )
 _LINKS = _set_of("to list")
+_SIGNS = _set_of("neg negative negatives pos positive positives")
+_CONTAINERS = _set_of("set data dataset file graph kg split pairs samples map ids list")
 _JOINED = re.compile(
-    rf"({'|'.join([*SPLITS, 'neg', 'pos', 'node', 'entity', 'id'])})"
-    rf"({'|'.join(sorted({*SPLITS, *_TRIPLES, 'set', 'data', 'neg', 'pos', 'map', 'ids', 'list'}))})"
+    rf"({'|'.join([*SPLITS, *_HELD_OUT, *_SIGNS, 'node', 'entity', 'id'])})"
+    rf"({'|'.join(sorted({*SPLITS, *_TRIPLES, *_SIGNS, *_CONTAINERS}))})"
 )
+_NON_EDGES = re.compile(rf"\bnon ?(?=({'|'.join(_TRIPLES)})\b)")
 
 
 class FileName(NamedTuple):
@@ -137,6 +142,15 @@ class Meaning:
         return bool(self.splits) and self.qualifiers <= _NEUTRAL | _TRIPLES | _POSITIVE
 
     @property
+    def is_named_split(self) -> bool:
+        """Whether it is a graph's name and then a split, as `wordnet-train` is, and `nodes_train` is not."""
+        return (
+            bool(self.splits)
+            and self.words[-1] in SPLITS
+            and not (self.is_negatives or self.is_nodes_or_document)
+        )
+
+    @property
     def is_derived(self) -> bool:
         return bool(self.qualifiers & _DERIVED)
 
@@ -189,7 +203,8 @@ class Meaning:
 
 def _words(text: str) -> tuple[str, ...]:
     words: list[str] = []
-    for word in re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", _hash_as_number(text)).lower()):
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", _hash_as_number(text)).lower()
+    for word in _NON_EDGES.sub("neg ", spaced).split():
         words += joined.groups() if (joined := _JOINED.fullmatch(word)) else [word]
     return tuple(words)
 

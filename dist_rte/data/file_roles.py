@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from dist_rte.data.file_names import FileName, Meaning, are_numbered_parts, split_name
+from dist_rte.data.file_names import SPLITS, FileName, Meaning, are_numbered_parts, split_name
 from dist_rte.data.listing import is_folder
 from dist_rte.storage import Location
 
@@ -70,6 +70,9 @@ class Entry:
 def splits_in_folder(entries: Sequence[Entry], form: str | None) -> dict[str, list[Entry]]:
     """The files or folders of each split. There are none if no name tells of a split."""
     usable = [entry for entry in entries if not (entry.is_negatives or entry.is_description)]
+    if not any(entry.name.form or entry.splits for entry in usable):
+        # With nothing else to read, relations_train.tsv and relations_test.tsv are the splits.
+        usable = [entry for entry in entries if entry.name.form and entry.meaning.is_named_split]
     has_train_file = any(entry.splits == {"train"} and entry.name.form for entry in usable)
     # Beside a train file, a folder such as test_run/ is far likelier to hold a program's output than data.
     named = [
@@ -109,6 +112,7 @@ def splits_in_matches(matches: Sequence[Entry]) -> dict[str, list[Entry]]:
         raise AmbiguousError(f"by their names, {listed(matches)} hold no true triples")
     _refuse_possible_negatives(usable)
     if len({(*sorted(entry.splits), entry.meaning.is_held_out) for entry in usable}) == 1:
+        _refuse_joined_splits(usable)
         return {"train": usable}
     _refuse([entry for entry in usable if len(entry.splits) != 1], "cannot tell the split of {}")
     splits = {
@@ -137,6 +141,7 @@ def parts_in_folder(entries: Sequence[Entry], form: str | None) -> list[Entry]:
     )
     files = _without_copies(files)
     _refuse_possible_negatives(files)
+    _refuse_joined_splits(files)
     if len(files) > 1:
         _refuse([entry for entry in files if entry.meaning.is_held_out], "{} could be valid or test data")
     for is_triples in (lambda it: it.says_triples, lambda it: not it.may_be_description):
@@ -165,6 +170,8 @@ def _choose_for_split(split: str, rivals: list[Entry], form: str | None) -> list
     )
     if any(not entry.meaning.qualifiers for entry in rivals):
         rivals = [it for it in rivals if not (it.meaning.is_derived or it.meaning.may_be_description)]
+        # Beside test.txt, test_queries.txt is for another purpose. But train_extra.txt may be more to learn.
+        rivals = [it for it in rivals if split == "train" or it.meaning.is_only_a_split]
     rivals = _without_copies(rivals)
     _refuse_rivals(split, rivals)
     return rivals
@@ -206,6 +213,15 @@ def _refuse_rivals(split: str, entries: list[Entry]) -> None:
 def _refuse_possible_negatives(entries: list[Entry]) -> None:
     doubtful = [it for it in entries if not it.is_named and any(m.may_be_negatives for m in it.meanings)]
     _refuse(doubtful, "{} may hold false triples")
+
+
+def _refuse_joined_splits(entries: list[Entry]) -> None:
+    """Refuse to pool files such as kgtrain.tsv and kgtest.tsv, whose splits are not words of their own."""
+    by_path = {entry.path.lower(): entry for entry in entries if not (entry.is_named or entry.splits)}
+    for path, entry in by_path.items():
+        twins = [path.replace("train", word) for word, split in SPLITS.items() if split != "train"]
+        if "train" in path and (held_out := [by_path[twin] for twin in twins if twin in by_path]):
+            raise AmbiguousError(f"{listed([entry, *held_out])} may be different splits")
 
 
 def _checked(splits: dict[str, list[Entry]]) -> dict[str, list[Entry]]:

@@ -57,6 +57,8 @@ def _part_of(data: Any, patience_seconds: float) -> Any:
     """Something that can be read more than once, as a retry does."""
     if isinstance(data, Location):
         return data
+    if isinstance(data, str) and not data:
+        raise InputError("the data's path is empty")  # as an unset shell variable leaves it
     if isinstance(data, str | os.PathLike):
         return Location.of(data, patience_seconds)
     if hasattr(data, "read_all"):  # a stream of Arrow batches

@@ -122,7 +122,8 @@ class _Finder:
         return isinstance(self.reading, QueryReading)
 
     def _in_folder(self, folder: Entry) -> _Splits:
-        entries = self._enter(folder)
+        # A run that the user called test_run or train is not a split.
+        entries = [entry for entry in self._enter(folder) if not (entry.splits and _is_run(entry))]
         if splits := splits_in_folder(entries, self.reading.form):
             return {split: self._files_of(chosen, split) for split, chosen in splits.items()}
         parts = self._parts(entries)
@@ -204,6 +205,10 @@ class _Finder:
             split: [file for it in entries for file in self._files_of([it], min(it.splits, default=split))]
             for split, entries in splits.items()
         }
+
+
+def _is_run(entry: Entry) -> bool:
+    return entry.is_folder and (entry.location / "run.json").exists()
 
 
 def _nothing_to_read(folder: Entry, entries: list[Entry]) -> InputError:

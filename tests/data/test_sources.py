@@ -28,6 +28,7 @@ def found(folder, names, source=".", reading=None):
     [
         {"train": "train.tsv", "valid": "valid.tsv.gz", "test": "test.parquet"},
         {"train": "Train.TXT", "valid": "dev.txt"},
+        {"train": "trainfile.tsv", "test": "testfile.tsv"},
         {"train": "train/a.tsv train/b.parquet", "test": "test/a.tsv"},
         {"train": "wordnet-mlj12-train.txt", "valid": "wordnet-mlj12-valid.txt"},
         {"train": "train-00000-of-00002.parquet train-00001-of-00002.parquet", "valid": "validation.parquet"},
@@ -61,6 +62,7 @@ def test_splits_are_found_as_the_field_lays_them_out(tmp_path, splits):
             "train_val_nodes.csv negative_train_sample.csv removed_test_nodes.csv", id="OpenBioLink"
         ),
         pytest.param("all.txt train_run/metrics.jsonl test_results.csv", id="outputs"),
+        pytest.param("test_queries.tsv valid_candidates.txt test_hard.txt", id="other uses"),
     ],
 )
 def test_what_lies_beside_the_splits_is_left_alone(tmp_path, others):
@@ -78,6 +80,8 @@ def test_what_lies_beside_the_splits_is_left_alone(tmp_path, others):
         ("edges.csv", "nodes.csv TN_edges.csv README.txt LICENSE id_map.tsv"),
         ("triples.txt", "entities.txt relations.txt entity2id.txt neg_triples.txt"),
         ("contest.tsv latest.tsv", "notes.txt"),
+        ("edges.tsv", "non_edges.tsv nonedges.tsv negativeedges.tsv"),
+        ("non_coding.tsv strains.tsv", ""),
         ("instance_types.ttl labels.ttl", ""),
     ],
 )
@@ -159,6 +163,10 @@ def test_a_link_is_measured_by_the_file_that_it_points_to(tmp_path):
             "*.tsv",
             "train.tsv and train_extra.tsv could each be the train",
         ),
+        ("kgtrain.tsv kgtest.tsv", ".", "kgtrain.tsv and kgtest.tsv may be different splits"),
+        ("mytrain.tsv mydev.tsv", "*.tsv", "mytrain.tsv and mydev.tsv may be different splits"),
+        ("train.tsv test.tsv test_part2.tsv", ".", "could each be the test"),
+        ("train.tsv evalset.tsv", ".", "evalset.tsv could be valid or test"),
         ("train_v1.tsv train_v2.tsv", ".", "could each be the train"),
         ("train.tsv eval.tsv", ".", "eval.tsv could be valid or test"),
         ("train.tsv test_ids.tsv", ".", "whether to read test_ids.tsv as a split"),
@@ -213,3 +221,18 @@ def test_a_signed_address_is_read_whole_with_no_request_for_another_path(tmp_pat
     with answering(answer) as url:
         assert sum(map(len, read_triples(f"{url}/{name}?Signature=a/b"))) == 500
     assert asked == {f"/{name}?Signature=a/b"}
+
+
+def test_splits_may_be_named_after_relations_if_nothing_else_holds_triples(tmp_path):
+    splits = {"train": "relations_train.tsv", "test": "relations_test.tsv"}
+    assert found(tmp_path, "relations_train.tsv relations_test.tsv nodes_train.tsv README.md") == splits
+
+
+@pytest.mark.parametrize("run", ["test_run", "train"])
+def test_a_run_beside_the_data_is_not_a_split(tmp_path, run):
+    assert found(tmp_path, f"graph.tsv {run}/run.json {run}/metrics.jsonl") == {"train": "graph.tsv"}
+
+
+def test_an_empty_path_does_not_stand_for_the_working_folder(command, tmp_path):
+    write_tsv(tmp_path / "unrelated.tsv", ["abc"])
+    command("prepare", "--data", "", "--out=prepared").assert_refused("path is empty")
