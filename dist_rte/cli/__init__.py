@@ -43,7 +43,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        _fail(InputError(explain(error)))
+        from dist_rte.storage import without_secrets
+
+        _fail(InputError(without_secrets(explain(error))))
     except KeyboardInterrupt:
         _fail(StoppedError("interrupted"))
     except DistRteError as error:

@@ -137,7 +137,9 @@ class StoredTable:
     def _read_footer(self, file: StoredFile) -> pq.FileMetaData:
         location = self._folder / file.name
         with _reporting_damage(location):
-            footer = _verified(location.read(file.bytes - file.footer_bytes, file.bytes), file.footer_crc32)
+            source = RangedFile(location, file.bytes)
+            source.seek(file.bytes - file.footer_bytes)
+            footer = _verified(source.read(), file.footer_crc32)
             return pq.read_metadata(pa.BufferReader(footer))
 
 

@@ -62,3 +62,7 @@ def test_a_mistyped_url_is_refused_and_nothing_is_written(command, tmp_path, out
 def test_a_url_that_went_through_pathlib_is_refused():
     with pytest.raises(InputError, match="pass it as a str"):
         Location.of(Path("gs://bucket/run"))
+
+
+def test_a_url_that_lacks_its_flag_is_quoted_without_its_secret(command):
+    command("train", "s3://key:secret@bucket/graph").assert_refused("did not expect 's3://bucket/graph'")

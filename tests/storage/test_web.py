@@ -3,6 +3,7 @@ from urllib.parse import unquote
 
 import pytest
 
+import dist_rte
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import DamagedError, PassingError
 from dist_rte.storage import Location, RefusedError
@@ -137,3 +138,15 @@ def test_a_server_that_is_down_is_not_taken_for_a_missing_file():
 def test_output_to_a_web_server_is_refused(command):
     with answering(lambda request: (404, {}, b"")) as url:
         command("train", "--out", f"{url}/run").assert_refused("web URLs are read-only")
+
+
+def test_a_run_is_read_from_a_server_that_ignores_ranges(run_folder):
+    def answer(request):
+        file = run_folder / request.path.lstrip("/")
+        if file.is_dir():
+            links = (f'<a href="/{child.relative_to(run_folder)}">' for child in file.iterdir())
+            return 200, {"Content-Type": "text/html"}, "".join(links).encode()
+        return (200, {}, file.read_bytes()) if file.exists() else (404, {}, b"")
+
+    with answering(answer) as url:
+        assert dist_rte.load(url).embeddings(["e20"]).equal(dist_rte.load(run_folder).embeddings(["e20"]))
