@@ -1,9 +1,9 @@
 """One Optuna study. The driver draws trials, and an executor runs them wherever it does."""
 
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from statistics import median
@@ -121,12 +121,23 @@ def _run(task: _Task) -> Trial | None:
     return None
 
 
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    """Silence Optuna's progress lines, and then give the caller's own studies their verbosity back."""
+    optuna_logging = import_optuna().logging
+    verbosity = optuna_logging.get_verbosity()
+    optuna_logging.set_verbosity(optuna_logging.WARNING)
+    try:
+        yield
+    finally:
+        optuna_logging.set_verbosity(verbosity)
+
+
 class _Adviser:
     """Optuna's study lives in the driver's memory, and is made again from the stored trials."""
 
     def __init__(self, earlier: list[Trial], space: Space, defaults: Settings) -> None:
         optuna = import_optuna()
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         kinds, self._pruned = optuna.distributions, optuna.trial.TrialState.PRUNED
         self._distributions = {
             name: kinds.FloatDistribution(*axis, log=True)
@@ -138,7 +149,8 @@ class _Adviser:
         # With the first job's seed, a resumed study would draw the same trials again.
         seed = (defaults.seed + len(earlier)) % 2**32
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS)
-        self._study = optuna.create_study(direction="maximize", sampler=sampler)
+        with _quiet_optuna():
+            self._study = optuna.create_study(direction="maximize", sampler=sampler)
         self._asked: dict[int, Any] = {}
         for trial in earlier:
             self._study.enqueue_trial(trial.drawn or self._defaults)
@@ -156,7 +168,8 @@ class _Adviser:
         asked = self._asked.pop(number)
         for rung, merit in trial.merits.items() if trial.state == "pruned" else ():
             asked.report(merit, rung)
-        if trial.result:
-            self._study.tell(asked, trial.result.merit)
-        else:
-            self._study.tell(asked, state=self._pruned)
+        with _quiet_optuna():
+            if trial.result:
+                self._study.tell(asked, trial.result.merit)
+            else:
+                self._study.tell(asked, state=self._pruned)

@@ -1,7 +1,9 @@
 import json
+import logging
 import tomllib
 import uuid
 
+import optuna
 import pytest
 
 from dist_rte.api import tuning
@@ -171,3 +173,13 @@ def test_bad_input_is_refused_and_leaves_nothing(command, tmp_path, arguments, c
     before = contents(tmp_path)
     command("tune", *arguments.split()).assert_refused(cause)
     assert (contents(tmp_path), len(list(tmp_path.iterdir()))) == (before, 1)
+
+
+def test_optuna_is_quiet_during_a_search_and_keeps_the_callers_verbosity(
+    no_test, tmp_path, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("optuna"), "propagate", True)
+    with caplog.at_level(logging.INFO, "optuna"):
+        tune(no_test, tmp_path, trials=2, **SMALL)
+        assert optuna.logging.get_verbosity() == logging.INFO
+    assert [record for record in caplog.records if record.name.startswith("optuna")] == []
