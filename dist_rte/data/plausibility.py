@@ -4,7 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, combinations
+from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +42,8 @@ class Survey:
         # The sample is the rows with the smallest random keys, so that two samples can be merged.
         keys = np.random.default_rng([len(table), table.nbytes]).random(len(table))
         chosen = _smallest(keys)
+        if len(self._sample) == _SAMPLE_ROWS:
+            chosen = chosen[keys[chosen] < pc.max(self._sample["key"]).as_py()]
         columns = {
             role: pc.utf8_slice_codeunits(table[role].take(chosen), -_LONGEST_NAME) for role in NAME_COLUMNS
         }
@@ -57,19 +59,20 @@ class Survey:
         reading = self._reading
         for layouts in self._layouts.values() if not reading.columns else ():
             _check_parts_agree(list(layouts.values()))
+        every = [columns for layouts in self._layouts.values() for columns in layouts.values()]
         # RDF, OBO and OpenKE say for themselves what is a head, a relation and a tail.
         tables = [columns for columns in self._layouts.get("train", {}).values() if columns.preview.rows]
         if tables and len(self._sample):
             triples = list(
                 dict.fromkeys(zip(*self._sample.select(NAME_COLUMNS).to_pydict().values(), strict=True))
             )
-            for columns in tables if not reading.header else ():
+            for columns in every if not reading.header else ():
                 _check_first_row(triples, columns, reading)
             if not reading.columns:
                 _check_roles(triples, tables[0])
         firsts: dict[str, Columns] = {}
-        for description, columns in chain.from_iterable(map(dict.items, self._layouts.values())):
-            firsts.setdefault(description, columns)
+        for columns in every:
+            firsts.setdefault(columns.describe(), columns)
         log_layouts(firsts.values())
 
     def _add_layouts(self, split: str, layouts: dict[str, Columns]) -> None:

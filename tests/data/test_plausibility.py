@@ -20,6 +20,7 @@ EDGES = [
 LINKS = [(head, "related_to", tail) for head, _, tail in EDGES]
 IDS = [tuple(name[1:] for name in row) for row in random_graph(300, 40, relations=4)]
 RATINGS = [(str(n % 20), "related_to", str(100 + n % 31)) for n in range(200)]
+ORDERS = [(f"buyer {n}", ["buys", "returns"][n % 2], f"good {n % 40}") for n in range(60)]
 MENU = [(f"dish {n}", ["has", "lacks"][n % 2], f"spice {n % 5}") for n in range(20)]
 
 
@@ -35,11 +36,12 @@ MISREAD = {
     "head, tail, relation": ([(h, t, r) for h, r, t in EDGES], EDGES),
     "relation, head, tail": ([(r, h, t) for h, r, t in EDGES], EDGES),
     "ids of head, tail, relation": ([(h, t, r) for h, r, t in IDS], IDS),
+    "relation first, and no head a tail": ([(r, h, t) for h, r, t in ORDERS], ORDERS),
     "fractions": ([(h, t, f"0.{n}5") for n, (h, _, t) in enumerate(EDGES)], LINKS),
     "fractions in the middle": ([(h, f"0.{n}5", t) for n, (h, _, t) in enumerate(EDGES)], LINKS),
     "counts": ([(h, t, 150 + n) for n, (h, _, t) in enumerate(EDGES)], LINKS),
     "a constant weight": ([(h, t, 1) for h, _, t in EDGES], LINKS),
-    "ratings": ([(h, t, 1 + n % 5) for n, (h, _, t) in enumerate(RATINGS)], None),
+    "ratings": ([(h, t, 1 + n % 5) for n, (h, _, t) in enumerate(RATINGS)], RATINGS),
     "ids of edges first": ([(f"e{n}", *row) for n, row in enumerate(EDGES)], EDGES),
     "years last": ([(*row, 1990 + n) for n, row in enumerate(EDGES)], EDGES),
     "a header of common words": ([("drug", "effect", "disease"), *EDGES[:5]], EDGES[:5]),
@@ -51,7 +53,7 @@ MISREAD = {
 
 
 @pytest.mark.parametrize("in_memory", [False, True])
-@pytest.mark.parametrize("kind", [kind for kind in MISREAD if MISREAD[kind][1]])
+@pytest.mark.parametrize("kind", MISREAD)
 def test_following_the_first_advice_gives_the_right_graph(tmp_path, kind, in_memory):
     rows, expected = MISREAD[kind]
     data = [tuple(map(str, row)) for row in rows] if in_memory else write_tsv(tmp_path / "graph.tsv", rows)
@@ -62,7 +64,7 @@ def test_following_the_first_advice_gives_the_right_graph(tmp_path, kind, in_mem
 
 
 def test_integers_that_may_be_weights_or_relations_get_both_flags(tmp_path):
-    with pytest.raises(InputError, match=r"--columns 1,3,2\n.*with no relation, give --columns 1,2\n"):
+    with pytest.raises(InputError, match=r"no relation, give --columns 1,2\n.*give --columns 1,3,2\n"):
         prepared(write_tsv(tmp_path / "graph.tsv", MISREAD["ratings"][0]), tmp_path / "out")
 
 
@@ -144,3 +146,8 @@ def test_each_layout_is_logged_once_however_many_files_have_it(tmp_path, caplog)
         "test.tsv: head = 1, relation = 2, tail = 3, label = 4; ignored: none",
         "Columns of the data: head = 1 (s), relation = 2 (p), tail = 3 (o); ignored: 4 (note)",
     ]
+
+
+def test_an_unknown_header_of_a_held_out_split_is_refused_too(tmp_path):
+    with pytest.raises(InputError, match="the test data: no other triple has any name of the first row"):
+        prepared({"train": EDGES, "test": [("Who", "Does", "Whom"), *EDGES]}, tmp_path)

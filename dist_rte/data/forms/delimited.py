@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ def read_fields(
         if piece.content != "names":
             tally.title_lines += sieve.ignore(_are_comments(rows.lines, dialect, is_misfit))
         sieve.refuse(rows.is_misquoted, _MISQUOTED)
-        sieve.refuse(is_misfit, lambda at, rows=rows: _misfit(rows, at, dialect, columns))  # type: ignore[misc]
+        sieve.refuse(is_misfit, partial(_misfit, rows, dialect, columns))
         if not sieve.is_out.all():
             yield {role: rows.column(at) for role, at in columns.positions.items()}, sieve
 
@@ -118,7 +119,7 @@ def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray) -> np.n
     return is_marked & (is_misfit | np.asarray(pc.match_substring_regex(lines.text, f"^[{marks}]+ ")))
 
 
-def _misfit(rows: Rows, at: int, dialect: Dialect, columns: Columns) -> str:
+def _misfit(rows: Rows, dialect: Dialect, columns: Columns, at: int) -> str:
     found, line = rows.filled_widths()[at], rows.lines.text[at].as_py().rstrip("\r\n")
     roles = ", ".join(sorted(columns.positions, key=columns.positions.__getitem__))
     advice = ". If something else separates them, give --separator" if found == 1 else ""

@@ -66,11 +66,11 @@ class Preview:
         table = [("    " + "  ".join(map(str.ljust, row, sizes))).rstrip() for row in cells]
         return InputError("\n".join([f"{self.origin}: {cause}. It begins:", *table, *advice]))
 
-    def advice(self, columns: Mapping[int, Sequence[str]] | None = None) -> list[str]:
-        """The ways to read the table that the values of its `columns` support, the likeliest first."""
-        columns = columns or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
+    def advice(self, sample: Mapping[int, Sequence[str]] | None = None) -> list[str]:
+        """The ways to read the table that its first rows or a `sample` of its columns support, best first."""
+        columns = sample or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
         usable = {at: values for at, values in columns.items() if values and share(FRACTION, values) <= 0.5}
-        ends = _likely_ends(usable)
+        ends = _likely_ends(usable, is_sample=sample is not None)
         if ends is None:
             return ["Say which columns to read, by name or by number: --columns HEAD,RELATION,TAIL"]
         head, tail = ends
@@ -79,10 +79,11 @@ class Preview:
         numbers = [at for at in repeating if share(NUMBER, others[at]) > 0.5]
         labels = [at for at in others if holds_both_labels(others[at])]
         words = [at for at in repeating if at not in numbers and at not in labels]
-        # Numbers beside names are most often weights, and beside ids they are most often relations.
+        # Numbers are most often weights, unless they stand beside ids and count from 0 as those do.
+        are_ids = share(NUMBER, usable[head]) > 0.5 and any("0" in others[at] for at in numbers)
         relations: list[int | None] = [*words, *numbers]
         if len(columns) > 3 or not words:
-            relations.insert(len(relations) if share(NUMBER, usable[head]) > 0.5 else len(words), None)
+            relations.insert(len(relations) if are_ids else len(words), None)
         labelled = [
             self.option(head, next((it for it in relations if it != at), None), tail, at) for at in labels[:1]
         ]
@@ -105,7 +106,7 @@ def holds_both_labels(values: Sequence[str]) -> bool:
     return {LABELS.get(value.strip().lower()) for value in values} == {True, False}
 
 
-def _likely_ends(columns: Mapping[int, Sequence[str]]) -> tuple[int, int] | None:
+def _likely_ends(columns: Mapping[int, Sequence[str]], is_sample: bool) -> tuple[int, int] | None:
     """The columns of head and tail: those that share the most names, or else those around the relation."""
     # Small numbers are shared by chance more often than names are.
     shared = {
@@ -119,7 +120,14 @@ def _likely_ends(columns: Mapping[int, Sequence[str]]) -> tuple[int, int] | None
     if len(distinct) < 2:
         return None
     first, second, *third = distinct
-    if third and distinct[second] <= min(distinct[first], distinct[third[0]]):
-        return first, third[0]
+    if third:
+        (last,) = third
+        if distinct[second] <= min(distinct[first], distinct[last]):
+            return first, last
+        # The first rows of a sorted file have few heads too, so only a sample can tell.
+        if 10 * distinct[first] <= min(distinct[second], distinct[last]):
+            return (second, last) if is_sample else None
+        if distinct[last] > distinct[second] and share(NUMBER, columns[last]) <= 0.5:
+            return None
     # A second column with few values is more likely a relation whose tails are numbers.
     return (first, second) if len(columns) < 5 and 4 * distinct[second] > distinct[first] else None
