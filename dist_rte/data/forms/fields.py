@@ -84,6 +84,8 @@ def split_quoted(blocks: Iterable[Lines], separator: str, width: int) -> Iterato
 
 
 def _first(rows: Rows, count: int) -> Rows:
+    if count == len(rows.starts):
+        return rows
     strides = np.broadcast_to(rows.strides, len(rows.starts))
     arrays = (array[:count] for array in (rows.starts, strides, rows.widths, rows.is_misquoted))
     return Rows(rows.lines[:count], rows.values, *arrays)
@@ -91,65 +93,67 @@ def _first(rows: Rows, count: int) -> Rows:
 
 def _parse(lines: Lines, separator: str, width: int) -> tuple[Rows, np.ndarray, bool]:
     """The rows, the line at which each begins and the last ends, and whether a quote is still open."""
+    content, firsts = joined(lines.text), np.arange(len(lines) + 1)
+    if not (content == ord('"')).any():
+        return _read_csv(lines, content, separator, width), firsts, False
     # A last line of our own comes back as a row unless an open quote swallows it.
-    content = joined(lines.text).tobytes() + _END.encode()
+    content = np.append(content, np.frombuffer(_END.encode(), np.uint8))
+    rows = _read_csv(lines, content, separator, width)
+    is_open = rows.widths[-1] > 1 or rows.values[rows.starts[-1]].as_py() != _END
+    rows = _first(rows, len(rows.starts) - (not is_open))
+    if len(rows.starts) < len(lines):
+        breaks = pc.count_substring_regex(rows.values, r"\r\n?|\n").to_numpy()
+        heights = np.ones(len(rows.starts), np.int64)
+        for members, places in _places(rows):
+            heights[members] += breaks[places]
+        firsts = np.append(np.cumsum(heights) - heights, len(lines))
+        rows = replace(rows, lines=Lines(lines.text.take(firsts[:-1]), lines.offsets[firsts[:-1]]))
+    offsets, _ = offsets_and_text(lines.text)
+    _mark_misquoted(rows, content, offsets[firsts[:-1]] - offsets[0])
+    return rows, firsts, is_open
+
+
+def _read_csv(lines: Lines, content: np.ndarray, separator: str, width: int) -> Rows:
+    """Arrow reads rows of one width at a time, so the others are set aside and then read by their width."""
     others: dict[int, list[csv.InvalidRow]] = {}
 
     def set_aside(row: csv.InvalidRow) -> str:
         others.setdefault(row.actual_columns, []).append(row)
         return "skip"
 
-    def read(text: bytes, fields: int) -> list[pa.StringArray]:
+    def read(text: np.ndarray | bytes, fields: int) -> pa.Table:
         names = list(map(str, range(fields)))
-        table = csv.read_csv(
+        return csv.read_csv(
             pa.BufferReader(text),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
             csv.ParseOptions(
                 delimiter=separator,
-                newlines_in_values=True,
                 ignore_empty_lines=False,
+                newlines_in_values=True,
                 invalid_row_handler=set_aside,
             ),
             csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
         )
-        return [
-            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns
-        ]
 
-    # Arrow reads rows of one width at a time.
-    groups = [read(content, width)]
-    numbers = [np.array([row.number - 1 for row in rows]) for rows in others.values()]
-    groups += [
-        read("\n".join(row.text for row in rows).encode() + b"\n", fields) for fields, rows in others.items()
+    tables = [read(content, width)]
+    tables += [
+        read("".join(f"{row.text}\n" for row in rows).encode(), fields) for fields, rows in others.items()
     ]
-    count = sum(len(columns[0]) for columns in groups)
-    is_usual = np.ones(count, bool)
-    for members in numbers:
-        is_usual[members] = False
-    starts, strides, widths = np.empty((3, count), np.int64)
-    first = 0
-    for members, columns in zip([np.flatnonzero(is_usual), *numbers], groups, strict=True):
-        starts[members], strides[members], widths[members] = (
-            first + np.arange(len(members)),
-            len(members),
-            len(columns),
-        )
-        first += len(members) * len(columns)
-    values = pa.concat_arrays(list(chain(*groups)))
-    is_open = widths[-1] > 1 or values[starts[-1]].as_py() != _END
-    every = Rows(lines, values, starts, strides, widths, np.zeros(count, bool))
-    rows, firsts = _first(every, count - (not is_open)), np.arange(len(lines) + 1)
-    if len(rows.starts) < len(lines):
-        breaks = pc.count_substring_regex(values, r"\r\n?|\n").to_numpy()
-        heights = np.ones(len(rows.starts), np.int64)
-        for members, places in _places(rows):
-            heights[members] += breaks[places]
-        firsts = np.append(np.cumsum(heights) - heights, len(lines))
-        rows = replace(rows, lines=Lines(lines.text.take(firsts[:-1]), lines.offsets[firsts[:-1]]))
-    if b'"' in content:
-        offsets, _ = offsets_and_text(lines.text)
-        _mark_misquoted(rows, np.frombuffer(content, np.uint8), offsets[firsts[:-1]] - offsets[0])
-    return rows, firsts, is_open
+    values = pa.concat_arrays(
+        [chunk for table in tables for column in table.columns for chunk in column.chunks]
+    )
+    count = sum(map(len, tables))
+    starts, widths, is_misquoted = np.arange(count), np.full(count, width), np.zeros(count, bool)
+    if not others:
+        return Rows(lines, values, starts, count, widths, is_misquoted)
+    for fields, rows in others.items():
+        widths[[row.number - 1 for row in rows]] = fields
+    strides, first = np.empty(count, np.int64), 0
+    for table in tables:
+        members = widths == table.num_columns
+        starts[members], strides[members] = first + np.arange(len(table)), len(table)
+        first += len(table) * table.num_columns
+    return Rows(lines, values, starts, strides, widths, is_misquoted)
 
 
 def _places(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
