@@ -49,7 +49,7 @@ def fetch(name: str, /, *, json: Json = False) -> None:
     Args:
         name: wn18rr, fb15k-237, umls, kinships, wn11, fb13, wn18 or fb15k.
     """
-    from dist_rte.data.fetching import fetch as download
+    from dist_rte.data.benchmarks import fetch as download
 
     folder = str(download(name)["train"].parent)
     if json:

@@ -176,8 +176,8 @@ def _candidates(
     """The names of --candidates and of --candidates-file together, or None if neither is given."""
     import pyarrow as pa
 
+    from dist_rte.data.reading import read_names
     from dist_rte.inference.columns import as_column
-    from dist_rte.inference.query_files import read_names
     from dist_rte.storage import Location
 
     if flags and file is None and queries is None:

@@ -85,7 +85,7 @@ class Member(Location):
         return False
 
     def details(self) -> dict[str, Any]:
-        folders, (folder, name) = _contents(self.archive).folders, posixpath.split(self.inner_path)
+        folders, (folder, name) = _open_archive(self.archive).folders, posixpath.split(self.inner_path)
         if self.inner_path in folders:
             return _FOLDER
         if name not in folders.get(folder, {}):
@@ -93,12 +93,12 @@ class Member(Location):
         return folders[folder][name]
 
     def entries(self) -> Entries:
-        return dict(sorted(_contents(self.archive).folders.get(self.inner_path, {}).items()))
+        return dict(sorted(_open_archive(self.archive).folders.get(self.inner_path, {}).items()))
 
     def matches(self) -> dict[Location, dict[str, Any]]:
         return {
             self.top / f"{folder}/{name}": details
-            for folder, entries in sorted(_contents(self.archive).folders.items())
+            for folder, entries in sorted(_open_archive(self.archive).folders.items())
             for name, details in sorted(entries.items())
             if PurePosixPath("/", folder, name).match(self.path)
         }
@@ -108,7 +108,7 @@ class Member(Location):
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         start, stop, _ = slice(start, stop).indices(self.details()["size"])
-        return _contents(self.archive).read(self.inner_path, start, max(start, stop))
+        return _open_archive(self.archive).read(self.inner_path, start, max(start, stop))
 
 
 def inside_archive(location: Location) -> Member | None:
@@ -132,7 +132,7 @@ def _normalised(path: str) -> str:
     return posixpath.normpath("/" + path.replace("\\", "/").lstrip("/")).lstrip("/")
 
 
-class _Contents:
+class _OpenArchive:
     """One archive's listing and unpacked bytes, which the threads of a process share."""
 
     def __init__(self, archive: Archive) -> None:
@@ -147,7 +147,7 @@ class _Contents:
         if self._unpacked:
             self._unpacked.close()
 
-    def listed(self) -> "_Contents":
+    def listed(self) -> "_OpenArchive":
         with self._lock, self._reporting_damage():
             if not self.folders:
                 name = split_name(self._archive.location.name)
@@ -252,10 +252,10 @@ def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     return cast(IO[bytes], lzma.LZMAFile(file) if compression == "xz" else pa.input_stream(file, compression))
 
 
-_kept_open, _opening = lru_cache(_ARCHIVES_KEPT_OPEN)(_Contents), threading.Lock()
+_kept_open, _opening = lru_cache(_ARCHIVES_KEPT_OPEN)(_OpenArchive), threading.Lock()
 
 
-def _contents(archive: Archive) -> _Contents:
+def _open_archive(archive: Archive) -> _OpenArchive:
     with _opening:
         contents = _kept_open(archive)
     return contents if contents.folders else contents.listed()

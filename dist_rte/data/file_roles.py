@@ -21,7 +21,7 @@ class AmbiguousError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class ListedPath:
     """A file or folder that may be read."""
 
     path: str  # below the folder that was given, or below the fixed start of a pattern
@@ -67,7 +67,7 @@ class Entry:
         return not self.is_named and (self.meaning.is_description or not self.name.may_be_data)
 
 
-def splits_in_folder(entries: Sequence[Entry], form: str | None) -> dict[str, list[Entry]]:
+def splits_in_folder(entries: Sequence[ListedPath], form: str | None) -> dict[str, list[ListedPath]]:
     """The files or folders of each split. There are none if no name tells of a split."""
     usable = [entry for entry in entries if not (entry.is_negatives or entry.is_description)]
     if not any(entry.name.form or entry.splits for entry in usable):
@@ -105,7 +105,7 @@ def splits_in_folder(entries: Sequence[Entry], form: str | None) -> dict[str, li
     return _checked(splits)
 
 
-def splits_in_matches(matches: Sequence[Entry]) -> dict[str, list[Entry]]:
+def splits_in_matches(matches: Sequence[ListedPath]) -> dict[str, list[ListedPath]]:
     """The files of each split, among those that a pattern matches. Files of just one split are all train."""
     usable = [entry for entry in matches if not (entry.is_negatives or entry.is_description)]
     if not usable:
@@ -127,7 +127,7 @@ def splits_in_matches(matches: Sequence[Entry]) -> dict[str, list[Entry]]:
     return _checked(splits)
 
 
-def parts_in_folder(entries: Sequence[Entry], form: str | None) -> list[Entry]:
+def parts_in_folder(entries: Sequence[ListedPath], form: str | None) -> list[ListedPath]:
     """The files that together make up a folder without splits."""
     files = [
         entry for entry in entries if not (entry.is_folder or entry.is_negatives or entry.is_description)
@@ -153,7 +153,7 @@ def parts_in_folder(entries: Sequence[Entry], form: str | None) -> list[Entry]:
     return files
 
 
-def listed(entries: Iterable[Entry]) -> str:
+def listed(entries: Iterable[ListedPath]) -> str:
     """The first few paths, and the number of the others."""
     paths = [entry.path + "/" * entry.is_folder for entry in entries]
     if len(paths) > _NAMES_SHOWN:
@@ -161,7 +161,7 @@ def listed(entries: Iterable[Entry]) -> str:
     return " and ".join(filter(None, [", ".join(paths[:-1]), *paths[-1:]]))
 
 
-def _choose_for_split(split: str, rivals: list[Entry], form: str | None) -> list[Entry]:
+def _choose_for_split(split: str, rivals: list[ListedPath], form: str | None) -> list[ListedPath]:
     rivals = _first_that_selects(
         rivals,
         lambda entry: form is not None and (entry.name.form == form or entry.is_folder),
@@ -177,7 +177,7 @@ def _choose_for_split(split: str, rivals: list[Entry], form: str | None) -> list
     return rivals
 
 
-def _without_copies(entries: list[Entry]) -> list[Entry]:
+def _without_copies(entries: list[ListedPath]) -> list[ListedPath]:
     """Of files that differ only in their form, those that are likeliest to be the original."""
     by_stem = defaultdict(list)
     for entry in entries:
@@ -195,27 +195,27 @@ def _without_copies(entries: list[Entry]) -> list[Entry]:
     return [entry for entry in entries if entry in kept]
 
 
-def _is_preferred(entry: Entry) -> bool:
+def _is_preferred(entry: ListedPath) -> bool:
     """LibKGE's .del files hold ids, where the text files beside them hold names."""
     return entry.name.form in ("tsv", "parquet") and entry.name.ending != "del"
 
 
-def _first_that_selects(entries: list[Entry], *tests: Callable[[Entry], bool]) -> list[Entry]:
+def _first_that_selects(entries: list[ListedPath], *tests: Callable[[ListedPath], bool]) -> list[ListedPath]:
     return next(filter(None, ([entry for entry in entries if test(entry)] for test in tests)), [])
 
 
-def _refuse_rivals(split: str, entries: list[Entry]) -> None:
+def _refuse_rivals(split: str, entries: list[ListedPath]) -> None:
     by_path = {entry.split_path: entry for entry in entries}
     if len(by_path) > 1 and not are_numbered_parts(by_path):
         raise AmbiguousError(f"{listed(by_path.values())} could each be the {split} data")
 
 
-def _refuse_possible_negatives(entries: list[Entry]) -> None:
+def _refuse_possible_negatives(entries: list[ListedPath]) -> None:
     doubtful = [it for it in entries if not it.is_named and any(m.may_be_negatives for m in it.meanings)]
     _refuse(doubtful, "{} may hold false triples")
 
 
-def _refuse_joined_splits(entries: list[Entry]) -> None:
+def _refuse_joined_splits(entries: list[ListedPath]) -> None:
     """Refuse to pool files such as kgtrain.tsv and kgtest.tsv, whose splits are not words of their own."""
     by_path = {entry.path.lower(): entry for entry in entries if not (entry.is_named or entry.splits)}
     for path, entry in by_path.items():
@@ -224,7 +224,7 @@ def _refuse_joined_splits(entries: list[Entry]) -> None:
             raise AmbiguousError(f"{listed([entry, *held_out])} may be different splits")
 
 
-def _checked(splits: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+def _checked(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]:
     """Refuse splits that do not belong together."""
     firsts = [entries[0] for entries in _with_train(splits).values()]
     if not firsts[0].meaning.is_inductive:
@@ -237,14 +237,14 @@ def _checked(splits: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
     return splits
 
 
-def _with_train(splits: dict[str, list[Entry]]) -> dict[str, list[Entry]]:
+def _with_train(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]:
     if "train" not in splits:
         found = listed(entry for entries in splits.values() for entry in entries)
         raise AmbiguousError(f"there is {' and '.join(splits)} data in {found}, but no train file")
     return splits
 
 
-def _refuse(entries: list[Entry], message: str) -> None:
+def _refuse(entries: list[ListedPath], message: str) -> None:
     """If there are any entries, raise the message with their paths in place of `{}`."""
     if entries:
         raise AmbiguousError(message.replace("{}", listed(entries), 1))

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
-from dist_rte.data.benchmarks import BENCHMARKS
-from dist_rte.data.fetching import fetch
+from dist_rte.data.benchmarks import BENCHMARKS, fetch
 from dist_rte.data.file_names import SPLITS
 from dist_rte.errors import InputError
 from dist_rte.storage import Location

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.columns import Columns, header_advice
+from dist_rte.data.forms.columns import ColumnRoles, header_advice
 from dist_rte.data.forms.headers import with_zeros
 from dist_rte.data.forms.preview import FRACTION, NUMBER, overlap, share
 from dist_rte.data.forms.rows import NAME_COLUMNS
@@ -24,17 +24,17 @@ _LONGEST_NAME = 200
 _FEW, _SOME, _MANY = 3, 8, 50
 
 
-class Survey:
+class GraphSample:
     """The layouts of a source's files, and a uniform sample of its training triples."""
 
     def __init__(self, reading: ReadingSettings) -> None:
         self._reading = reading
-        self._layouts: dict[str, dict[str, Columns]] = {}  # by split, and by description
+        self._layouts: dict[str, dict[str, ColumnRoles]] = {}  # by split, and by description
         self._sample = pa.schema(
             {**dict.fromkeys(NAME_COLUMNS, pa.string()), "key": pa.float64()}
         ).empty_table()
 
-    def add_table(self, split: str, table: pa.Table, layouts: dict[str, Columns]) -> None:
+    def add_table(self, split: str, table: pa.Table, layouts: dict[str, ColumnRoles]) -> None:
         """Take note of a split's rows, and of the `layouts` that its files have shown so far."""
         self._add_layouts(split, layouts)
         if split != "train" or not layouts:
@@ -49,7 +49,7 @@ class Survey:
         }
         self._merge(pa.table(columns | {"key": keys[chosen]}))
 
-    def add(self, other: "Survey") -> None:
+    def add(self, other: "GraphSample") -> None:
         for split, layouts in other._layouts.items():
             self._add_layouts(split, layouts)
         self._merge(other._sample)
@@ -70,12 +70,12 @@ class Survey:
                 _check_first_row(triples, columns, reading)
             if not reading.columns:
                 _check_roles(triples, tables[0])
-        firsts: dict[str, Columns] = {}
+        firsts: dict[str, ColumnRoles] = {}
         for columns in every:
             firsts.setdefault(columns.describe(), columns)
         log_layouts(firsts.values())
 
-    def _add_layouts(self, split: str, layouts: dict[str, Columns]) -> None:
+    def _add_layouts(self, split: str, layouts: dict[str, ColumnRoles]) -> None:
         for description, columns in layouts.items():
             self._layouts.setdefault(split, {}).setdefault(description, columns)
 
@@ -84,7 +84,7 @@ class Survey:
         self._sample = both.take(_smallest(both["key"].to_numpy()))
 
 
-def log_layouts(layouts: Iterable[Columns]) -> None:
+def log_layouts(layouts: Iterable[ColumnRoles]) -> None:
     for columns in layouts:
         logger.info("Columns of %s: %s", columns.preview.origin, columns.describe())
 
@@ -97,10 +97,10 @@ def _smallest(keys: np.ndarray) -> np.ndarray:
     )
 
 
-def _check_parts_agree(layouts: list[Columns]) -> None:
+def _check_parts_agree(layouts: list[ColumnRoles]) -> None:
     """The parts of a split must use the same names, or where one has none, the same positions."""
 
-    def used(columns: Columns, by_name: bool) -> dict[str, object]:
+    def used(columns: ColumnRoles, by_name: bool) -> dict[str, object]:
         names = columns.preview.names or []
         chosen = {role: at for role, at in columns.positions.items() if role in NAME_COLUMNS}
         return {role: names[at].strip().lower() if by_name else at for role, at in chosen.items()}
@@ -121,7 +121,7 @@ def _check_parts_agree(layouts: list[Columns]) -> None:
             raise other.preview.error(f"its columns differ from those of {one.preview.origin}", advice)
 
 
-def _check_roles(triples: list[tuple[str, ...]], columns: Columns) -> None:
+def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
     heads, relations, tails = values = list(zip(*triples, strict=True))
     preview, positions = columns.preview, columns.positions
     if not (
@@ -188,7 +188,7 @@ def _oddity(
     return None
 
 
-def _check_first_row(triples: list[tuple[str, ...]], columns: Columns, reading: ReadingSettings) -> None:
+def _check_first_row(triples: list[tuple[str, ...]], columns: ColumnRoles, reading: ReadingSettings) -> None:
     """A header of unknown names becomes the one triple that has no name in common with any other."""
     preview = columns.preview
     places = {role: at for role, at in columns.positions.items() if role in NAME_COLUMNS}

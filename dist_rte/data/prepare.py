@@ -3,14 +3,16 @@
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
 from dist_rte.data.lineage import Ancestor, with_lineage
 from dist_rte.data.manifest import GRAPH_FOLDER, Contents, Manifest, digest_of, read_manifest
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
 from dist_rte.data.stages.gather import gather
@@ -30,7 +32,7 @@ DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 def check_source(source: Source, reading: ReadingSettings | None = None) -> None:
     """Raise an InputError unless `source` is a prepared graph or stands for files that we can read."""
     if isinstance(source, Location) and not PreparedGraph.exists_at(source):
-        find_files(source, reading, warns=False)
+        find_files(source, reading, logs_choice=False)
 
 
 def prepare(
@@ -110,18 +112,21 @@ def _plan(
     }
     split_seed = draw.seed if len(splits) == 1 else None
     signature = digest_of({"files": listing, "split_seed": split_seed, **reading.reading_choices()})
-    return signature, lambda workspace: build(source, splits, reading, Tally(), workspace, draw)
+    return signature, lambda workspace: build(source, splits, reading, ReadReport(), workspace, draw)
 
 
 def _build_family(draw: Draw, workspace: Workspace) -> Contents:
     source = workspace.spills / "family"
     write_family(source, seed=0)
-    return build(source, find_files(source, warns=False), ReadingSettings(), Tally(), workspace, draw)
+    parts = [replace(file, form=CHECKED_COPY) for file in find_files(source, logs_choice=False)["train"]]
+    return build(source, {"train": parts}, ReadingSettings(), ReadReport(), workspace, draw)
 
 
 def _build_gathered(source: Gathered, reading: ReadingSettings, draw: Draw, workspace: Workspace) -> Contents:
-    tally = Tally()
-    return build(source, gather(source, reading, tally, workspace), ReadingSettings(), tally, workspace, draw)
+    report = ReadReport()
+    return build(
+        source, gather(source, reading, report, workspace), ReadingSettings(), report, workspace, draw
+    )
 
 
 def _copy(origin: Location, manifest: Manifest, workspace: Workspace) -> Contents:

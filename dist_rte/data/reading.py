@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dist_rte.data.forms import delimited, json_lines, memory, obo, openke, parquet, rdf
 from dist_rte.data.forms.piece import Content, Piece, SourceFile
-from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport
 from dist_rte.data.given import Data, Gathered, Source, source_of
 from dist_rte.data.plausibility import log_layouts
 from dist_rte.data.sources import find_files
@@ -24,7 +24,7 @@ CHECKED_COPY = "copy"  # the form of Parquet files that hold rows which were rea
 
 @dataclass(frozen=True)
 class _Form:
-    read: Callable[[Piece, Tally], Iterator[pa.Table]]
+    read: Callable[[Piece, ReadReport], Iterator[pa.Table]]
     has_a_row_a_line: bool = False
     expansion: int = 1  # roughly, the bytes of names that a byte of the file holds
 
@@ -41,45 +41,59 @@ _FORMS = {
     "obo": _Form(obo.read),
     "openke": _Form(openke.read),
     # These are our own files, so their layout is not one to report or to doubt.
-    CHECKED_COPY: _Form(lambda piece, _: parquet.read(piece, Tally()), expansion=3),
+    CHECKED_COPY: _Form(lambda piece, _: parquet.read(piece, ReadReport()), expansion=3),
 }
 _TABLE_FORMS = ("tsv", "csv", "parquet", "jsonl")
 
 
 def read_triples(data: Data, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
     """Yield the text columns head, relation and tail of all rows, whatever their label, in input order."""
-    tally = Tally()
-    splits = read_splits(source_of(data), reading or ReadingSettings(), tally)
-    for table in _reported(chain.from_iterable(splits.values()), tally):
+    report = ReadReport()
+    splits = read_splits(source_of(data), reading or ReadingSettings(), report)
+    for table in _reported(chain.from_iterable(splits.values()), report):
         yield table.select(NAME_COLUMNS)
-    if tally.literals:
-        logger.warning("Left out %s triples whose tail is a literal", f"{tally.literals:,}")
+    if report.literals:
+        logger.warning("Left out %s triples whose tail is a literal", f"{report.literals:,}")
 
 
-def read_table(source: Location, reading: ReadingSettings, content: Content) -> Iterator[pa.Table]:
+def read_queries(source: Location, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
+    """Yield the columns head, relation and tail of files of queries. A query's unknown part is null."""
+    return _read_table(source, reading or ReadingSettings(), "queries")
+
+
+def read_names(source: Location, reading: ReadingSettings | None = None) -> Iterator[pa.Table]:
+    """Yield the column `name` of files of names, which have a column called so or only one column."""
+    return _read_table(source, reading or ReadingSettings(), "names")
+
+
+def _read_table(source: Location, reading: ReadingSettings, content: Content) -> Iterator[pa.Table]:
     """Yield the rows of files of queries or of names, in input order."""
-    tally, files = Tally(), list(chain.from_iterable(find_files(source, reading).values()))
+    report, files = ReadReport(), list(chain.from_iterable(find_files(source, reading).values()))
     for file in files:
         if file.form not in _TABLE_FORMS:
             raise InputError(f"{file.location} cannot hold {content}: give TSV, CSV, JSON Lines or Parquet")
     pieces = (Piece.whole(file, reading, content) for file in files)
-    yield from _reported((table for piece in pieces for table in read_piece(piece, tally)), tally)
+    yield from _reported((table for piece in pieces for table in read_piece(piece, report)), report)
 
 
-def read_splits(source: Source, reading: ReadingSettings, tally: Tally) -> dict[str, Iterator[pa.Table]]:
+def read_splits(
+    source: Source, reading: ReadingSettings, report: ReadReport
+) -> dict[str, Iterator[pa.Table]]:
     """Each split's tables, which are read as they are asked for."""
     if isinstance(source, Gathered):
         is_split = len(source.splits) > 1
         return {
-            split: _read_part(part, f"the {split} data" if is_split else source.name, reading, tally)
+            split: _read_part(part, f"the {split} data" if is_split else source.name, reading, report)
             for split, part in source.splits.items()
         }
-    return {split: _read_files(files, reading, tally) for split, files in find_files(source, reading).items()}
+    return {
+        split: _read_files(files, reading, report) for split, files in find_files(source, reading).items()
+    }
 
 
-def read_piece(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read_piece(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     """Yield checked, non-empty tables of a few megabytes, with a `label` column if the file has one."""
-    return filter(len, _FORMS[piece.file.form].read(piece, tally))
+    return filter(len, _FORMS[piece.file.form].read(piece, report))
 
 
 def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) -> list[list[Piece]]:
@@ -100,14 +114,14 @@ def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) 
     return shares
 
 
-def _reported(tables: Iterator[pa.Table], tally: Tally) -> Iterator[pa.Table]:
+def _reported(tables: Iterator[pa.Table], report: ReadReport) -> Iterator[pa.Table]:
     """The same tables. Each new layout is logged before its rows, and the bad rows at the end."""
     logged = 0
     for table in tables:
-        log_layouts(islice(tally.layouts.values(), logged, None))
-        logged = len(tally.layouts)
+        log_layouts(islice(report.layouts.values(), logged, None))
+        logged = len(report.layouts)
         yield table
-    tally.warn()
+    report.warn()
 
 
 def _can_cut(file: SourceFile, reading: ReadingSettings) -> bool:
@@ -115,15 +129,15 @@ def _can_cut(file: SourceFile, reading: ReadingSettings) -> bool:
     return file.form in ("parquet", CHECKED_COPY) or (_FORMS[file.form].has_a_row_a_line and is_plain)
 
 
-def _read_part(part: object, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+def _read_part(part: object, origin: str, reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
     if not isinstance(part, Location):
-        return filter(len, memory.read(part, origin, reading, tally))
+        return filter(len, memory.read(part, origin, reading, report))
     splits = find_files(part, reading)
     if len(splits) > 1:
         raise InputError(f"{part} is given as {origin}, but has splits of its own")
-    return _read_files(splits["train"], reading, tally)
+    return _read_files(splits["train"], reading, report)
 
 
-def _read_files(files: list[SourceFile], reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+def _read_files(files: list[SourceFile], reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
     for file in files:
-        yield from read_piece(Piece.whole(file, reading), tally)
+        yield from read_piece(Piece.whole(file, reading), report)

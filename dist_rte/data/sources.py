@@ -13,7 +13,7 @@ from dist_rte.data.archives import Member, inside_archive
 from dist_rte.data.file_names import SUPPORTED, hive_values, split_name
 from dist_rte.data.file_roles import (
     AmbiguousError,
-    Entry,
+    ListedPath,
     listed,
     parts_in_folder,
     splits_in_folder,
@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 _ALTERNATIVES = re.compile(r"\{([^{}]*)\}")
 
-_Splits = dict[str, list[Entry]]
+_Splits = dict[str, list[ListedPath]]
 
 
 class QueryReading(ReadingSettings):
@@ -43,11 +43,11 @@ class QueryReading(ReadingSettings):
 
 
 def find_files(
-    source: Location, reading: ReadingSettings | None = None, *, warns: bool = True
+    source: Location, reading: ReadingSettings | None = None, *, logs_choice: bool = True
 ) -> dict[str, list[SourceFile]]:
     """The files of train, then of valid and test if there are any. A source without splits is all train.
 
-    With `warns`, one line of the log says which files became which split, and which were ignored.
+    With `logs_choice`, one line of the log says which files became which split, and which were ignored.
     """
     finder = _Finder(reading or ReadingSettings())
     try:
@@ -62,7 +62,7 @@ def find_files(
     numbered = enumerate(chain.from_iterable(splits.values()))
     described = iter(fetch_each(source, lambda pair: finder.source_file(*pair), numbered))
     files = {split: [next(described) for _ in entries] for split, entries in splits.items()}
-    if warns:
+    if logs_choice:
         finder.log(source, splits)
     return files
 
@@ -73,21 +73,21 @@ class _Finder:
 
     reading: ReadingSettings
     folder: Location | None = None  # the one that holds the splits or parts
-    seen: list[Entry] = field(default_factory=list)
-    entered: set[Entry] = field(default_factory=set)
+    seen: list[ListedPath] = field(default_factory=list)
+    entered: set[ListedPath] = field(default_factory=set)
 
     def find(self, source: Location) -> _Splits:
         if not source.exists():
             member = inside_archive(source)
             return self.find(member) if member and member.exists() else self._in_pattern(member or source)
-        entry = Entry(source.name, source, source.details(), is_named=True)
+        entry = ListedPath(source.name, source, source.details(), is_named=True)
         if entry.is_folder or entry.name.is_archive:
             return self._in_folder(replace(entry, path=""))
         if entry.is_negatives and not self._is_query:
             raise InputError(f"by its name, {source} holds false triples. If they are true, rename it")
         return {"train": [entry]}
 
-    def source_file(self, number: int, entry: Entry) -> SourceFile:
+    def source_file(self, number: int, entry: ListedPath) -> SourceFile:
         is_xml = entry.is_named and entry.name.ending == "xml"
         form = self.reading.form or ("rdfxml" if is_xml else entry.name.form)
         if not form:
@@ -121,7 +121,7 @@ class _Finder:
     def _is_query(self) -> bool:
         return isinstance(self.reading, QueryReading)
 
-    def _in_folder(self, folder: Entry) -> _Splits:
+    def _in_folder(self, folder: ListedPath) -> _Splits:
         # A run that the user called test_run or train is not a split.
         entries = [entry for entry in self._enter(folder) if not (entry.splits and _is_run(entry))]
         if splits := splits_in_folder(entries, self.reading.form):
@@ -135,7 +135,7 @@ class _Finder:
             raise _nothing_to_read(folder, entries)
         return {"train": self._files_of(parts, "train")}
 
-    def _enter(self, folder: Entry) -> list[Entry]:
+    def _enter(self, folder: ListedPath) -> list[ListedPath]:
         """What a folder or an archive holds. An archive's one top folder stands for the archive."""
         self.entered.add(folder)
         location = folder.location if folder.is_folder else Member.top_of(folder.location, folder.details)
@@ -151,7 +151,9 @@ class _Finder:
             and any(map(GRAPH_FOLDER.fullmatch, found))
         ):
             raise InputError(f"{location} is a prepared graph in an archive: unpack it first")
-        entries = [Entry(f"{folder.path}/{name}".lstrip("/"), location / name, found[name]) for name in found]
+        entries = [
+            ListedPath(f"{folder.path}/{name}".lstrip("/"), location / name, found[name]) for name in found
+        ]
         self.seen += entries
         if not folder.path:
             self.folder = location
@@ -162,19 +164,19 @@ class _Finder:
                 return self._enter(replace(self._passed(content[0]), path=folder.path))
         return entries
 
-    def _passed(self, entry: Entry) -> Entry:
+    def _passed(self, entry: ListedPath) -> ListedPath:
         """Note that the entry leads to the data, so that it is not reported as ignored."""
         self.entered.add(entry)
         return entry
 
-    def _parts(self, entries: list[Entry]) -> list[Entry]:
+    def _parts(self, entries: list[ListedPath]) -> list[ListedPath]:
         """A folder's own parts, or if it has none, those below its Hive folders such as relation=likes/."""
         hive_folders = [entry for entry in entries if entry.is_folder and "=" in entry.location.name]
         return parts_in_folder(entries, self.reading.form) or [
             part for folder in hive_folders for part in self._parts(self._enter(folder))
         ]
 
-    def _files_of(self, entries: Iterable[Entry], split: str) -> list[Entry]:
+    def _files_of(self, entries: Iterable[ListedPath], split: str) -> list[ListedPath]:
         """The entries of one split, with each folder or archive replaced by its parts."""
         files = []
         for entry in entries:
@@ -207,11 +209,11 @@ class _Finder:
         }
 
 
-def _is_run(entry: Entry) -> bool:
+def _is_run(entry: ListedPath) -> bool:
     return entry.is_folder and (entry.location / "run.json").exists()
 
 
-def _nothing_to_read(folder: Entry, entries: list[Entry]) -> InputError:
+def _nothing_to_read(folder: ListedPath, entries: list[ListedPath]) -> InputError:
     found = f", only {listed(entries)}. To read one of those, give its path" if entries else ""
     return InputError(f"{folder.location} holds no files of triples{found}: {SUPPORTED}")
 
@@ -234,12 +236,12 @@ def _expanded(pattern: str) -> list[str]:
     return [each for choice in braces[1].split(",") for each in _expanded(before + choice + after)]
 
 
-def _matches(folder: Location, pattern: str) -> Iterator[Entry]:
+def _matches(folder: Location, pattern: str) -> Iterator[ListedPath]:
     location = folder / pattern
     if not glob.has_magic(pattern):
         if not location.exists():
             raise InputError(f"{location} does not exist")
-        yield Entry(pattern, location, location.details(), is_named=True)
+        yield ListedPath(pattern, location, location.details(), is_named=True)
         return
     found = location.matches()
     for parent in {_parent(match) for match in found}:
@@ -247,7 +249,7 @@ def _matches(folder: Location, pattern: str) -> Iterator[Entry]:
     depth = folder.path.rstrip("/").count("/") + 1
     for match, details in found.items():
         names = match.path.split("/")[depth:]
-        entry = Entry("/".join(names), match, followed(match, details))
+        entry = ListedPath("/".join(names), match, followed(match, details))
         if not entry.is_folder and not is_hidden(match.name) and "__MACOSX" not in names:
             yield entry
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.given import Data, source_of
 from dist_rte.data.prepared import HeldOut, PreparedGraph, true_triples
 from dist_rte.data.reading import read_splits
@@ -57,7 +57,9 @@ def read_foreign(
     if isinstance(source, Location) and PreparedGraph.exists_at(source):
         asked, others = _read_prepared(PreparedGraph.open(source), split, graph)
     else:
-        asked, others = _read_files(read_splits(source, reading or ReadingSettings(), Tally()), split, graph)
+        asked, others = _read_files(
+            read_splits(source, reading or ReadingSettings(), ReadReport()), split, graph
+        )
     true = np.concatenate([asked.triples, others])
     keys = keys_of(graph, true)
     is_true = np.ones(len(true), bool)

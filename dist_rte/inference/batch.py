@@ -12,12 +12,11 @@ import torch
 
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.reading import read_triples
+from dist_rte.data.reading import read_names, read_queries, read_triples
 from dist_rte.errors import InputError
 from dist_rte.executor import LocalExecutor
 from dist_rte.inference.columns import side_by_side
 from dist_rte.inference.prediction import Wanted
-from dist_rte.inference.query_files import read_names, read_queries
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.inference.written import parquet_metadata
 from dist_rte.settings import ReadingSettings

@@ -76,7 +76,7 @@ class RunReading:
         if PreparedGraph.exists_at(part):
             return {}
         asked = QueryReading.parse({"form": given.get("form", layout.get("form"))})
-        file = find_files(part, asked, warns=False)["train"][0]
+        file = find_files(part, asked, logs_choice=False)["train"][0]
         fitting: Flags = {}
         columns = None
         # A file that cannot be looked at is left for its reader to explain.

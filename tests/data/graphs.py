@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from hypothesis import strategies as st
 
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.given import source_of
 from dist_rte.data.prepare import prepare
 from dist_rte.data.reading import read_piece, read_triples
@@ -63,12 +63,12 @@ def read_rows(data, **reading):
     return rows_of(read_triples(data, ReadingSettings.parse(reading)))
 
 
-def read_cut(path, cuts=(), tally=None, **reading):
+def read_cut(path, cuts=(), report=None, **reading):
     """The rows, with any labels, of the pieces between the bytes in `cuts`."""
     settings = ReadingSettings.parse(reading)
     (file,) = find_files(Location.of(path), settings)["train"]
     pieces = [Piece(file, *ends, settings) for ends in pairwise(sorted({0, *cuts, file.size}))]
-    return rows_of(table for piece in pieces for table in read_piece(piece, tally or Tally()))
+    return rows_of(table for piece in pieces for table in read_piece(piece, report or ReadReport()))
 
 
 def prepared(source, out, slots=2, **options):

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.sources import find_files
 from dist_rte.errors import PassingError
@@ -22,7 +22,8 @@ def test_shares_of_any_size_hold_every_row_once_in_input_order(tmp_path, share_b
     shares = divide(find_files(Location.of(tmp_path))["train"], share_bytes, ReadingSettings())
     assert (len(shares) > 1) == (share_bytes < 10**9)
     assert (
-        rows_of(table for share in shares for piece in share for table in read_piece(piece, Tally())) == rows
+        rows_of(table for share in shares for piece in share for table in read_piece(piece, ReadReport()))
+        == rows
     )
 
 

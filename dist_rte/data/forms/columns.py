@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from dist_rte.data.forms import headers
 from dist_rte.data.forms.piece import Content
 from dist_rte.data.forms.preview import FRACTION, NUMBER, Preview, holds_both_labels, share
-from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, Sieve, checked_names, checked_rows
+from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, RowFilter, checked_names, checked_rows
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
 
 ONLY_RELATION = "related_to"
@@ -22,7 +22,7 @@ _NAMES_OF_NAMES = ("name", "entity", "candidate", "id")
 
 
 @dataclass(frozen=True)
-class Columns:
+class ColumnRoles:
     """The roles of a table's columns."""
 
     preview: Preview
@@ -49,20 +49,22 @@ class Columns:
         ignored = [title(at) for at in range(self.preview.width) if at not in self.positions.values()]
         return f"{', '.join(parts)}; ignored: {', '.join(ignored) or 'none':.300}"
 
-    def checked(self, values: dict[str, pa.StringArray], sieve: Sieve) -> pa.Table:
+    def checked(self, values: dict[str, pa.StringArray], row_filter: RowFilter) -> pa.Table:
         """The table that readers yield, given the `values` of the columns at the positions."""
-        sieve.tally.layouts.setdefault(self.describe(), self)
+        row_filter.report.layouts.setdefault(self.describe(), self)
         if self.preview.has_header_row:
-            sieve.ignore(self._is_header(values))
-        values = values | {role: pa.repeat(name, len(sieve.is_out)) for role, name in self.constants.items()}
+            row_filter.ignore(self._is_header(values))
+        values = values | {
+            role: pa.repeat(name, len(row_filter.is_out)) for role, name in self.constants.items()
+        }
         if self.content != "triples":
-            return checked_names(values, sieve, ["name"] if self.content == "names" else NAME_COLUMNS)
+            return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
         truths = [_is_affirmed(role, values[role]) for role in NEGATIONS if role in values]
         # Where no row is negated, a qualifier must not make a table look as if it had labels.
         truths = [is_true for is_true in truths if not is_true.all()]
         if "label" in values:
-            truths.append(self._parse_labels(values["label"], sieve))
-        return checked_rows(values, sieve, np.logical_and.reduce(truths) if truths else None)
+            truths.append(self._parse_labels(values["label"], row_filter))
+        return checked_rows(values, row_filter, np.logical_and.reduce(truths) if truths else None)
 
     def _is_header(self, values: dict[str, pa.StringArray]) -> np.ndarray:
         """Mark the rows that repeat the header, as files that were joined together have."""
@@ -72,7 +74,7 @@ class Columns:
                 matches &= np.asarray(pc.equal(values[role], names[at]).fill_null(False))
         return matches
 
-    def _parse_labels(self, labels: pa.StringArray, sieve: Sieve) -> np.ndarray:
+    def _parse_labels(self, labels: pa.StringArray, row_filter: RowFilter) -> np.ndarray:
         def cause(index: int) -> str:
             flag = self.preview.flag(*map(self.positions.get, NAME_COLUMNS), None)
             value = labels[index].as_py() or ""
@@ -82,8 +84,8 @@ class Columns:
 
         found = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(labels)), pa.array(LABELS))
         # If an unnamed column were a weight, skipping would keep just the rows whose weight happens to be 1.
-        is_declared = self.preview.names is not None or "label" in sieve.reading.named_columns()
-        sieve.refuse(found.is_null(), cause, may_skip=is_declared)
+        is_declared = self.preview.names is not None or "label" in row_filter.reading.named_columns()
+        row_filter.refuse(found.is_null(), cause, may_skip=is_declared)
         return np.asarray(pa.array(LABELS.values()).take(found).fill_null(True))
 
 
@@ -125,10 +127,10 @@ def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
 
 def choose_columns(
     preview: Preview, reading: ReadingSettings, content: Content, partition: dict[str, str]
-) -> Columns:
+) -> ColumnRoles:
     """Give the columns their roles, or stop. `partition` has the columns in the names of Hive folders."""
     if content == "names":
-        return Columns(preview, content, {"name": _column_of_names(preview)}, {})
+        return ColumnRoles(preview, content, {"name": _column_of_names(preview)}, {})
     known = preview.names or (headers.published_names(preview.rows) if preview.rows else None)
     own = [*(known or []), *[""] * preview.width][: preview.width]
     taken = {*own, *filter(None, map(headers.role_of, own))}
@@ -146,7 +148,9 @@ def choose_columns(
     constants = {role: partition[names[at]] for role, at in positions.items() if at >= len(own)}
     if content == "triples" and "relation" not in positions:
         constants["relation"] = ONLY_RELATION
-    return Columns(preview, content, {role: at for role, at in positions.items() if at < len(own)}, constants)
+    return ColumnRoles(
+        preview, content, {role: at for role, at in positions.items() if at < len(own)}, constants
+    )
 
 
 def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict[str, int]:

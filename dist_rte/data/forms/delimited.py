@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms import headers
-from dist_rte.data.forms.columns import Columns, asked_names, choose_columns, with_header
+from dist_rte.data.forms.columns import ColumnRoles, asked_names, choose_columns, with_header
 from dist_rte.data.forms.fields import Rows, split_plain, split_quoted
 from dist_rte.data.forms.lines import MAX_LINE_BYTES, Lines, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import NUMBER, Preview
-from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter
 from dist_rte.data.names import offsets_and_text
 from dist_rte.errors import InputError
 
@@ -71,41 +71,41 @@ class _Top(NamedTuple):
         return self.header is not None, sum(len(fields) == self.width > 1 for fields in self.data)
 
 
-def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     top = _choose_dialect(piece)
     if top.dialect.is_padded:
         piece = replace(piece, reading=piece.reading.model_copy(update={"trim_spaces": True}))
     preview, header = _preview(piece, top)
     if not (preview.names or preview.rows):
-        columns = Columns(
+        columns = ColumnRoles(
             replace(preview, width=3), piece.content, dict(zip(NAME_COLUMNS, range(3), strict=True)), {}
         )
     else:
         columns = choose_columns(preview, piece.reading, piece.content, piece.file.partition)
     if piece.start == 0:
-        tally.title_lines += header or 0
+        report.title_lines += header or 0
     last_skipped = -1 if header is None else top.rows[header].offset
-    for values, sieve in read_fields(piece, top.dialect, columns, last_skipped, tally):
-        yield columns.checked(values, sieve)
+    for values, row_filter in read_fields(piece, top.dialect, columns, last_skipped, report):
+        yield columns.checked(values, row_filter)
 
 
 def read_fields(
-    piece: Piece, dialect: Dialect, columns: Columns, last_skipped: int, tally: Tally
-) -> Iterator[tuple[dict[str, pa.StringArray], Sieve]]:
-    """Yield the columns' fields in the rows that begin after byte `last_skipped`, with their sieve."""
+    piece: Piece, dialect: Dialect, columns: ColumnRoles, last_skipped: int, report: ReadReport
+) -> Iterator[tuple[dict[str, pa.StringArray], RowFilter]]:
+    """Yield the columns' fields in the rows that begin after byte `last_skipped`, with their row_filter."""
     width = columns.preview.width
-    for rows in dialect.split(read_lines(piece, tally), width):
-        sieve, widths = rows.lines.sieve(piece, tally), rows.filled_widths()
-        sieve.ignore((rows.lines.offsets <= last_skipped) | (widths == 0))
+    for rows in dialect.split(read_lines(piece, report), width):
+        row_filter, widths = rows.lines.row_filter(piece, report), rows.filled_widths()
+        row_filter.ignore((rows.lines.offsets <= last_skipped) | (widths == 0))
         is_misfit = widths < columns.needed_width
         if not (piece.reading.columns and piece.content == "triples"):
             is_misfit |= widths > width
         if piece.content != "names":
-            tally.title_lines += sieve.ignore(_are_comments(rows.lines, dialect, is_misfit))
-        sieve.refuse(rows.is_misquoted, _MISQUOTED)
-        sieve.refuse(is_misfit, partial(_misfit, rows, dialect, columns))
-        if not sieve.is_out.all():
-            yield {role: rows.column(at) for role, at in columns.positions.items()}, sieve
+            report.title_lines += row_filter.ignore(_are_comments(rows.lines, dialect, is_misfit))
+        row_filter.refuse(rows.is_misquoted, _MISQUOTED)
+        row_filter.refuse(is_misfit, partial(_misfit, rows, dialect, columns))
+        if not row_filter.is_out.all():
+            yield {role: rows.column(at) for role, at in columns.positions.items()}, row_filter
 
 
 def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray) -> np.ndarray:
@@ -119,7 +119,7 @@ def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray) -> np.n
     return is_marked & (is_misfit | np.asarray(pc.match_substring_regex(lines.text, f"^[{marks}]+ ")))
 
 
-def _misfit(rows: Rows, dialect: Dialect, columns: Columns, at: int) -> str:
+def _misfit(rows: Rows, dialect: Dialect, columns: ColumnRoles, at: int) -> str:
     found, line = rows.filled_widths()[at], rows.lines.text[at].as_py().rstrip("\r\n")
     roles = ", ".join(sorted(columns.positions, key=columns.positions.__getitem__))
     advice = ". If something else separates them, give --separator" if found == 1 else ""

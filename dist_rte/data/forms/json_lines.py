@@ -15,22 +15,22 @@ import pyarrow.compute as pc
 import pyarrow.json
 from pydantic_core import from_json, to_json
 
-from dist_rte.data.forms.columns import NEGATIONS, Columns, choose_columns, with_header
+from dist_rte.data.forms.columns import NEGATIONS, ColumnRoles, choose_columns, with_header
 from dist_rte.data.forms.headers import role_of
 from dist_rte.data.forms.lines import joined, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import Preview
-from dist_rte.data.forms.rows import NAME_COLUMNS, Tally
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport
 
 _LINES_AT_ONCE = 2**11  # so that their Python objects stay in the processor's cache
 
 
-def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     columns = _choose_columns(piece)
-    for lines in read_lines(piece, tally):
-        sieve = lines.sieve(piece, tally)
+    for lines in read_lines(piece, report):
+        row_filter = lines.row_filter(piece, report)
         if columns is None:
-            sieve.refuse(~sieve.is_out, "expected a JSON object or array")
+            row_filter.refuse(~row_filter.is_out, "expected a JSON object or array")
             continue
         is_plain = _is_plain(lines.text, columns)
         parse = (
@@ -42,12 +42,12 @@ def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
         tables = [
             table
             for first in range(0, len(lines), step)
-            for table in sieve.parse_lines(lines.text[first : first + step], parse, first)
+            for table in row_filter.parse_lines(lines.text[first : first + step], parse, first)
         ]
-        if not sieve.is_out.all():
+        if not row_filter.is_out.all():
             table = pa.concat_tables(tables, promote_options="default")
-            values = {role: sieve.spread(table[role].combine_chunks()) for role in table.column_names}
-            yield columns.checked(values, sieve)
+            values = {role: row_filter.spread(table[role].combine_chunks()) for role in table.column_names}
+            yield columns.checked(values, row_filter)
 
 
 def _parse(lines: pa.StringArray, piece: Piece) -> list[Any]:
@@ -66,11 +66,11 @@ def _parse(lines: pa.StringArray, piece: Piece) -> list[Any]:
     return values
 
 
-def _choose_columns(piece: Piece) -> Columns | None:
+def _choose_columns(piece: Piece) -> ColumnRoles | None:
     """None if the first lines hold no row."""
     top = read_top(piece)
     values = chain.from_iterable(
-        top.sieve(piece, Tally()).parse_lines(top.text, partial(_parse, piece=piece))
+        top.row_filter(piece, ReadReport()).parse_lines(top.text, partial(_parse, piece=piece))
     )
     rows = [row for row in values if row and isinstance(row, dict | list)]
     if not rows:
@@ -87,7 +87,7 @@ def _choose_columns(piece: Piece) -> Columns | None:
     return choose_columns(preview, piece.reading, piece.content, piece.file.partition)
 
 
-def _is_plain(lines: pa.StringArray, columns: Columns) -> bool:
+def _is_plain(lines: pa.StringArray, columns: ColumnRoles) -> bool:
     """Whether the lines are objects with the quotes of three keys and three texts, and no others."""
     has_three_keys = columns.preview.width == 3 and columns.positions.keys() == set(NAME_COLUMNS)
     return (
@@ -99,7 +99,7 @@ def _is_plain(lines: pa.StringArray, columns: Columns) -> bool:
     )
 
 
-def _parse_plain(lines: pa.StringArray, columns: Columns) -> pa.Table:
+def _parse_plain(lines: pa.StringArray, columns: ColumnRoles) -> pa.Table:
     keys, content = columns.preview.names or [], joined(lines)
     try:
         table = pyarrow.json.read_json(
@@ -117,7 +117,7 @@ def _parse_plain(lines: pa.StringArray, columns: Columns) -> pa.Table:
     return pa.table({role: table[keys[at]] for role, at in columns.positions.items()})
 
 
-def _parse_any(lines: pa.StringArray, columns: Columns, piece: Piece) -> pa.Table:
+def _parse_any(lines: pa.StringArray, columns: ColumnRoles, piece: Piece) -> pa.Table:
     """A column of text for each role. Raise a ValueError if any line is bad."""
     rows, preview = _parse(lines, piece), columns.preview
     if preview.names is None or preview.has_header_row:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import PREVIEW_ROWS
-from dist_rte.data.forms.rows import Sieve, Tally, is_not_utf8
+from dist_rte.data.forms.rows import ReadReport, RowFilter, is_not_utf8
 from dist_rte.data.names import names_from, offsets_and_text
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
@@ -35,11 +35,11 @@ class Lines:
     def __add__(self, other: "Lines") -> "Lines":
         return Lines(pa.concat_arrays([self.text, other.text]), np.append(self.offsets, other.offsets))
 
-    def sieve(self, piece: Piece, tally: Tally) -> Sieve:
-        """A sieve with a row for each line, which has left out the blank ones."""
-        sieve = sieve_at(self.offsets, piece, tally)
-        sieve.ignore(pc.ascii_is_space(self.text))
-        return sieve
+    def row_filter(self, piece: Piece, report: ReadReport) -> RowFilter:
+        """A row_filter with a row for each line, which has left out the blank ones."""
+        row_filter = row_filter_at(self.offsets, piece, report)
+        row_filter.ignore(pc.ascii_is_space(self.text))
+        return row_filter
 
 
 NO_LINES = Lines(pa.array([], pa.string()), np.empty(0, np.int64))
@@ -51,12 +51,14 @@ def joined(lines: pa.Array) -> np.ndarray:
     return text[offsets[0] :]
 
 
-def sieve_at(offsets: np.ndarray, piece: Piece, tally: Tally) -> Sieve:
-    """A sieve for the rows that begin at these bytes of the file."""
-    return Sieve(len(offsets), piece.location, lambda at: _line_at(piece, offsets[at]), piece.reading, tally)
+def row_filter_at(offsets: np.ndarray, piece: Piece, report: ReadReport) -> RowFilter:
+    """A row_filter for the rows that begin at these bytes of the file."""
+    return RowFilter(
+        len(offsets), piece.location, lambda at: _line_at(piece, offsets[at]), piece.reading, report
+    )
 
 
-def read_lines(piece: Piece, tally: Tally) -> Iterator[Lines]:
+def read_lines(piece: Piece, report: ReadReport) -> Iterator[Lines]:
     """Yield the lines that begin in the piece. One that is not UTF-8 is a bad row, and is made blank."""
     for raw, offsets in _split_lines(piece):
         try:
@@ -64,7 +66,7 @@ def read_lines(piece: Piece, tally: Tally) -> Iterator[Lines]:
         except pa.ArrowInvalid:
             is_bad = is_not_utf8(raw)
             # If even the first line is bad, the whole file is in another encoding.
-            sieve_at(offsets, piece, tally).refuse(is_bad, _NOT_UTF8, may_skip=offsets[is_bad][0] > 0)
+            row_filter_at(offsets, piece, report).refuse(is_bad, _NOT_UTF8, may_skip=offsets[is_bad][0] > 0)
             text = pc.if_else(is_bad, b"\n", raw).cast(pa.string())
         # Files that were joined together have byte-order marks further down too.
         if pc.starts_with(text, _BYTE_ORDER_MARK).true_count:
@@ -75,7 +77,7 @@ def read_lines(piece: Piece, tally: Tally) -> Iterator[Lines]:
 def read_top(piece: Piece) -> Lines:
     """The file's first lines, from which every piece learns its layout: enough of them for a preview."""
     top, counts = NO_LINES, np.zeros(1, int)
-    for lines in read_lines(piece.widened(), Tally()):
+    for lines in read_lines(piece.widened(), ReadReport()):
         top += lines[: 50 * PREVIEW_ROWS - len(top)]
         counts = np.cumsum(np.asarray(pc.match_substring_regex(top.text, r"^\s*[^\s#%!]")))
         if counts[-1] >= PREVIEW_ROWS or len(top) == 50 * PREVIEW_ROWS or top.text.nbytes >= MAX_LINE_BYTES:

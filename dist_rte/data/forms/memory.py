@@ -13,7 +13,7 @@ import pyarrow as pa
 from dist_rte.data.forms.columns import choose_columns, with_header
 from dist_rte.data.forms.headers import roles_in
 from dist_rte.data.forms.preview import PREVIEW_ROWS, Preview
-from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, row_at
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter, row_at
 from dist_rte.data.forms.typed import BATCH_ROWS, as_bytes, check_type
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
@@ -27,7 +27,7 @@ class _Table(NamedTuple):
     misfits: np.ndarray | None = None  # marks the rows of another width
 
 
-def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> Iterator[pa.Table]:
+def read(triples: Any, origin: str, reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
     table = _table_of(triples, origin)
     if not table.columns or not len(table.columns[0]):
         return
@@ -44,12 +44,14 @@ def read(triples: Any, origin: str, reading: ReadingSettings, tally: Tally) -> I
         check_type(origin, role, table.names[at] if table.names else at + 1, chosen[role].type)
     for batch in pa.table(chosen).to_batches(BATCH_ROWS):
         for part in as_bytes(batch):
-            sieve = Sieve(len(part), origin, partial(row_at, row), reading, tally)
+            row_filter = RowFilter(len(part), origin, partial(row_at, row), reading, report)
             if table.misfits is not None:
-                sieve.refuse(table.misfits[row : row + len(part)], f"expected {len(table.columns)} values")
+                row_filter.refuse(
+                    table.misfits[row : row + len(part)], f"expected {len(table.columns)} values"
+                )
             for role in filter(chosen.__contains__, NAME_COLUMNS) if hasattr(triples, "iloc") else ():
-                sieve.refuse(part[role].is_null(), f"the {role} is empty. {_PANDAS_ADVICE}")
-            yield columns.checked({role: sieve.as_text(part[role]) for role in chosen}, sieve)
+                row_filter.refuse(part[role].is_null(), f"the {role} is empty. {_PANDAS_ADVICE}")
+            yield columns.checked({role: row_filter.as_text(part[role]) for role in chosen}, row_filter)
             row += len(part)
 
 

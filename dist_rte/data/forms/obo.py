@@ -10,33 +10,35 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms.lines import joined, read_lines
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter, checked_rows, row_at
 from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
 
 _BATCH_ROWS = 2**15
 
 
-def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     """The triples are held until the file ends, because any later term may turn out to be obsolete."""
     obsolete: list[str] = []
-    triples, batches, first = _triples(piece, tally, obsolete), [], 0
+    triples, batches, first = _triples(piece, report, obsolete), [], 0
     while batch := list(islice(triples, _BATCH_ROWS)):
         batches.append(dict(zip(NAME_COLUMNS, map(pa.array, zip(*batch, strict=True)), strict=True)))
     gone = pa.array(obsolete, pa.string())
     for columns in batches:
-        sieve = Sieve(len(columns["head"]), piece.location, partial(row_at, first), piece.reading, tally)
-        sieve.ignore(pc.or_(pc.is_in(columns["head"], gone), pc.is_in(columns["tail"], gone)))
-        yield checked_rows(columns, sieve)
-        first += len(sieve.is_out)
+        row_filter = RowFilter(
+            len(columns["head"]), piece.location, partial(row_at, first), piece.reading, report
+        )
+        row_filter.ignore(pc.or_(pc.is_in(columns["head"], gone), pc.is_in(columns["tail"], gone)))
+        yield checked_rows(columns, row_filter)
+        first += len(row_filter.is_out)
 
 
-def _triples(piece: Piece, tally: Tally, obsolete: list[str]) -> Iterator[tuple[str, str, str]]:
+def _triples(piece: Piece, report: ReadReport, obsolete: list[str]) -> Iterator[tuple[str, str, str]]:
     """Yield the triples of all terms, and add the ids of the obsolete ones to `obsolete`."""
     fastobo = import_extra("fastobo", "obo", "reading OBO")
     # fastobo hides the errors of a stream that it reads, so the decoded text goes to a plain file first.
     with NamedTemporaryFile() as text:
-        text.writelines(joined(lines.text).tobytes() for lines in read_lines(piece, tally))
+        text.writelines(joined(lines.text).tobytes() for lines in read_lines(piece, report))
         text.flush()
         try:
             for frame in fastobo.iter(text.name, threads=1):

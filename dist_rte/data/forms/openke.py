@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.columns import Columns
+from dist_rte.data.forms.columns import ColumnRoles
 from dist_rte.data.forms.delimited import Dialect, read_fields
 from dist_rte.data.forms.lines import read_lines, read_top
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import Preview
-from dist_rte.data.forms.rows import Sieve, Tally
+from dist_rte.data.forms.rows import ReadReport, RowFilter
 from dist_rte.errors import InputError
 
 _ID = r"\d{1,18}"
@@ -23,22 +23,22 @@ class _Count(NamedTuple):
     offset: int  # of its line
 
 
-class _NameList(NamedTuple):
+class _NamesById(NamedTuple):
     origin: str
     ids: np.ndarray  # sorted
     names: pa.LargeStringArray
 
-    def look_up(self, ids: pa.StringArray, role: str, sieve: Sieve) -> pa.StringArray:
+    def look_up(self, ids: pa.StringArray, role: str, row_filter: RowFilter) -> pa.StringArray:
         is_id = pc.match_substring_regex(ids, f"^{_ID}$").fill_null(False)
         asked = pc.if_else(is_id, ids, "-1").cast(pa.int64()).to_numpy()
         rows = np.minimum(np.searchsorted(self.ids, asked), len(self.ids) - 1)
-        sieve.refuse(
+        row_filter.refuse(
             self.ids[rows] != asked, lambda at: f"the {role} {ids[at].as_py()!r:.40} is not in {self.origin}"
         )
         return self.names.take(rows).cast(pa.string())
 
 
-def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     count = _read_count(piece)
     if count is None:
         raise InputError(
@@ -46,19 +46,19 @@ def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
             "give --form tsv, with --columns 1,3,2 if it has head, tail and relation in that order"
         )
     preview = Preview(str(piece.location), None, [], 3)
-    columns = Columns(preview, "triples", {"head": 0, "relation": 2, "tail": 1}, {})
+    columns = ColumnRoles(preview, "triples", {"head": 0, "relation": 2, "tail": 1}, {})
     lists = {
         kind: _read_names(Piece.whole(file, piece.reading)) for kind, file in piece.file.name_lists.items()
     }
-    rows = -tally.bad_rows
-    for values, sieve in read_fields(piece, Dialect("space"), columns, count.offset, tally):
+    rows = -report.bad_rows
+    for values, row_filter in read_fields(piece, Dialect("space"), columns, count.offset, report):
         for role, ids in values.items():
             if names := lists.get("relation" if role == "relation" else "entity"):
-                values[role] = names.look_up(ids, role, sieve)
-        table = columns.checked(values, sieve)
+                values[role] = names.look_up(ids, role, row_filter)
+        table = columns.checked(values, row_filter)
         rows += len(table)
         yield table
-    _check_count(piece, count, rows + tally.bad_rows)
+    _check_count(piece, count, rows + report.bad_rows)
 
 
 def _read_count(piece: Piece) -> _Count | None:
@@ -74,15 +74,15 @@ def _check_count(piece: Piece, count: _Count | None, rows: int) -> None:
         raise InputError(f"{piece.location}, line 1: the count is {count.rows:,}, but {rows:,} rows follow")
 
 
-def _read_names(piece: Piece) -> _NameList:
+def _read_names(piece: Piece) -> _NamesById:
     """Each row is a name, which may hold spaces, and then its id."""
     count, id_parts, name_parts = _read_count(piece), [], []
-    for lines in read_lines(piece, Tally()):
-        sieve = lines.sieve(piece, Tally())
-        sieve.ignore(lines.offsets <= (count.offset if count else -1))
+    for lines in read_lines(piece, ReadReport()):
+        row_filter = lines.row_filter(piece, ReadReport())
+        row_filter.ignore(lines.offsets <= (count.offset if count else -1))
         fields = pc.extract_regex(lines.text, rf"^(?P<name>.+?)(?:\t[\t ]*| +)(?P<id>{_ID})\s*$")
-        sieve.refuse(fields.is_null(), "expected a name and then its id", may_skip=False)
-        fields = fields.filter(~sieve.is_out)
+        row_filter.refuse(fields.is_null(), "expected a name and then its id", may_skip=False)
+        fields = fields.filter(~row_filter.is_out)
         id_parts.append(fields.field("id").cast(pa.int64()).to_numpy())
         name_parts.append(fields.field("name").cast(pa.large_string()))
     ids, names = np.concatenate(id_parts), pa.concat_arrays(name_parts)
@@ -95,4 +95,4 @@ def _read_names(piece: Piece) -> _NameList:
             repeated = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
             raise InputError(f"{piece.location} lists the {kind} {repeated!r:.80} twice")
     order = np.argsort(ids)
-    return _NameList(piece.location.name, ids[order], names.take(order))
+    return _NamesById(piece.location.name, ids[order], names.take(order))

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from dist_rte.data.forms.columns import choose_columns
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import Preview
-from dist_rte.data.forms.rows import Sieve, Tally, row_at
+from dist_rte.data.forms.rows import ReadReport, RowFilter, row_at
 from dist_rte.data.forms.typed import BATCH_BYTES, BATCH_ROWS, as_bytes, check_type, shown
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.errors import InputError
@@ -19,14 +19,14 @@ _PREVIEW_ROWS = 32  # few, because a value may be huge
 _MOST_BYTES_PER_DICTIONARY_ROW = 4
 
 
-def read(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     try:
-        yield from _read_groups(piece, tally)
+        yield from _read_groups(piece, report)
     except (OSError, pa.ArrowException) as error:
         raise InputError(f"cannot read {piece.location} as Parquet: {error}") from None
 
 
-def _read_groups(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def _read_groups(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     source = RangedFile(piece.location, piece.file.size)
     opened = partial(
         pq.ParquetFile, source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
@@ -55,9 +55,9 @@ def _read_groups(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
         file = opened(metadata=footer, read_dictionary=as_dictionaries)
         for batch in file.iter_batches(batch_rows, [number], wanted, use_threads=False):
             for part in as_bytes(batch):
-                sieve = Sieve(len(part), piece.location, partial(row_at, row), piece.reading, tally)
+                row_filter = RowFilter(len(part), piece.location, partial(row_at, row), piece.reading, report)
                 yield columns.checked(
-                    {role: sieve.as_text(part[name]) for role, name in names.items()}, sieve
+                    {role: row_filter.as_text(part[name]) for role, name in names.items()}, row_filter
                 )
                 row += len(part)
 

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms.lines import joined, read_blocks, read_lines
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import NAME_COLUMNS, Sieve, Tally, checked_rows, row_at
+from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter, checked_rows, row_at
 from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
 
@@ -27,7 +27,7 @@ _ENDING_BYTES = 2**12
 _OTHER_SYNTAXES = "For Turtle give --form turtle, and save OWL's other syntaxes as RDF/XML"
 
 
-def read_statements(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read_statements(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     """N-Triples and N-Quads. The graphs of a dataset are merged."""
     oxigraph, has_graphs = _oxigraph(), piece.file.form == "nquads"
     form = oxigraph.RdfFormat.N_QUADS if has_graphs else oxigraph.RdfFormat.N_TRIPLES
@@ -40,15 +40,15 @@ def read_statements(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
         except SyntaxError as error:
             raise ValueError(_cause(error)) from None
 
-    for lines in read_lines(piece, tally):
-        sieve = lines.sieve(piece, tally)
-        sieve.ignore(pc.match_substring_regex(lines.text, r"^[ \t]*#"))
-        triples = _lines_of(b"".join(sieve.parse_lines(lines.text, respelt)))
+    for lines in read_lines(piece, report):
+        row_filter = lines.row_filter(piece, report)
+        row_filter.ignore(pc.match_substring_regex(lines.text, r"^[ \t]*#"))
+        triples = _lines_of(b"".join(row_filter.parse_lines(lines.text, respelt)))
         if len(triples):
-            yield checked_rows(_split(sieve.spread(triples), sieve, tally), sieve)
+            yield checked_rows(_split(row_filter.spread(triples), row_filter, report), row_filter)
 
 
-def read_document(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
+def read_document(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     """Turtle and RDF/XML. A statement may run over many lines, so nothing can be skipped after a bad one."""
     oxigraph, labels, is_xml = _oxigraph(), _Labels(piece.file.number), piece.file.form == "rdfxml"
     stream = _Stream(_whole_xml(piece) if is_xml else _turtle_text(piece, labels))
@@ -67,13 +67,15 @@ def read_document(piece: Piece, tally: Tally) -> Iterator[pa.Table]:
     try:
         while batch := respelt():
             triples = _lines_of(batch)
-            sieve = Sieve(len(triples), piece.location, partial(row_at, first), piece.reading, tally)
-            names = _split(triples, sieve, tally)
+            row_filter = RowFilter(
+                len(triples), piece.location, partial(row_at, first), piece.reading, report
+            )
+            names = _split(triples, row_filter, report)
             if _BASE.encode() in batch:
                 names = {
                     role: pc.replace_substring_regex(it, f"^{_BASE}(.)", r"\1") for role, it in names.items()
                 }
-            yield checked_rows(names, sieve)
+            yield checked_rows(names, row_filter)
             first += len(triples)
     except SyntaxError as error:
         if is_xml:
@@ -126,7 +128,7 @@ class _Stream(io.RawIOBase):
 
 def _turtle_text(piece: Piece, labels: _Labels) -> Iterator[bytes]:
     strict = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
-    for lines in read_lines(strict, Tally()):
+    for lines in read_lines(strict, ReadReport()):
         text = joined(lines.text).tobytes()
         labels.keep(_RANDOM_LABEL.findall(text))
         yield text
@@ -142,13 +144,13 @@ def _whole_xml(piece: Piece) -> Iterator[bytes]:
         raise SyntaxError("it does not end in </rdf:RDF>")
 
 
-def _split(triples: pa.StringArray, sieve: Sieve, tally: Tally) -> dict[str, pa.StringArray]:
+def _split(triples: pa.StringArray, row_filter: RowFilter, report: ReadReport) -> dict[str, pa.StringArray]:
     """An IRI is named without its brackets. A blank node and a literal are named as N-Triples spells them."""
     terms = pc.split_pattern(triples, " ", max_splits=2)
     columns = {role: pc.list_element(terms, at) for at, role in enumerate(NAME_COLUMNS)}
-    if not sieve.reading.keep_literals:
-        tally.literals += sieve.ignore(pc.starts_with(columns["tail"], '"'))
-    sieve.refuse(pc.starts_with(columns["tail"], "<<"), "the tail is itself a triple")
+    if not row_filter.reading.keep_literals:
+        report.literals += row_filter.ignore(pc.starts_with(columns["tail"], '"'))
+    row_filter.refuse(pc.starts_with(columns["tail"], "<<"), "the tail is itself a triple")
     return {role: _without_brackets(names) for role, names in columns.items()}
 
 

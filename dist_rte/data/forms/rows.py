@@ -13,7 +13,7 @@ from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 
 if TYPE_CHECKING:
-    from dist_rte.data.forms.columns import Columns
+    from dist_rte.data.forms.columns import ColumnRoles
 
 Parsed = TypeVar("Parsed")
 
@@ -28,16 +28,16 @@ LABELS = {
 
 
 @dataclass
-class Tally:
+class ReadReport:
     """What reading has left out, and the layouts of columns that it has met."""
 
     title_lines: int = 0  # comments, and lines above a header
     literals: int = 0
     bad_rows: int = 0
     first_bad_row: str = ""
-    layouts: dict[str, "Columns"] = field(default_factory=dict)  # the first of each, by its description
+    layouts: dict[str, "ColumnRoles"] = field(default_factory=dict)  # the first of each, by its description
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "ReadReport") -> None:
         self.title_lines += other.title_lines
         self.literals += other.literals
         self.bad_rows += other.bad_rows
@@ -50,15 +50,20 @@ class Tally:
             logger.warning("Skipped %s bad rows. One is in %s", f"{self.bad_rows:,}", self.first_bad_row)
 
 
-class Sieve:
+class RowFilter:
     """Marks the rows of one batch that are left out. A bad one stops the reading, unless such are skipped."""
 
     def __init__(
-        self, rows: int, origin: object, place: Callable[[int], str], reading: ReadingSettings, tally: Tally
+        self,
+        rows: int,
+        origin: object,
+        place: Callable[[int], str],
+        reading: ReadingSettings,
+        report: ReadReport,
     ) -> None:
         """`place` tells where in `origin` a row is. It may have to read a file again to do so."""
         self.is_out = np.zeros(rows, bool)
-        self.reading, self.tally = reading, tally
+        self.reading, self.report = reading, report
         self._origin, self._place = origin, place
 
     def ignore(self, marks: np.ndarray | pa.BooleanArray) -> int:
@@ -80,7 +85,7 @@ class Sieve:
         if not (may_skip and self.reading.skip_bad_rows):
             advice = " (--skip-bad-rows leaves such rows out)" if may_skip else ""
             raise InputError(f"{self._origin}, {self._place(index)}: {text}{advice}")
-        self.tally.add(Tally(bad_rows=self.ignore(is_new), first_bad_row=f"{self._origin}: {text}"))
+        self.report.add(ReadReport(bad_rows=self.ignore(is_new), first_bad_row=f"{self._origin}: {text}"))
 
     def parse_lines(
         self, lines: pa.StringArray, parse: Callable[[pa.StringArray], Parsed], first: int = 0
@@ -125,24 +130,26 @@ def row_at(first: int, index: int) -> str:
 
 
 def checked_rows(
-    columns: dict[str, pa.StringArray], sieve: Sieve, is_true: np.ndarray | None = None
+    columns: dict[str, pa.StringArray], row_filter: RowFilter, is_true: np.ndarray | None = None
 ) -> pa.Table:
     """The table that readers yield: head, relation and tail as text, and a boolean label if there is one."""
     checked = {}
     for role in NAME_COLUMNS:
-        names = pc.utf8_trim_whitespace(columns[role]) if sieve.reading.trim_spaces else columns[role]
+        names = pc.utf8_trim_whitespace(columns[role]) if row_filter.reading.trim_spaces else columns[role]
         lengths = pc.binary_length(names).fill_null(0).to_numpy()
-        sieve.refuse(lengths == 0, f"the {role} is empty")
-        sieve.refuse(lengths > MAX_NAME_BYTES, f"the {role} is over {MAX_NAME_BYTES:,} bytes long")
+        row_filter.refuse(lengths == 0, f"the {role} is empty")
+        row_filter.refuse(lengths > MAX_NAME_BYTES, f"the {role} is over {MAX_NAME_BYTES:,} bytes long")
         checked[role] = names
-    return sieve.remaining(pa.table(checked if is_true is None else checked | {"label": is_true}))
+    return row_filter.remaining(pa.table(checked if is_true is None else checked | {"label": is_true}))
 
 
-def checked_names(columns: dict[str, pa.StringArray], sieve: Sieve, roles: Sequence[str]) -> pa.Table:
+def checked_names(
+    columns: dict[str, pa.StringArray], row_filter: RowFilter, roles: Sequence[str]
+) -> pa.Table:
     """A table of queries or of names, in which an empty or absent value is null."""
     checked = {}
     for role in roles:
-        names = columns.get(role, pa.nulls(len(sieve.is_out), pa.string()))
-        names = pc.utf8_trim_whitespace(names) if sieve.reading.trim_spaces else names
+        names = columns.get(role, pa.nulls(len(row_filter.is_out), pa.string()))
+        names = pc.utf8_trim_whitespace(names) if row_filter.reading.trim_spaces else names
         checked[role] = pc.if_else(pc.equal(names, ""), None, names)
-    return sieve.remaining(pa.table(checked))
+    return row_filter.remaining(pa.table(checked))

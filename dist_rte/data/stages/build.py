@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.forms.piece import SourceFile
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.layout import Layout
 from dist_rte.data.manifest import Contents, digest_of
 from dist_rte.data.prepared import as_table, as_triples
@@ -30,17 +30,17 @@ def build(
     source: object,
     splits: dict[str, list[SourceFile]],
     reading: ReadingSettings,
-    tally: Tally,
+    report: ReadReport,
     workspace: Workspace,
     draw: Draw,
 ) -> Contents:
-    """`tally` has what was left out before, if the files are a copy of the `source`."""
+    """`report` has what was left out before, if the files are a copy of the `source`."""
     scanned = scan(splits, reading, workspace)
-    tally.add(scanned.tally)
-    tally.warn()
+    report.add(scanned.report)
+    report.warn()
     rows = sum(chunk.rows for chunk in scanned.chunks if chunk.split == "train")
     if not rows:
-        raise InputError(f"{source} has no triples to train on: {_why_empty(scanned, tally)}")
+        raise InputError(f"{source} has no triples to train on: {_why_empty(scanned, report)}")
     relation_names = sorted(scanned.relations)
     numbered = number_entities(scanned, workspace)
     layout = Layout.for_graph(sum(file.rows for file in numbered.files), len(relation_names), rows)
@@ -81,9 +81,9 @@ def build(
         entities_not_in_train=layout.entities - entities_in_train,
         relations_not_in_train=int(np.sum(train.relation_sizes == 0)),
         false_rows=scanned.false_rows,
-        literals=tally.literals,
-        skipped_rows=tally.bad_rows,
-        title_lines=tally.title_lines,
+        literals=report.literals,
+        skipped_rows=report.bad_rows,
+        title_lines=report.title_lines,
         name_variants=variants.names,
         name_variants_example=variants.example,
     )
@@ -98,11 +98,11 @@ def build(
     )
 
 
-def _why_empty(scanned: Scanned, tally: Tally) -> str:
+def _why_empty(scanned: Scanned, report: ReadReport) -> str:
     causes = {
         "every row is labelled false": scanned.false_rows,
-        "every tail is a literal, and --keep-literals makes entities of them": tally.literals,
-        f"every row is bad, as in {tally.first_bad_row}": tally.bad_rows,
+        "every tail is a literal, and --keep-literals makes entities of them": report.literals,
+        f"every row is bad, as in {report.first_bad_row}": report.bad_rows,
     }
     return next((cause for cause, rows in causes.items() if rows), "the graph is empty")
 

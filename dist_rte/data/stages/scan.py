@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.forms.piece import Piece, SourceFile
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.layout import MAX_RELATIONS
 from dist_rte.data.names import offsets_and_text
-from dist_rte.data.plausibility import Survey
+from dist_rte.data.plausibility import GraphSample
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
@@ -59,7 +59,7 @@ class Scanned:
     relations: set[str]
     slot_sizes: np.ndarray  # [2, HASH_SLOTS]: the names and the bytes of text that were spilled
     false_rows: int = 0
-    tally: Tally = field(default_factory=Tally)
+    report: ReadReport = field(default_factory=ReadReport)
 
     @classmethod
     def nothing(cls) -> "Scanned":
@@ -70,7 +70,7 @@ class Scanned:
         self.relations |= other.relations
         self.slot_sizes += other.slot_sizes
         self.false_rows += other.false_rows
-        self.tally.add(other.tally)
+        self.report.add(other.report)
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def scan(splits: dict[str, list[SourceFile]], reading: ReadingSettings, workspac
         for split, files in splits.items()
         for number, pieces in enumerate(divide(files, share_bytes, reading))
     ]
-    scanned, survey = Scanned.nothing(), Survey(reading)
+    scanned, survey = Scanned.nothing(), GraphSample(reading)
     for result, surveyed in workspace.map(_scan_pieces, tasks):
         scanned.add(result)
         survey.add(surveyed)
@@ -103,10 +103,10 @@ def hash_slots(hashes: np.ndarray) -> np.ndarray:
     return (hashes >> (64 - HASH_SLOT_BITS)).astype(np.uint16)
 
 
-def _scan_pieces(task: _Task) -> tuple[Scanned, Survey]:
-    scanned, survey = Scanned.nothing(), Survey(task.pieces[0].reading)
-    for number, table in enumerate(_chunks_of(task, scanned.tally)):
-        survey.add_table(task.split, table, scanned.tally.layouts)
+def _scan_pieces(task: _Task) -> tuple[Scanned, GraphSample]:
+    scanned, survey = Scanned.nothing(), GraphSample(task.pieces[0].reading)
+    for number, table in enumerate(_chunks_of(task, scanned.report)):
+        survey.add_table(task.split, table, scanned.report.layouts)
         if task.split == "train" and "label" in table.column_names:
             true_rows = table.filter(table["label"].fill_null(True)).drop_columns("label")
             scanned.false_rows += len(table) - len(true_rows)
@@ -118,10 +118,10 @@ def _scan_pieces(task: _Task) -> tuple[Scanned, Survey]:
     return scanned, survey
 
 
-def _chunks_of(task: _Task, tally: Tally) -> Iterator[pa.Table]:
+def _chunks_of(task: _Task, report: ReadReport) -> Iterator[pa.Table]:
     tables, cost = [], 0
     for piece in task.pieces:
-        for table in read_piece(piece, tally):
+        for table in read_piece(piece, report):
             tables.append(table)
             cost += len(table) * _BYTES_PER_ROW + table.nbytes * _BYTES_PER_TEXT_BYTE
             if cost >= task.memory_bytes:
@@ -131,7 +131,7 @@ def _chunks_of(task: _Task, tally: Tally) -> Iterator[pa.Table]:
         yield pa.concat_tables(tables, promote_options="default")
 
 
-def _spill(chunk: Chunk, table: pa.Table, survey: Survey) -> Scanned:
+def _spill(chunk: Chunk, table: pa.Table, survey: GraphSample) -> Scanned:
     relations, _, relation_indexes = encode(table["relation"])
     _check_relations(len(relations), survey)
     names, hashes, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
@@ -147,7 +147,7 @@ def _spill(chunk: Chunk, table: pa.Table, survey: Survey) -> Scanned:
     return Scanned([chunk], set(relation_names), np.diff([borders, offsets[borders]]))
 
 
-def _check_relations(count: int, survey: Survey) -> None:
+def _check_relations(count: int, survey: GraphSample) -> None:
     if count > MAX_RELATIONS:
         survey.check()  # which may know the flag that reads the file
         raise InputError(

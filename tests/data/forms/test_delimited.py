@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dist_rte.data.forms import lines
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.errors import InputError
 from tests.data.graphs import AWKWARD_NAMES, graphs, random_graph, read_cut, read_rows, saved, tsv, write_tsv
 
@@ -213,9 +213,9 @@ def test_hive_folders_supply_only_the_columns_that_text_lacks(tmp_path):
 
 def test_bad_rows_are_skipped_and_counted_once_each_on_request(tmp_path):
     content = b'head,rel,tail,label\na,b,c,1\nshort\n,b,,7\n\xff,b,c,1\n"open,b,c,1\n\nd,e,"f",0\ng,h,i,1,1\n'
-    tally = Tally()
-    rows = read_cut(saved(tmp_path / "graph.csv", content), tally=tally, skip_bad_rows=True)
-    assert (rows, tally.bad_rows) == ([(*"abc", True), (*"def", False)], 5)
+    report = ReadReport()
+    rows = read_cut(saved(tmp_path / "graph.csv", content), report=report, skip_bad_rows=True)
+    assert (rows, report.bad_rows) == ([(*"abc", True), (*"def", False)], 5)
 
 
 MENU = [(f"dish {n}", ["has", "lacks"][n % 2], f"spice {n % 5}") for n in range(20)]

@@ -1,6 +1,6 @@
 import pytest
 
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.errors import InputError
 from tests.data.graphs import read_cut, read_rows, saved
 
@@ -35,11 +35,11 @@ def test_arrays_are_rows_without_a_header_and_labels_are_kept(tmp_path):
     ],
 )
 def test_a_bad_line_stops_the_reading_or_is_counted(tmp_path, line, cause):
-    path, tally = saved(tmp_path / "graph.jsonl", FIRST * 1500 + line + "\n" + FIRST), Tally()
+    path, report = saved(tmp_path / "graph.jsonl", FIRST * 1500 + line + "\n" + FIRST), ReadReport()
     with pytest.raises(InputError, match=rf"graph\.jsonl, line 1501: {cause}"):
         read_rows(path)
-    assert read_cut(path, [20_000], tally, skip_bad_rows=True) == [(*"abc",)] * 1501
-    assert tally.bad_rows == 1
+    assert read_cut(path, [20_000], report, skip_bad_rows=True) == [(*"abc",)] * 1501
+    assert report.bad_rows == 1
 
 
 def test_a_negation_counts_although_the_first_rows_lack_its_key(tmp_path):

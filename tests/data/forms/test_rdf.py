@@ -1,7 +1,7 @@
 import pytest
 
 from dist_rte.data.forms import rdf
-from dist_rte.data.forms.rows import Tally
+from dist_rte.data.forms.rows import ReadReport
 from dist_rte.errors import InputError
 from tests.data.graphs import read_cut, read_rows, saved
 
@@ -15,9 +15,9 @@ ROWS = [("http://x.org/a.b#c", "http://x.org/p", "_:someone"), ("http://x.org/Êù
 
 @pytest.mark.parametrize("name", ["graph.nt", "graph.ttl"])
 def test_literals_are_counted_and_left_out_unless_they_are_asked_for(tmp_path, name):
-    path, tally = saved(tmp_path / name, NTRIPLES), Tally()
-    assert read_cut(path, tally=tally) == ROWS
-    assert tally.literals == 1
+    path, report = saved(tmp_path / name, NTRIPLES), ReadReport()
+    assert read_cut(path, report=report) == ROWS
+    assert report.literals == 1
     assert read_rows(path, keep_literals=True)[1] == ("_:someone", "http://x.org/p", '"7 . \\n"@en')
 
 
@@ -52,11 +52,11 @@ def test_anonymous_nodes_get_the_same_names_each_time_and_others_in_each_file(tm
 @pytest.mark.parametrize("line", ["<urn:a> <urn:b> <urn:c d> .", b"<urn:a> <urn:b> <urn:\xff> ."])
 def test_a_bad_line_is_refused_and_only_ntriples_can_skip_it(tmp_path, line):
     content = b"\n".join(it.encode() if isinstance(it, str) else it for it in (NTRIPLES, line, NTRIPLES))
-    path, tally = saved(tmp_path / "graph.nt", content), Tally()
+    path, report = saved(tmp_path / "graph.nt", content), ReadReport()
     with pytest.raises(InputError, match=r"graph\.nt, line 6: "):
         read_rows(path)
-    assert read_cut(path, [100], tally, skip_bad_rows=True) == ROWS * 2
-    assert (tally.bad_rows, tally.literals) == (1, 2)
+    assert read_cut(path, [100], report, skip_bad_rows=True) == ROWS * 2
+    assert (report.bad_rows, report.literals) == (1, 2)
     with pytest.raises(InputError, match=r"graph\.nt, line 6: "):
         read_rows(path, form="turtle", skip_bad_rows=True)
 

@@ -2,8 +2,8 @@ import gzip
 
 import pytest
 
+from dist_rte.data.reading import read_names, read_queries
 from dist_rte.errors import InputError
-from dist_rte.inference.query_files import read_names, read_queries
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 from tests.data.graphs import rows_of, saved, write_parquet

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from dist_rte.cli import main
-from dist_rte.data.benchmarks import BENCHMARKS, Benchmark, Download
-from dist_rte.data.fetching import fetch
+from dist_rte.data.benchmarks import BENCHMARKS, Benchmark, Download, fetch
 from dist_rte.errors import DamagedError, InputError, StorageError
 from tests.data.graphs import contents, prepared, random_graph, read_rows, saved, split_of, tsv, write_tsv
 from tests.data.server import serving
