@@ -12,7 +12,7 @@ from dist_rte.api.access import prove_access, require_visible
 from dist_rte.api.outputs import PathLike, new_run_path, output_location
 from dist_rte.api.supervision import Supervisor
 from dist_rte.checkpoint.manifest import RunManifest
-from dist_rte.checkpoint.run import Claim, Run
+from dist_rte.checkpoint.run import FencingToken, Run
 from dist_rte.cluster.interface import Cluster
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, source_of
@@ -63,34 +63,34 @@ class _Driver:
         self._is_auto = given.get("manifold") == "auto" and bool(self._given.pop("manifold"))
         self._patience = Settings.parse(given).stall_seconds
         self._source = None if data is None else source_of(data, self._patience)
-        self._arrival: Claim | None = None
-        self._claim: Claim | None = None
+        self._arrival: FencingToken | None = None
+        self._token: FencingToken | None = None
         self._job: TrainingJob | None = None
         self._origin: Origin | None = None
 
     def attempt(self, cluster: Cluster) -> tuple[Run, dict[str, Any]]:
         try:
             job = self._job = (
-                replace(self._job, claim=self._take_claim()) if self._job else self._begin(cluster)
+                replace(self._job, token=self._take_token()) if self._job else self._begin(cluster)
             )
             # The prepared data is in the run, so a worker that sees the claim sees both.
-            check = partial(require_visible, job.claim.file)
+            check = partial(require_visible, job.token.file)
             summary = cluster.run(job, check, job.settings, with_tensorboard(self.supervisor.link, job))
         except (DamagedError, StorageError, FileNotFoundError):
-            if self._claim:
-                self._claim.check()  # a newer job deletes files, and that is then the thing to report
+            if self._token:
+                self._token.check()  # a newer job deletes files, and that is then the thing to report
             raise
         began = self.supervisor.began
-        return job.claim.run, summary | {"resumed_from_epoch": began and began.resumed_from_epoch}
+        return job.token.run, summary | {"resumed_from_epoch": began and began.resumed_from_epoch}
 
-    def _take_claim(self) -> Claim:
+    def _take_token(self) -> FencingToken:
         assert self._arrival is not None
-        self._claim = self._claim.renewed() if self._claim else self._arrival.taken()
-        return self._claim
+        self._token = self._token.renew() if self._token else self._arrival.acquire()
+        return self._token
 
     def _begin(self, cluster: Cluster) -> TrainingJob:
         run = Run(output_location(self._out, self._patience))
-        self._arrival = self._arrival or run.arrive()
+        self._arrival = self._arrival or run.new_token()
         resumed = _resumed(run)
         if resumed or (self._source is None and PreparedGraph.exists_at(run.data)):
             # The data is read and split as before, unless the user says otherwise.
@@ -123,15 +123,15 @@ class _Driver:
         refuse_changes(settings, resumed)
         if latest := next(run.readable_checkpoints(), None):
             continued(latest.progress, settings)
-        return self._launch(cluster, self._take_claim(), resumed.lineage, settings, graph)
+        return self._launch(cluster, self._take_token(), resumed.run_id, settings, graph)
 
     def _start(self, cluster: Cluster, run: Run, settings: Settings) -> TrainingJob:
         """The claim comes first here, because preparing may replace the data under an older job."""
-        lineage, is_new = uuid.uuid4().hex, not run.manifest_file.exists()
-        claim = self._take_claim()
+        run_id, is_new = uuid.uuid4().hex, not run.manifest_file.exists()
+        token = self._take_token()
         if _resumed(run):  # an older job has just committed its first checkpoint
             return self._begin(cluster)
-        self._describe(claim, lineage, settings, None)
+        self._describe(token, run_id, settings, None)
         try:
             graph = self._prepare(cluster, run, settings, None)
             if "split_seed" in self._explicit and graph.manifest.split_seed != settings.split_seed:
@@ -143,7 +143,7 @@ class _Driver:
                 logger.info("The manifold is that of the run it grows from, so none is tried")
             elif self._is_auto:
                 settings = resolve(self._given | {"manifold": choose_manifold(self._given, graph)})
-            job = self._launch(cluster, claim, lineage, settings, graph)
+            job = self._launch(cluster, token, run_id, settings, graph)
             if self._origin:
                 entities, relations = record_untrained(run, graph, self._origin.run)
                 origin = replace(
@@ -152,18 +152,18 @@ class _Driver:
                 job = replace(job, origin=origin)
             return job
         except InputError:
-            claim.check()
+            token.check()
             if is_new:
                 run.discard()
             raise
 
     def _launch(
-        self, cluster: Cluster, claim: Claim, lineage: str, settings: Settings, graph: PreparedGraph
+        self, cluster: Cluster, token: FencingToken, run_id: str, settings: Settings, graph: PreparedGraph
     ) -> TrainingJob:
         settings = with_defaults(
             resolve_for_data(settings, graph), **cluster.size(settings, graph.partitions)
         )
-        manifest = self._describe(claim, lineage, settings, graph.fingerprint)
+        manifest = self._describe(token, run_id, settings, graph.fingerprint)
         graph.manifest.log_summary()
         logger.info(
             "%s on %s, dimension %d: %s entities, %s relations, %s triples; workers %d, threads %d",
@@ -171,7 +171,7 @@ class _Driver:
             *(f"{count:,}" for count in (graph.entities, graph.relations, graph.triples)),
             *(settings.workers, settings.threads),
         )
-        return TrainingJob(claim, manifest, self._origin)
+        return TrainingJob(token, manifest, self._origin)
 
     def _prepare(
         self, cluster: Cluster, run: Run, settings: Settings, fingerprint: str | None
@@ -183,7 +183,7 @@ class _Driver:
             return prepare(
                 source,
                 run.data,
-                _WhileClaimed(cluster.executor, self._claim) if self._claim else cluster.executor,
+                _WhileClaimed(cluster.executor, self._token) if self._token else cluster.executor,
                 reading=settings,
                 split_seed=settings.split_seed,
                 memory_mb=settings.prepare_memory_mb,
@@ -205,12 +205,14 @@ class _Driver:
                 return Ancestor(old.graph(), was_grown=old.settings().init_from is not None)
         return None
 
-    def _describe(self, claim: Claim, lineage: str, settings: Settings, data: str | None) -> RunManifest:
+    def _describe(
+        self, token: FencingToken, run_id: str, settings: Settings, data: str | None
+    ) -> RunManifest:
         manifest = RunManifest(
-            lineage=lineage, settings=settings.model_dump(), given=sorted(self._given), data_fingerprint=data
+            run_id=run_id, settings=settings.model_dump(), given=sorted(self._given), data_fingerprint=data
         )
-        claim.check()
-        manifest.write(claim.run.manifest_file)
+        token.check()
+        manifest.write(token.run.manifest_file)
         return manifest
 
 
@@ -219,14 +221,14 @@ class _WhileClaimed:
     """Stops a superseded job's preparing, before it can replace the newer job's data."""
 
     executor: Executor
-    claim: Claim
+    token: FencingToken
 
     @property
     def slots(self) -> int:
         return self.executor.slots
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        self.claim.check()
+        self.token.check()
         return self.executor.map(function, tasks)
 
 
@@ -234,6 +236,6 @@ def _resumed(run: Run) -> RunManifest | None:
     """A run without a checkpoint has nothing to lose, so it may begin again in any way."""
     if run.checkpoint_names():
         return run.manifest()
-    if not run.is_ours_to_fill():
+    if not run.is_run_or_empty():
         raise InputError(f"{run.location} holds something other than a run: choose an empty or new --out")
     return None

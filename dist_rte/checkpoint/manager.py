@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TypeVar
 
 from dist_rte.checkpoint.manifest import Checkpoint, Progress, RunManifest, ShardFile
-from dist_rte.checkpoint.run import Claim, Run
+from dist_rte.checkpoint.run import FencingToken, Run
 from dist_rte.checkpoint.shards import read_shard, write_shard
 from dist_rte.errors import DamagedError, DivergedError, StorageError
 from dist_rte.store.shard import Shard
@@ -14,13 +14,13 @@ from dist_rte.store.shard import Shard
 Figure = TypeVar("Figure")
 
 
-def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Checkpoint:
+def load(run: Run, name: str, shard: Shard, run_id: str | None = None) -> Checkpoint:
     """Fill the shard. If any worker finds damage, all of them raise the same DamagedError."""
     damage = None
     try:
         checkpoint = run.checkpoint(name)
-        if lineage:
-            checkpoint.require_lineage(lineage)
+        if run_id:
+            checkpoint.require_run_id(run_id)
         read_shard(shard, run, name, checkpoint.shards)
     except DamagedError as error:
         damage = str(error)
@@ -32,43 +32,45 @@ def load(run: Run, name: str, shard: Shard, lineage: str | None = None) -> Check
 class CheckpointManager:
     """One attempt's checkpoints: write the shards, commit the manifest, and only then delete older ones."""
 
-    def __init__(self, claim: Claim, job: RunManifest, shard: Shard, keep: int) -> None:
-        self._claim, self._job, self._shard, self._keep = claim, job, shard, keep
+    def __init__(self, token: FencingToken, job: RunManifest, shard: Shard, keep: int) -> None:
+        self._token, self._job, self._shard, self._keep = token, job, shard, keep
         self._saved = 0
         self._damaged: list[str] = []
         self.latest: Checkpoint | None = None
 
     @property
     def next_name(self) -> str:
-        return self._claim.checkpoint_name(self._saved + 1)
+        return self._token.checkpoint_name(self._saved + 1)
 
     def restore(self, say: Callable[[str], None]) -> Progress | None:
         """Load the newest checkpoint that is whole."""
-        run, group = self._claim.run, self._shard.group
+        run, group = self._token.run, self._shard.group
         # One listing for all, as a superseded job may still commit.
-        listing = (self._claim.older_checkpoints(), run.checkpoint_names()) if group.rank == 0 else None
+        listing = (self._token.older_checkpoints(), run.checkpoint_names()) if group.rank == 0 else None
         folders, committed = group.share(listing)[0]
         for name in folders:
             if name not in committed:
                 say(f"Checkpoint {name} has no manifest, so falling back to the one before, if any")
                 continue
             try:
-                self.latest = load(run, name, self._shard, self._job.lineage)
+                self.latest = load(run, name, self._shard, self._job.run_id)
             except DamagedError as error:
                 say(f"Cannot use checkpoint {name}, so falling back to the one before, if any: {error}")
                 self._damaged.append(name)
             else:
-                self._damaged += self.latest.spared
+                self._damaged += self.latest.damaged
                 return self.latest.progress
         return None
 
     def holds(self, progress: Progress) -> bool:
         """Whether the newest checkpoint is whole, and has this progress."""
         latest = self.latest
-        return latest is not None and latest.progress == progress and set(self._damaged) <= set(latest.spared)
+        return (
+            latest is not None and latest.progress == progress and set(self._damaged) <= set(latest.damaged)
+        )
 
     def save(self, progress: Progress) -> None:
-        run, group, name = self._claim.run, self._shard.group, self.next_name
+        run, group, name = self._token.run, self._shard.group, self.next_name
         if not self._shard.is_finite():
             raise DivergedError("training diverged: a parameter is not a finite number. Try a lower lr")
         try:
@@ -83,11 +85,11 @@ class CheckpointManager:
             job=self._job,
             progress=progress,
             shards=[ShardFile(**file) for files in group.share(mine) for file in files],
-            earlier=self._fallbacks(),
-            spared=sorted(set(self._damaged)),
+            fallbacks=self._fallbacks(),
+            damaged=sorted(set(self._damaged)),
         )
         if group.rank == 0:
-            self._claim.check()
+            self._token.check()
             run.commit(checkpoint)
             self._prune(checkpoint)
         # No worker may report that it has saved before the commit.
@@ -96,7 +98,7 @@ class CheckpointManager:
 
     def load_model(self, say: Callable[[str], None]) -> str:
         """Load the best checkpoint and return its name. If it is lost, the latest takes its place."""
-        latest, run = self.latest, self._claim.run
+        latest, run = self.latest, self._token.run
         assert latest is not None
         if latest.model_checkpoint == latest.name:
             return latest.name
@@ -119,22 +121,22 @@ class CheckpointManager:
             return measure()
         figure = None
         with suppress(DamagedError):
-            load(self._claim.run, name, self._shard)
+            load(self._token.run, name, self._shard)
             figure = measure()
-        load(self._claim.run, self.latest.name, self._shard)
+        load(self._token.run, self.latest.name, self._shard)
         return figure
 
     def _fallbacks(self) -> list[tuple[str, str]]:
         if self.latest is None:
             return []
-        return [*self.latest.earlier, (self.latest.name, self.latest.model_checkpoint)][1 - self._keep :]
+        return [*self.latest.fallbacks, (self.latest.name, self.latest.model_checkpoint)][1 - self._keep :]
 
     def _prune(self, latest: Checkpoint) -> None:
-        kept = {latest.name, latest.model_checkpoint, *latest.spared}.union(*latest.earlier)
+        kept = {latest.name, latest.model_checkpoint, *latest.damaged}.union(*latest.fallbacks)
         if finished := latest.progress.finished_model:
             kept.add(finished.checkpoint)  # even once it is replaced, since a program may have loaded it
-        for name in set(self._claim.older_checkpoints()) - kept:
-            folder = self._claim.run.checkpoints / name
+        for name in set(self._token.older_checkpoints()) - kept:
+            folder = self._token.run.checkpoints / name
             # The manifest goes first, so that a half-deleted checkpoint is not taken for a damaged one.
             (folder / "manifest.json").remove()
             folder.remove()

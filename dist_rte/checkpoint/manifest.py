@@ -15,16 +15,23 @@ FORMAT = "dist-rte run"
 VERSION = 1
 # Raise this when the same inputs no longer give the schedule that they did.
 SCHEDULE_VERSION = 1
+_STORED_KEYS = {"run_id": "lineage", "schedule": "deal", "fallbacks": "earlier", "damaged": "spared"}
 _FROM_STORAGE = "from storage"
 
 
 class Record(BaseModel):
     """A later release may add keys that are safe to ignore. Any other change needs a new version."""
 
-    model_config = ConfigDict(extra="ignore", frozen=True)
+    model_config = ConfigDict(
+        extra="ignore",
+        frozen=True,
+        populate_by_name=True,
+        serialize_by_alias=True,
+        alias_generator=lambda name: _STORED_KEYS.get(name, name),
+    )
 
 
-class Document(Record):
+class RunDocument(Record):
     """A file of its own, with the format's version and a checksum of its content."""
 
     def write(self, location: Location) -> None:
@@ -54,10 +61,10 @@ def _digest(content: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
-class RunManifest(Document):
+class RunManifest(RunDocument):
     """What a job was asked to do."""
 
-    lineage: str  # drawn when training starts from nothing, and kept by every job that resumes it
+    run_id: str  # drawn when training starts from nothing, and kept by every job that resumes it
     settings: dict[str, Any]  # as resolved
     given: list[str]  # the settings that the user chose
     data_fingerprint: str | None
@@ -76,7 +83,7 @@ class RunManifest(Document):
             raise InputError(f"the run has settings that need a newer dist-rte: {error}") from None
 
 
-class Deal(Record):
+class ScheduleParameters(Record):
     """What an epoch's schedule depends on, besides the seed and the data."""
 
     workers: int
@@ -91,10 +98,10 @@ class Position(Record):
 
     epoch: int = 0  # epochs done
     assignments: int = 0  # done in the next epoch
-    deal: Deal | None = None  # of that epoch, if it has begun
+    schedule: ScheduleParameters | None = None  # of that epoch, if it has begun
 
 
-class Best(Record):
+class BestValidation(Record):
     checkpoint: str
     epoch: int
     value: float
@@ -113,7 +120,7 @@ class Progress(Record):
     planned_epochs: int = 0
     epoch_totals: dict[str, float] = {}  # summed over the rounds of the unfinished epoch
     history: list[dict[str, Any]] = []  # the lines of metrics.jsonl
-    best: Best | None = None
+    best: BestValidation | None = None
     validations_since_best: int = 0
     stopped_early: bool = False
     finished_model: FinishedModel | None = None
@@ -123,7 +130,7 @@ class Progress(Record):
         return self.stopped_early or self.position.epoch >= self.planned_epochs
 
     @property
-    def chosen_model(self) -> FinishedModel | Best | None:
+    def chosen_model(self) -> FinishedModel | BestValidation | None:
         """The checkpoint and epoch of the run's model, or None if the newest checkpoint is the model."""
         return self.finished_model if self.finished_model and not self.finished_model.replaced else self.best
 
@@ -139,15 +146,15 @@ class ShardFile(Record):
     sha256: str
 
 
-class Checkpoint(Document):
+class Checkpoint(RunDocument):
     name: str
     written_at: str
     job: RunManifest  # a copy, so that the run outlives damage to its own
     progress: Progress
     shards: list[ShardFile]
     # The checkpoints to fall back on, oldest first, each with its `model_checkpoint`.
-    earlier: list[tuple[str, str]]
-    spared: list[str]  # found damaged, and left for the user to look at
+    fallbacks: list[tuple[str, str]]
+    damaged: list[str]  # found damaged, and left for the user to look at
 
     @property
     def model_checkpoint(self) -> str:
@@ -160,12 +167,12 @@ class Checkpoint(Document):
         """A SHA-256 of the shards' checksums and the data's fingerprint, which tells models apart."""
         return _digest({"data": self.job.data_fingerprint, "shards": [file.sha256 for file in self.shards]})
 
-    def require_lineage(self, lineage: str) -> None:
-        if self.job.lineage != lineage:
+    def require_run_id(self, run_id: str) -> None:
+        if self.job.run_id != run_id:
             raise DamagedError("this checkpoint belongs to a different run")
 
 
-class Result(Document):
+class FinalEvaluation(RunDocument):
     """The final evaluation."""
 
     checkpoint: str

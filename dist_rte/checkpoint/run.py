@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from dist_rte.checkpoint.integrity import read_verified
-from dist_rte.checkpoint.manifest import Checkpoint, Progress, Result, RunManifest, ShardFile
+from dist_rte.checkpoint.manifest import Checkpoint, FinalEvaluation, Progress, RunManifest, ShardFile
 from dist_rte.errors import DamagedError, InputError, SupersededError
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
@@ -104,9 +104,9 @@ class Run:
 
     def latest_checkpoint(self) -> Checkpoint:
         """Damage is an error here. Only training falls back, since it can make up for what was lost."""
-        lineage = self.manifest().lineage
+        run_id = self.manifest().run_id
         for checkpoint in map(self.checkpoint, self.checkpoint_names()):
-            if checkpoint.job.lineage == lineage:
+            if checkpoint.job.run_id == run_id:
                 return checkpoint
         raise InputError(f"{self.location} has no checkpoint yet")
 
@@ -114,7 +114,7 @@ class Run:
         """A job may have been given more epochs since the checkpoint with this progress."""
         return bool(progress and progress.finished and progress.planned_epochs >= self.settings().epochs)
 
-    def is_ours_to_fill(self) -> bool:
+    def is_run_or_empty(self) -> bool:
         """Whether it is a run, or holds at most the claims of jobs that have not yet written run.json."""
         names = {name for name in self.location.children() if not name.startswith(".")}
         if self.manifest_file.name in names:
@@ -133,60 +133,60 @@ class Run:
             with suppress(OSError):
                 Path(self.location.path).rmdir()
 
-    def result(self) -> Result | None:
+    def result(self) -> FinalEvaluation | None:
         """None also if it is damaged, since it can be worked out again."""
         try:
-            return Result.read(self.result_file)
+            return FinalEvaluation.read(self.result_file)
         except (FileNotFoundError, DamagedError):
             return None
 
-    def result_of(self, checkpoint: str) -> Result | None:
+    def result_of(self, checkpoint: str) -> FinalEvaluation | None:
         """None if the run's result is that of another checkpoint."""
         result = self.result()
         return result if result and result.checkpoint == checkpoint else None
 
-    def arrive(self) -> "Claim":
-        """Return a fencing token that has not been acquired yet: `taken` acquires it. Nothing is written."""
+    def new_token(self) -> "FencingToken":
+        """Return a fencing token that has not been acquired yet. Nothing is written."""
         # A run may have been copied without its claims, and new checkpoints must still sort last.
         used = [int(name.partition("-")[0]) for name in self.checkpoint_folders()]
         used += [int(name) for name in self.claims.children() if _CLAIM_NAME.fullmatch(name)]
-        return Claim(self, max(used, default=0), f"{time.time_ns():020d}-{uuid.uuid4().hex}")
+        return FencingToken(self, max(used, default=0), f"{time.time_ns():020d}-{uuid.uuid4().hex}")
 
 
 @dataclass(frozen=True)
-class Claim:
+class FencingToken:
     """One attempt's fencing token. Its number is in its checkpoints' names, so attempts never mix files."""
 
     run: Run
     number: int
-    token: str  # names the job, and sorts by when it began
+    job_id: str  # names the job, and sorts by when it began
 
     @property
     def file(self) -> Location:
         return self.run.claims / f"{self.number:06d}"
 
-    def taken(self) -> "Claim":
+    def acquire(self) -> "FencingToken":
         """Take over, unless a job that began after this one has done so since this one arrived."""
-        claim = self._next()
-        while not claim.file.create(self.token.encode()):
-            if claim.file.read() > self.token.encode():
+        token = self._next()
+        while not token.file.create(self.job_id.encode()):
+            if token.file.read() > self.job_id.encode():
                 self._give_way()
-            claim = claim._next()
-        return claim
+            token = token._next()
+        return token
 
-    def renewed(self) -> "Claim":
+    def renew(self) -> "FencingToken":
         """For another attempt of the same job. It shuts out any frozen worker of the last attempt."""
-        claim = self._next()
-        if not claim.file.create(self.token.encode()):
+        token = self._next()
+        if not token.file.create(self.job_id.encode()):
             self._give_way()
-        return claim
+        return token
 
     def check(self) -> None:
         # Numbers have no gaps, so this needs no listing.
         if self._next().file.exists():
             self._give_way()
 
-    def publish(self, history: list[dict[str, Any]]) -> None:
+    def write_metrics(self, history: list[dict[str, Any]]) -> None:
         """Whole each time: object storage cannot append, and a resumed run repeats some epochs."""
         self.check()
         lines = "".join(json.dumps(metrics) + "\n" for metrics in history)
@@ -199,7 +199,7 @@ class Claim:
         """The folders, committed or not, that this or an earlier attempt made."""
         return [name for name in self.run.checkpoint_folders() if name < self._next().checkpoint_name(0)]
 
-    def _next(self) -> "Claim":
+    def _next(self) -> "FencingToken":
         return replace(self, number=self.number + 1)
 
     def _give_way(self) -> NoReturn:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.checkpoint.integrity import FILES_AT_ONCE, verify
-from dist_rte.checkpoint.manifest import Checkpoint, Result, ShardFile
+from dist_rte.checkpoint.manifest import Checkpoint, FinalEvaluation, ShardFile
 from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.shards import map_file, values_in
 from dist_rte.errors import DamagedError, StorageError
@@ -34,7 +34,7 @@ class RunSnapshot(Run):
 
     model: Checkpoint
     _settings: Settings
-    _result: Result | None
+    _result: FinalEvaluation | None
     _held: dict[str, Tensor] = field(repr=False)  # the bytes of shard files, by name
 
     @classmethod
@@ -60,7 +60,7 @@ class RunSnapshot(Run):
     def checkpoint(self, name: str) -> Checkpoint:
         return self.model if name == self.model.name else super().checkpoint(name)
 
-    def result_of(self, checkpoint: str) -> Result | None:
+    def result_of(self, checkpoint: str) -> FinalEvaluation | None:
         return self._result if checkpoint == self.model.name else super().result_of(checkpoint)
 
     def read_shard_file(self, checkpoint: str, file: ShardFile) -> bytes:

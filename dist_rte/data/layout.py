@@ -14,7 +14,7 @@ RESIDENT_TRIPLES = 8_000_000
 
 
 @dataclass(frozen=True)
-class Layout:
+class BucketLayout:
     """Bucket `head partition * partitions + tail partition` holds triples in the order of their keys."""
 
     entities: int
@@ -22,7 +22,7 @@ class Layout:
     partition_size: int
 
     @classmethod
-    def for_graph(cls, entities: int, relations: int, rows: int) -> "Layout":
+    def for_graph(cls, entities: int, relations: int, rows: int) -> "BucketLayout":
         if entities > 64_000_000:
             partitions = 256
         elif entities > 32_000_000 or rows > 500_000_000:

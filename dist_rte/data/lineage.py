@@ -14,11 +14,11 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.data.manifest import Contents, digest_of
+from dist_rte.data.manifest import GraphContents, digest_of
 from dist_rte.data.prepared import PreparedGraph, as_table
 from dist_rte.data.stages.spill import (
     HASH_SLOTS,
-    Column,
+    SpillColumn,
     borders_of_hashes,
     read_spills,
     sorted_distinct,
@@ -55,7 +55,7 @@ class Ancestor:
             yield keys_of(self.graph, self.graph.true_outside_train())
 
 
-def with_lineage(graph: PreparedGraph, ancestor: Ancestor, workspace: Workspace) -> Contents:
+def with_lineage(graph: PreparedGraph, ancestor: Ancestor, workspace: Workspace) -> GraphContents:
     """Return the contents of `graph` without the held-out triples that `ancestor` has seen.
 
     `graph` is not committed yet. New files are written beside its own, in the workspace's folder.
@@ -144,7 +144,7 @@ def _spill(pieces: Iterable[np.ndarray], folder: Location) -> _SpilledKeys:
     for number, piece in enumerate(pieces):
         keys, file = np.sort(piece), folder / str(number)
         borders = borders_of_hashes(keys)
-        write_spill(file, Column(keys, borders))
+        write_spill(file, SpillColumn(keys, borders))
         spilled.add(_SpilledKeys([file], np.diff(borders)))
     return spilled
 

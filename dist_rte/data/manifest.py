@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from dist_rte.data.summary import Summary
+from dist_rte.data.summary import ImportSummary
 from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.storage import Location, RefusedError
@@ -22,7 +22,7 @@ _FORMAT = "dist-rte prepared graph"
 _VERSION = 1
 
 
-class Contents(BaseModel, frozen=True):
+class GraphContents(BaseModel, frozen=True):
     """What a graph holds, wherever it lies and whatever it was made from."""
 
     fingerprint: str
@@ -30,7 +30,7 @@ class Contents(BaseModel, frozen=True):
     relations: int
     partition_size: int
     tables: dict[str, list[StoredFile]]
-    summary: Summary | None = None
+    summary: ImportSummary | None = None
     split_seed: int | None = None  # of a drawn split
     grown_from: str | None = None  # in a grown run, the fingerprint of the old run's graph
     source_fingerprint: str | None = None  # the fingerprint before `with_lineage`, if that changed it
@@ -61,7 +61,7 @@ class Contents(BaseModel, frozen=True):
         return {"entities": self.entities, "relations": self.relations, **triples}
 
 
-class Manifest(Contents, frozen=True):
+class GraphManifest(GraphContents, frozen=True):
     folder: str = Field(pattern=f"^{GRAPH_FOLDER.pattern}$")
     input_signature: str
 
@@ -70,7 +70,7 @@ class Manifest(Contents, frozen=True):
         (location / MANIFEST_NAME).write_json(document | {"checksum": digest_of(document)})
 
 
-def read_manifest(location: Location) -> Manifest | None:
+def read_manifest(location: Location) -> GraphManifest | None:
     """None if no prepared graph lies here, though runs and users' folders may have manifests of their own."""
     file = location / MANIFEST_NAME
     try:
@@ -92,7 +92,7 @@ def read_manifest(location: Location) -> Manifest | None:
     if document.pop("checksum", None) != digest_of(document):
         raise DamagedError(f"{file} is damaged: its checksum differs")
     try:
-        return Manifest.model_validate(document)
+        return GraphManifest.model_validate(document)
     except ValidationError as error:
         raise DamagedError(f"{file} is damaged: {error}") from None
 

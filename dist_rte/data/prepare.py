@@ -10,13 +10,13 @@ from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
 from dist_rte.data.lineage import Ancestor, with_lineage
-from dist_rte.data.manifest import GRAPH_FOLDER, Contents, Manifest, digest_of, read_manifest
+from dist_rte.data.manifest import GRAPH_FOLDER, GraphContents, GraphManifest, digest_of, read_manifest
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
 from dist_rte.data.stages.gather import gather
-from dist_rte.data.stages.holdout import Draw
+from dist_rte.data.stages.holdout import SplitDraw
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
 from dist_rte.data.triple_keys import digest_of_triples
@@ -56,7 +56,7 @@ def prepare(
         expected_fingerprint: That of the graph which a run or a study already depends on. Other data is
             refused, and `out` is left as it was.
     """
-    signature, write = _plan(source, reading or ReadingSettings(), Draw(split_seed, ancestor))
+    signature, write = _plan(source, reading or ReadingSettings(), SplitDraw(split_seed, ancestor))
     old = _claim(out)
     intact = PreparedGraph(out, old) if old and _is_complete(out, old) else None
     if intact and _is_up_to_date(intact.manifest, signature, ancestor, expected_fingerprint):
@@ -65,9 +65,9 @@ def prepare(
     # The folder is this attempt's alone, and nobody reads it until the manifest points at it.
     workspace = Workspace(out / f"graph-{secrets.token_hex(8)}", executor, memory_mb)
 
-    def described(contents: Contents) -> PreparedGraph:
+    def described(contents: GraphContents) -> PreparedGraph:
         fields = dict(contents) | {"folder": workspace.folder.name, "input_signature": signature}
-        return PreparedGraph(out, Manifest.model_validate(fields))
+        return PreparedGraph(out, GraphManifest.model_validate(fields))
 
     try:
         new = described(write(workspace))
@@ -91,8 +91,8 @@ def prepare(
 
 
 def _plan(
-    source: Source | None, reading: ReadingSettings, draw: Draw
-) -> tuple[str, Callable[[Workspace], Contents]]:
+    source: Source | None, reading: ReadingSettings, draw: SplitDraw
+) -> tuple[str, Callable[[Workspace], GraphContents]]:
     """Return a signature that changes whenever the input does, and a function that writes the graph."""
     if source is None:
         return digest_of({"generated": "family", "split_seed": draw.seed}), partial(_build_family, draw)
@@ -115,27 +115,31 @@ def _plan(
     return signature, lambda workspace: build(source, splits, reading, ReadReport(), workspace, draw)
 
 
-def _build_family(draw: Draw, workspace: Workspace) -> Contents:
+def _build_family(draw: SplitDraw, workspace: Workspace) -> GraphContents:
     source = workspace.spills / "family"
     write_family(source, seed=0)
     parts = [replace(file, form=CHECKED_COPY) for file in find_files(source, logs_choice=False)["train"]]
     return build(source, {"train": parts}, ReadingSettings(), ReadReport(), workspace, draw)
 
 
-def _build_gathered(source: Gathered, reading: ReadingSettings, draw: Draw, workspace: Workspace) -> Contents:
+def _build_gathered(
+    source: Gathered, reading: ReadingSettings, draw: SplitDraw, workspace: Workspace
+) -> GraphContents:
     report = ReadReport()
     return build(
         source, gather(source, reading, report, workspace), ReadingSettings(), report, workspace, draw
     )
 
 
-def _copy(origin: Location, manifest: Manifest, workspace: Workspace) -> Contents:
+def _copy(origin: Location, manifest: GraphManifest, workspace: Workspace) -> GraphContents:
     for file in manifest.files():
         (workspace.folder / file.name).write(read_file(origin, file))
     return manifest
 
 
-def _is_up_to_date(old: Manifest, signature: str, ancestor: Ancestor | None, expected: str | None) -> bool:
+def _is_up_to_date(
+    old: GraphManifest, signature: str, ancestor: Ancestor | None, expected: str | None
+) -> bool:
     """Return whether preparing would give the stored graph.
 
     The signature of a source that is itself a prepared graph is its fingerprint.
@@ -148,8 +152,8 @@ def _is_up_to_date(old: Manifest, signature: str, ancestor: Ancestor | None, exp
 
 
 def _manifest_to_commit(
-    new: PreparedGraph, intact: PreparedGraph | None, expected: str | None, old: Manifest | None
-) -> Manifest:
+    new: PreparedGraph, intact: PreparedGraph | None, expected: str | None, old: GraphManifest | None
+) -> GraphManifest:
     """Return the manifest of the new graph, or of the stored one if that holds the same data."""
     is_expected = expected in (None, new.fingerprint)
     if intact and is_expected and intact.fingerprint == new.fingerprint:
@@ -174,7 +178,7 @@ def _have_the_same_source(new: PreparedGraph, stored: PreparedGraph) -> bool:
     return one == other or (is_drawn and digest_of_triples(new) == digest_of_triples(stored))
 
 
-def _difference(new: Contents, old: Contents | None) -> str:
+def _difference(new: GraphContents, old: GraphContents | None) -> str:
     counts = new.counts()
     if old:
         before = old.counts()
@@ -187,7 +191,7 @@ def _difference(new: Contents, old: Contents | None) -> str:
     return f"the data differs from what was trained on: it has {difference}"
 
 
-def _claim(out: Location) -> Manifest | None:
+def _claim(out: Location) -> GraphManifest | None:
     """What `out` holds now. It must be a prepared graph, the remains of an attempt at one, or nothing."""
     manifest = read_manifest(out)
     if manifest is None and out.exists():
@@ -197,6 +201,6 @@ def _claim(out: Location) -> Manifest | None:
     return manifest
 
 
-def _is_complete(out: Location, manifest: Manifest) -> bool:
+def _is_complete(out: Location, manifest: GraphManifest) -> bool:
     sizes = {name: details["size"] for name, details in (out / manifest.folder).entries().items()}
     return all(sizes.get(file.name) == file.bytes for file in manifest.files())

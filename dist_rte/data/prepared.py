@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.layout import RESIDENT_TRIPLES, Layout
-from dist_rte.data.manifest import Manifest, read_manifest
+from dist_rte.data.layout import RESIDENT_TRIPLES, BucketLayout
+from dist_rte.data.manifest import GraphManifest, read_manifest
 from dist_rte.data.names import hash_names
 from dist_rte.data.ranged_file import fetch_each
 from dist_rte.data.tables import StoredTable, read_table
@@ -50,7 +50,7 @@ class RelationCounts(NamedTuple):
 class PreparedGraph:
     """A graph of ids, read as it is needed. Every method may be called from several threads."""
 
-    def __init__(self, location: Location, manifest: Manifest) -> None:
+    def __init__(self, location: Location, manifest: GraphManifest) -> None:
         self.location = location
         self.manifest = manifest
         self.fingerprint = manifest.fingerprint
@@ -58,7 +58,7 @@ class PreparedGraph:
         self.relations = manifest.relations
         self.triples = manifest.rows("train")
         self.partition_size = manifest.partition_size
-        self.partitions = Layout(self.entities, self.relations, self.partition_size).partitions
+        self.partitions = BucketLayout(self.entities, self.relations, self.partition_size).partitions
         self._folder = location / manifest.folder
         self._kept: dict[str, Any] = {}
         self._lock = threading.RLock()
@@ -97,7 +97,7 @@ class PreparedGraph:
         table = self._small_table("relations")
         return RelationCounts(*(table[column].to_numpy() for column in RelationCounts._fields))
 
-    def read_train(self, spans: np.ndarray, *, alone: bool = False) -> np.ndarray:
+    def read_train(self, spans: np.ndarray, *, single_worker: bool = False) -> np.ndarray:
         """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3].
 
         A reader that is `alone` pays for every bucket in every epoch, so it keeps a larger split in memory.
@@ -106,7 +106,10 @@ class PreparedGraph:
         spans = np.asarray(spans, np.int64).reshape(-1, 2)
         if np.any((spans[:, 0] < 0) | (spans[:, 0] > spans[:, 1]) | (spans[:, 1] > self.triples)):
             raise IndexError(f"spans must lie within the {self.triples} train rows")
-        if self.triples > RESIDENT_TRIPLES * (4 if alone else 1) and "resident train" not in self._kept:
+        if (
+            self.triples > RESIDENT_TRIPLES * (4 if single_worker else 1)
+            and "resident train" not in self._kept
+        ):
             return self._fetch_train(spans)
         train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
         triples = np.empty((np.sum(spans[:, 1] - spans[:, 0]), 3), np.int32)

@@ -34,7 +34,7 @@ def is_hierarchical(counts: RelationCounts, symmetry: np.ndarray) -> np.ndarray:
     return (symmetry < 0.5) & is_unbalanced
 
 
-def count_twins(outgoing: np.ndarray, incoming: np.ndarray, relations: int) -> np.ndarray:
+def count_mirrored(outgoing: np.ndarray, incoming: np.ndarray, relations: int) -> np.ndarray:
     """For each relation, how many of a partition's outgoing triples also hold in reverse."""
     has_twin = np.isin(triple_hashes(outgoing), triple_hashes(incoming))
     return np.bincount(outgoing[has_twin, 1], minlength=relations)
@@ -54,6 +54,6 @@ def train_pieces(graph: PreparedGraph, rank: int = 0, workers: int = 1) -> Itera
         yield graph.read_train(np.array([[start, min(start + _TRIPLES_AT_ONCE, graph.triples)]]))
 
 
-def places_in_runs(ascending: np.ndarray) -> np.ndarray:
+def rank_among_equals(ascending: np.ndarray) -> np.ndarray:
     """How many equal values come before each."""
     return np.arange(len(ascending)) - np.searchsorted(ascending, ascending)

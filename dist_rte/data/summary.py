@@ -7,7 +7,7 @@ from pydantic import BaseModel
 logger = logging.getLogger(__name__)
 
 
-class Summary(BaseModel, frozen=True):
+class ImportSummary(BaseModel, frozen=True):
     """A count is None if the release that prepared the graph did not take it."""
 
     repeated_rows: int  # of train, left out

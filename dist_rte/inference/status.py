@@ -21,7 +21,7 @@ def status(run: Run) -> dict[str, Any]:
         checkpoint, damage = None, None
         try:
             checkpoint = run.checkpoint(name)
-            checkpoint.require_lineage(job.lineage)
+            checkpoint.require_run_id(job.run_id)
             verify_stored(run.checkpoints / name, checkpoint.shards)
             latest = latest or checkpoint
         except DamagedError as error:

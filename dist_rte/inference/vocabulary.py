@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.checkpoint.manifest import Document
+from dist_rte.checkpoint.manifest import RunDocument
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import train_pieces
@@ -22,7 +22,7 @@ from dist_rte.store.group import Group, SoloGroup
 _RECORD_NAME = "untrained.json"
 
 
-class UntrainedRecord(Document):
+class UntrainedRecord(RunDocument):
     """The ids that neither a grown run nor any run before it has trained. Its graph alone cannot tell."""
 
     data_fingerprint: str

@@ -6,7 +6,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dist_rte.checkpoint.run import Claim
+from dist_rte.checkpoint.run import FencingToken
 from dist_rte.extras import import_extra
 from dist_rte.report.history import curve_values
 from dist_rte.training.events import EpochEnded, Event, Link, Saved, TrainingBegan, TrainingEnded
@@ -23,7 +23,7 @@ def with_tensorboard(link: Link, job: TrainingJob) -> Link:
     """The same link, which also logs what it hears if the job asks for that."""
     if not job.settings.tensorboard:
         return link
-    log = _Log(job.claim)
+    log = _Log(job.token)
 
     def emit(event: Event) -> None:
         log.hear(event)
@@ -35,8 +35,8 @@ def with_tensorboard(link: Link, job: TrainingJob) -> Link:
 class _Log:
     """One attempt's file. TensorBoard's own writer would need a second set of storage libraries."""
 
-    def __init__(self, claim: Claim) -> None:
-        self._file = claim.run.location / "tensorboard" / f"events.out.tfevents.{claim.number:06d}"
+    def __init__(self, token: FencingToken) -> None:
+        self._file = token.run.location / "tensorboard" / f"events.out.tfevents.{token.number:06d}"
         self._event = require_tensorboard("tensorboard.compat.proto.event_pb2").Event
         self._content, self._stored_bytes, self._due = io.BytesIO(), 0, 0.0
         self._records = require_tensorboard("tensorboard.summary.writer.record_writer").RecordWriter(

@@ -9,7 +9,7 @@ import numpy as np
 
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import places_in_runs
+from dist_rte.data.structure import rank_among_equals
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.fused import as_table, metric_of
 from dist_rte.kernels.lanes import WIDTH
@@ -58,7 +58,7 @@ class AdaptiveMargins:
 
     def refresh_if_due(self, position: Position) -> None:
         """All workers call this between rounds."""
-        if position.deal is not None or position.epoch % (self._settings.margin_refresh_epochs or 1):
+        if position.schedule is not None or position.epoch % (self._settings.margin_refresh_epochs or 1):
             return
         executor = LocalExecutor(self._settings.threads or 1)
         for batch in self._batches:
@@ -103,7 +103,7 @@ class AdaptiveMargins:
         """
         is_new = (np.diff(edges.entities, prepend=-1) != 0) | (np.diff(edges.relations, prepend=-1) != 0)
         entities, relations = edges.entities[is_new], edges.relations[is_new]
-        slots = 1 + places_in_runs(entities)
+        slots = 1 + rank_among_equals(entities)
         fits, summaries = slots < SUMMARY_WIDTH, _summary_of(entities, edges.side, self._shard)
         self._summaries[summaries[fits], slots[fits]] = relations[fits] + 1
         columns = np.stack([np.full_like(edges.entities, edges.side), *edges[1:]])

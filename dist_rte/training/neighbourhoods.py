@@ -7,10 +7,10 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import (
-    count_twins,
+    count_mirrored,
     grid_of,
     is_hierarchical,
-    places_in_runs,
+    rank_among_equals,
     triples_by_side,
 )
 from dist_rte.kernels.hashing import triple_hashes
@@ -36,7 +36,7 @@ def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
 def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
     twins = np.zeros(graph.relations, np.int64)
     for by_side in triples_by_side(graph, _own_partitions(graph, group)):
-        twins += count_twins(*by_side, graph.relations)
+        twins += count_mirrored(*by_side, graph.relations)
     counts = graph.relation_counts
     return is_hierarchical(counts, group.sum(twins) / np.maximum(1, counts.triples))
 
@@ -48,5 +48,5 @@ def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:
 def _sample(side: int, triples: np.ndarray) -> Edges:
     """By least hash, which does not depend on the workers."""
     triples = triples[np.lexsort([triple_hashes(triples), triples[:, 0]])]
-    triples = triples[places_in_runs(triples[:, 0]) < MOST_NEIGHBOURS]
+    triples = triples[rank_among_equals(triples[:, 0]) < MOST_NEIGHBOURS]
     return Edges(side, *triples[np.lexsort([triples[:, 1], triples[:, 0]])].T)

@@ -79,7 +79,7 @@ def with_origin(
     # If the old run trained on prepared data, only its graph knows the seed that drew its splits.
     if (split_seed := old.graph().manifest.split_seed) is not None:
         before = before.model_copy(update={"split_seed": split_seed})
-    chosen = _with_inherited(before, given) | {"init_from": latest.job.lineage}
+    chosen = _with_inherited(before, given) | {"init_from": latest.job.run_id}
     return chosen, Origin(old, latest.model_checkpoint)
 
 
@@ -109,7 +109,7 @@ def _when_resuming(
     if given.get("freeze_old", before.freeze_old) != before.freeze_old:
         raise InputError(f"cannot resume the run with freeze_old {not before.freeze_old}. Use a new --out")
     latest = next(old.readable_checkpoints(), None) if old else None
-    if old and (before.init_from is None or (latest and latest.job.lineage != before.init_from)):
+    if old and (before.init_from is None or (latest and latest.job.run_id != before.init_from)):
         raise InputError(f"--out holds a run that did not grow from {old.location}. Use a new --out")
     if before.init_from is None:
         return dict(given), None

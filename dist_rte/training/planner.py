@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.checkpoint.manifest import Deal, Position
+from dist_rte.checkpoint.manifest import Position, ScheduleParameters
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
 from dist_rte.kernels.grouping import with_inverses
@@ -51,30 +51,30 @@ class Planner:
         # The host needs the negatives to ask other workers for their rows, and the order to find margins.
         is_for_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_apart
         self._draw = (self._sampler if is_for_host else DeviceSampler(self._sampler, device)).plan
-        bounds = settings.model_dump(include=set(Deal.model_fields) - {"workers"})
-        self._deal = Deal(workers=group.size, **bounds)
+        bounds = settings.model_dump(include=set(ScheduleParameters.model_fields) - {"workers"})
+        self._deal = ScheduleParameters(workers=group.size, **bounds)
 
     def rounds(self, position: Position) -> Iterator[PlannedRound]:
         """An epoch that has begun is finished as it was dealt, so each triple is still trained once."""
         rank = self._group.rank
         for epoch in range(position.epoch, self._settings.epochs):
-            deal, random = position.deal or self._deal, self._random(_SCHEDULE, epoch)
+            deal, random = position.schedule or self._deal, self._random(_SCHEDULE, epoch)
             schedule = SCHEDULES[deal.partitioning](self._grid, deal.workers, self._limits(deal), random)
             total = len(schedule) * deal.workers
             for places, assignments in regroup(schedule, position.assignments, self._group.size):
                 plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank))
-                within = Position(epoch=epoch, assignments=places.stop, deal=deal)
+                within = Position(epoch=epoch, assignments=places.stop, schedule=deal)
                 position = within if places.stop < total else Position(epoch=epoch + 1)
                 start, end = epoch + places.start / total, epoch + places.stop / total
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
     def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
-        triples = self._graph.read_train(assignment.spans, alone=self._group.size == 1)
+        triples = self._graph.read_train(assignment.spans, single_worker=self._group.size == 1)
         partitions = assignment.partitions
         pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
         return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
 
-    def _limits(self, deal: Deal) -> Limits:
+    def _limits(self, deal: ScheduleParameters) -> Limits:
         most = deal.round_triples
         if not self._sampler.shared:
             most = min(most, _MOST_NEGATIVES // self._settings.negatives)

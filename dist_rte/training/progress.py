@@ -3,7 +3,14 @@
 import math
 from typing import Any
 
-from dist_rte.checkpoint.manifest import SCHEDULE_VERSION, Best, Checkpoint, FinishedModel, Position, Progress
+from dist_rte.checkpoint.manifest import (
+    SCHEDULE_VERSION,
+    BestValidation,
+    Checkpoint,
+    FinishedModel,
+    Position,
+    Progress,
+)
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
 from dist_rte.training.rounds import PHASES
@@ -14,13 +21,13 @@ ACCURACY_NOISE = 0.005
 
 def continued(progress: Progress, settings: Settings) -> Progress:
     """Stored progress under this job's settings. A longer run gets its patience back."""
-    begun = progress.position.epoch + (progress.position.deal is not None)
+    begun = progress.position.epoch + (progress.position.schedule is not None)
     if settings.epochs < begun:
         raise InputError(f"the run has reached epoch {begun}, so epochs cannot be {settings.epochs}")
     changes: dict[str, Any] = {"planned_epochs": settings.epochs}
     if settings.epochs > progress.planned_epochs:
         changes |= {"stopped_early": False, "validations_since_best": 0}
-    deal = progress.position.deal
+    deal = progress.position.schedule
     if deal and deal.schedule_version != SCHEDULE_VERSION:
         # A place in another release's schedule means nothing here. Repeating triples beats missing some.
         changes |= {"position": Position(epoch=progress.position.epoch), "epoch_totals": {}}
@@ -49,7 +56,7 @@ def with_finished_model_as_best(progress: Progress, name: str, value: float) -> 
     model = progress.finished_model
     assert model is not None
     history = [each | {name: value} if each["epoch"] == model.epoch else each for each in progress.history]
-    best = Best(checkpoint=model.checkpoint, epoch=model.epoch, value=value)
+    best = BestValidation(checkpoint=model.checkpoint, epoch=model.epoch, value=value)
     return progress.model_copy(update={"history": history, "best": best})
 
 
@@ -85,7 +92,7 @@ def after_validation(progress: Progress, name: str, value: float, checkpoint: st
     stop = 0 < patience <= waited and not progress.finished
     changes: dict[str, Any] = {"history": history, "validations_since_best": waited, "stopped_early": stop}
     if gain > (0 if isinstance(progress.chosen_model, FinishedModel) else -noise):
-        changes["best"] = Best(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
+        changes["best"] = BestValidation(checkpoint=checkpoint, epoch=progress.position.epoch, value=value)
         progress = _replacing_finished_model(progress)
     return progress.model_copy(update=changes)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dist_rte.checkpoint.manager import CheckpointManager
 from dist_rte.checkpoint.manifest import Progress
-from dist_rte.checkpoint.run import Claim
+from dist_rte.checkpoint.run import FencingToken
 from dist_rte.errors import DivergedError, StoppedError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.settings import Settings
@@ -30,12 +30,12 @@ class Trainer:
         self,
         settings: Settings,
         shard: Shard,
-        claim: Claim,
+        token: FencingToken,
         checkpoints: CheckpointManager,
         evaluator: Evaluator,
         link: Link,
     ) -> None:
-        self._settings, self._shard, self._claim = settings, shard, claim
+        self._settings, self._shard, self._token = settings, shard, token
         self._checkpoints, self._evaluator, self._link = checkpoints, evaluator, link
         self._checkpoint_due = time.monotonic() + (settings.checkpoint_every_seconds or CHECKPOINT_SECONDS)
         self._publish_due = 0.0
@@ -68,9 +68,9 @@ class Trainer:
         if has_diverged(sums["loss"], sums["triples"]):
             raise DivergedError
         sums["seconds"] = time.perf_counter() - started
-        progress = after_round(progress, planned.position, sums, self._claim.number)
+        progress = after_round(progress, planned.position, sums, self._token.number)
         self._link.emit(Advanced(planned.end))
-        if planned.position.deal is None:
+        if planned.position.schedule is None:
             progress, save_epoch = self._end_epoch(progress)
             save |= save_epoch
         last_good.after_good_round(progress, sums["triples"])
@@ -115,7 +115,7 @@ class Trainer:
 
     def _publish(self, progress: Progress) -> None:
         if self._shard.group.rank == 0:
-            self._claim.publish(progress.history)
+            self._token.write_metrics(progress.history)
         self._publish_due = time.monotonic() + PUBLISH_SECONDS
 
     def _give_up(self, progress: Progress, last_good: LastGood) -> NoReturn:

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from dist_rte.checkpoint.manager import CheckpointManager, load
-from dist_rte.checkpoint.manifest import FinishedModel, Progress, Result, RunManifest
-from dist_rte.checkpoint.run import Claim, Run
+from dist_rte.checkpoint.manifest import FinalEvaluation, FinishedModel, Progress, RunManifest
+from dist_rte.checkpoint.run import FencingToken, Run
 from dist_rte.data.prepared import HeldOut, PreparedGraph
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
@@ -38,7 +38,7 @@ from partitioning.grid import IDLE
 
 @dataclass(frozen=True)
 class TrainingJob:
-    claim: Claim
+    token: FencingToken
     manifest: RunManifest
     origin: Origin | None = None
 
@@ -51,11 +51,11 @@ class TrainingJob:
             return self._train(group, link)
 
     def _train(self, group: Group, link: Link) -> dict[str, Any]:
-        run, settings = self.claim.run, self.settings
+        run, settings = self.token.run, self.settings
         require_compiler(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
-        checkpoints = CheckpointManager(self.claim, self.manifest, shard, settings.keep_checkpoints)
+        checkpoints = CheckpointManager(self.token, self.manifest, shard, settings.keep_checkpoints)
         evaluator = Evaluator(model, shard, graph, settings)
         stored = checkpoints.restore(link.say)
         if checkpoints.latest:
@@ -78,14 +78,14 @@ class TrainingJob:
             step(planner.plan(IDLE, np.random.default_rng(0)), 0)
         link.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
         if not progress.finished:
-            progress = Trainer(settings, shard, self.claim, checkpoints, evaluator, link).train(
+            progress = Trainer(settings, shard, self.token, checkpoints, evaluator, link).train(
                 progress, planner, step
             )
         elif not checkpoints.holds(progress):
             checkpoints.save(progress)
         # An attempt may have died between its last commit and the metrics that follow it.
         if group.rank == 0:
-            self.claim.publish(progress.history)
+            self.token.write_metrics(progress.history)
         link.emit(TrainingEnded())
 
         speed, test = (
@@ -96,7 +96,9 @@ class TrainingJob:
 
     def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
         # An epoch that has begun keeps the size of its rounds.
-        deals = [checkpoint.progress.position.deal for checkpoint in self.claim.run.readable_checkpoints()]
+        deals = [
+            checkpoint.progress.position.schedule for checkpoint in self.token.run.readable_checkpoints()
+        ]
         round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
         remote_rows = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
         return allocate(model, graph, self.settings, group, remote_rows)
@@ -110,16 +112,18 @@ class TrainingJob:
         link: Link,
     ) -> Any:
         """Evaluate the best epoch, unless the run holds that result already."""
-        run, asked = self.claim.run, self.settings.test_triples
+        run, asked = self.token.run, self.settings.test_triples
         name = checkpoints.load_model(link.say)
         stored = run.result()
         is_current = stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
         if all(shard.group.share(is_current)):
             return stored and stored.test
         test = evaluator.report(graph.held_out("test"), EvaluationSettings(test_triples=asked))
-        result = Result(checkpoint=name, test_triples=asked, test=test, thresholds=evaluator.thresholds())
+        result = FinalEvaluation(
+            checkpoint=name, test_triples=asked, test=test, thresholds=evaluator.thresholds()
+        )
         if shard.group.rank == 0:
-            self.claim.check()
+            self.token.check()
             result.write(run.result_file)
         return test
 

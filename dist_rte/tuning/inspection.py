@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import count_twins, is_hierarchical, mapping_classes, triples_by_side
+from dist_rte.data.structure import count_mirrored, is_hierarchical, mapping_classes, triples_by_side
 from dist_rte.tuning.curvature import estimate_curvature
 from dist_rte.tuning.sample import sample_triples
 
@@ -49,7 +49,7 @@ def _survey(graph: PreparedGraph, partitions: np.ndarray) -> tuple[np.ndarray, n
     for first, (outgoing, incoming) in zip(firsts, triples_by_side(graph, partitions), strict=True):
         ends = np.concatenate([outgoing[:, 0], incoming[:, 0]]) - first
         degrees.append(np.bincount(ends, minlength=min(graph.partition_size, graph.entities - first)))
-        twins += count_twins(outgoing, incoming, graph.relations)
+        twins += count_mirrored(outgoing, incoming, graph.relations)
         seen += np.bincount(outgoing[:, 1], minlength=graph.relations)
     return np.concatenate(degrees), twins / np.where(seen, seen, np.nan)
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from dist_rte.data.prepare import prepare
 from dist_rte.data.prepared import PreparedGraph, has_labels
-from dist_rte.data.structure import places_in_runs, train_pieces
+from dist_rte.data.structure import rank_among_equals, train_pieces
 from dist_rte.data.triple_keys import pair_hashes
 from dist_rte.executor import LocalExecutor
 from dist_rte.kernels.hashing import triple_hashes
@@ -109,7 +109,7 @@ def _survey(
         drawn.append(piece[random.random(len(piece)) < chances[piece[:, 1]]])
     found = np.concatenate(drawn)
     found = found[np.lexsort([random.random(len(found)), found[:, 1]])]
-    return degrees, found[places_in_runs(found[:, 1]) < each]
+    return degrees, found[rank_among_equals(found[:, 1]) < each]
 
 
 def _grow(

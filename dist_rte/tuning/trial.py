@@ -68,7 +68,7 @@ def _validations(
     ) as rounds:
         for planned, tally in rounds:
             progress = after_round(progress, planned.position, tally | {"seconds": 0}, attempt=0)
-            epoch, has_ended = progress.position.epoch, planned.position.deal is None
+            epoch, has_ended = progress.position.epoch, planned.position.schedule is None
             counts = has_ended and (epoch % every == 0 or progress.finished)
             is_due = counts or (has_ended and epoch in also_at)
             if has_diverged(tally["loss"], tally["triples"]) or (is_due and not shard.is_finite()):

@@ -38,7 +38,7 @@ def test_fit_and_evaluate_take_triples_in_memory(tmp_path):
 def test_a_model_stands_for_its_run(run_folder, data_folder, tmp_path):
     old = dist_rte.load(run_folder)
     grown = dist_rte.fit(data_folder, tmp_path, init_from=old, epochs=1)
-    assert grown.settings.init_from == dist_rte.load(old).run.manifest().lineage
+    assert grown.settings.init_from == dist_rte.load(old).run.manifest().run_id
 
 
 def test_inspect_logs_what_the_import_left_out(caplog):

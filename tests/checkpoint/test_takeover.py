@@ -63,17 +63,17 @@ def test_an_older_job_that_is_still_checking_a_run_to_resume_gives_way(data, any
 
 
 def test_the_newer_job_wins_even_if_the_older_claims_first(anywhere):
-    older, newer = run_at(anywhere).arrive(), run_at(anywhere).arrive()
-    first, second = older.taken(), newer.taken()
+    older, newer = run_at(anywhere).new_token(), run_at(anywhere).new_token()
+    first, second = older.acquire(), newer.acquire()
     second.check()
-    for refused in (first.check, first.renewed):
+    for refused in (first.check, first.renew):
         with pytest.raises(SupersededError):
             refused()
 
 
 def test_a_job_whose_clock_is_behind_still_takes_over_from_those_before_it(out):
-    earlier = run_at(out).arrive().taken()
-    assert replace(run_at(out).arrive(), token="0").taken().number == earlier.number + 1
+    earlier = run_at(out).new_token().acquire()
+    assert replace(run_at(out).new_token(), job_id="0").acquire().number == earlier.number + 1
 
 
 def test_a_late_commit_of_a_run_that_was_begun_anew_is_not_resumed(data, out, tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_rte.data.layout import MAX_ENTITIES, MAX_RELATIONS, Layout
+from dist_rte.data.layout import MAX_ENTITIES, MAX_RELATIONS, BucketLayout
 
 
 @pytest.mark.parametrize(
@@ -24,19 +24,19 @@ from dist_rte.data.layout import MAX_ENTITIES, MAX_RELATIONS, Layout
     ],
 )
 def test_the_number_of_partitions_follows_the_size_of_the_graph(entities, rows, partitions):
-    assert Layout.for_graph(entities, 1, rows).partitions == partitions
+    assert BucketLayout.for_graph(entities, 1, rows).partitions == partitions
 
 
 def test_partitions_cover_the_entities_and_none_is_empty():
     for entities in range(1, 3000):
-        layout = Layout.for_graph(entities, 1, 1)
+        layout = BucketLayout.for_graph(entities, 1, 1)
         assert (entities - 1) // layout.partition_size == layout.partitions - 1
         assert layout.partitions >= 32 or entities < 1000
 
 
 @given(st.sampled_from([1, 33, 10**6, MAX_ENTITIES]), st.sampled_from([1, 50, MAX_RELATIONS]), st.data())
 def test_a_packed_triple_unpacks_to_itself_up_to_the_limits(entities, relations, data):
-    layout = Layout.for_graph(entities, relations, 1)
+    layout = BucketLayout.for_graph(entities, relations, 1)
     triple = [data.draw(st.just(n - 1) | st.integers(0, n - 1)) for n in (entities, relations, entities)]
     buckets, keys = layout.pack(*np.array(triple, np.int32)[:, None])
     size = layout.partition_size

@@ -151,7 +151,7 @@ def test_settings_are_handed_down_and_no_path_is_stored(old, new_data, tmp_path)
     settings = run_at(tmp_path).settings()
     assert (settings.manifold, settings.dim, settings.temperature) == ("H4xS2xE2", 8, 0.2)
     assert settings.lr != run_at(old).settings().lr
-    assert settings.init_from == run_at(old).manifest().lineage
+    assert settings.init_from == run_at(old).manifest().run_id
     assert not any(str(old) in file.read_text() for file in tmp_path.rglob("*.json"))
 
 

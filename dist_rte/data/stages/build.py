@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.rows import ReadReport
-from dist_rte.data.layout import Layout
-from dist_rte.data.manifest import Contents, digest_of
+from dist_rte.data.layout import BucketLayout
+from dist_rte.data.manifest import GraphContents, digest_of
 from dist_rte.data.prepared import as_table, as_triples
 from dist_rte.data.stages.deduplicate import deduplicate
-from dist_rte.data.stages.holdout import Draw, draw_held_out
+from dist_rte.data.stages.holdout import SplitDraw, draw_held_out
 from dist_rte.data.stages.name_variants import count_name_variants
 from dist_rte.data.stages.numbering import number_entities
 from dist_rte.data.stages.relation_counts import count_ends
@@ -19,7 +19,7 @@ from dist_rte.data.stages.scan import Scanned, scan
 from dist_rte.data.stages.store_train import store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
-from dist_rte.data.summary import Summary
+from dist_rte.data.summary import ImportSummary
 from dist_rte.data.tables import StoredFile, read_table
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
@@ -32,8 +32,8 @@ def build(
     reading: ReadingSettings,
     report: ReadReport,
     workspace: Workspace,
-    draw: Draw,
-) -> Contents:
+    draw: SplitDraw,
+) -> GraphContents:
     """`report` has what was left out before, if the files are a copy of the `source`."""
     scanned = scan(splits, reading, workspace)
     report.add(scanned.report)
@@ -43,7 +43,7 @@ def build(
         raise InputError(f"{source} has no triples to train on: {_why_empty(scanned, report)}")
     relation_names = sorted(scanned.relations)
     numbered = number_entities(scanned, workspace)
-    layout = Layout.for_graph(sum(file.rows for file in numbered.files), len(relation_names), rows)
+    layout = BucketLayout.for_graph(sum(file.rows for file in numbered.files), len(relation_names), rows)
     translated = translate(scanned.chunks, numbered, relation_names, layout, workspace)
     ranges = deduplicate(translated, layout, workspace)
     held_out, drawn = translated.held_out, np.empty((0, 3), np.int32)
@@ -73,7 +73,7 @@ def build(
         "train": train.digest,
         **{split: _held_out_digests(workspace.folder, files) for split, files in held_out.items()},
     }
-    summary = Summary(
+    summary = ImportSummary(
         repeated_rows=rows - int(train.bucket_sizes.sum()) - len(drawn),
         self_loops=train.self_loops,
         held_out_in_train=train.leaks,
@@ -87,7 +87,7 @@ def build(
         name_variants=variants.names,
         name_variants_example=variants.example,
     )
-    return Contents(
+    return GraphContents(
         fingerprint=digest_of(content),
         entities=layout.entities,
         relations=layout.relations,

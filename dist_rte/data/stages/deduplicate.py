@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dist_rte.data.layout import Layout
+from dist_rte.data.layout import BucketLayout
 from dist_rte.data.stages.spill import read_array, read_spills, sorted_distinct, write_arrays
 from dist_rte.data.stages.translate import Translated
 from dist_rte.data.stages.workspace import Workspace
@@ -18,7 +18,7 @@ class BucketRange:
     """The distinct triples of consecutive buckets, as sorted keys that count on from the first bucket."""
 
     buckets: range
-    layout: Layout
+    layout: BucketLayout
     spill: Location
 
     @property
@@ -50,7 +50,7 @@ class _Task:
     most_keys: int
 
 
-def deduplicate(translated: Translated, layout: Layout, workspace: Workspace) -> list[BucketRange]:
+def deduplicate(translated: Translated, layout: BucketLayout, workspace: Workspace) -> list[BucketRange]:
     """The ranges that hold any triple."""
     sizes = translated.bucket_sizes
     ranges = [

@@ -29,7 +29,7 @@ _CANDIDATE = np.dtype([("draw", np.uint64), ("key", np.uint64), ("triple", np.in
 
 
 @dataclass(frozen=True)
-class Draw:
+class SplitDraw:
     """How to split data that has no splits. Pairs that `ancestor` trained on are never held out."""
 
     seed: int = 0
@@ -37,7 +37,7 @@ class Draw:
 
 
 def draw_held_out(
-    chunks: list[ChunkTranslator], ranges: list[BucketRange], draw: Draw, workspace: Workspace
+    chunks: list[ChunkTranslator], ranges: list[BucketRange], draw: SplitDraw, workspace: Workspace
 ) -> dict[str, np.ndarray]:
     """Return the triples of valid and of test, each as int32 [n, 3]."""
     candidates = np.empty(0, _CANDIDATE)

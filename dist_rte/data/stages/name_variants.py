@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.names import hash_names
-from dist_rte.data.stages.spill import Column, borders_of_hashes, read_spills, write_spill
+from dist_rte.data.stages.spill import SpillColumn, borders_of_hashes, read_spills, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, read_table
 from dist_rte.storage import Location
@@ -63,7 +63,7 @@ def _spill_folded(task: tuple[Location, StoredFile, Location]) -> np.ndarray:
     folder, file, spill = task
     hashes = np.sort(_folded_hashes(_read_names(folder, file)))
     borders = borders_of_hashes(hashes)
-    write_spill(spill, Column(hashes, borders))
+    write_spill(spill, SpillColumn(hashes, borders))
     return np.diff(borders)
 
 

@@ -12,7 +12,7 @@ from dist_rte.data.layout import MAX_ENTITIES
 from dist_rte.data.names import names_from, offsets_and_text
 from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.scan import Scanned, hash_slots
-from dist_rte.data.stages.spill import Column, borders_of, read_spills, write_spill
+from dist_rte.data.stages.spill import SpillColumn, borders_of, read_spills, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.errors import InputError
@@ -64,7 +64,7 @@ def _number_range(task: _Task) -> tuple[StoredFile, bytes]:
     names, hashes, indexes = encode(pa.chunked_array(asked))
     del asked
     order = _order_of(hashes, names)
-    write_spill(task.answers, Column(inverse_of(order).take(indexes), borders))
+    write_spill(task.answers, SpillColumn(inverse_of(order).take(indexes), borders))
     names, hashes = names.take(order), hashes[order]
     table = pa.table({"hash": hashes, "name": names})
     file = write_table(task.file, table, range(0, len(table), _NAMES_PER_ROW_GROUP))

@@ -6,8 +6,8 @@ A pair of an entity and the side of a relation on which it occurs is the number
 
 import numpy as np
 
-from dist_rte.data.layout import Layout
-from dist_rte.data.stages.spill import Column, read_spills, sorted_distinct, write_spill
+from dist_rte.data.layout import BucketLayout
+from dist_rte.data.stages.spill import SpillColumn, read_spills, sorted_distinct, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.storage import Location
 
@@ -15,7 +15,7 @@ _SLOTS = 4096
 _BYTES_PER_PAIR = 40
 
 
-def spill_pairs(location: Location, columns: np.ndarray, layout: Layout) -> np.ndarray:
+def spill_pairs(location: Location, columns: np.ndarray, layout: BucketLayout) -> np.ndarray:
     """Spill the distinct pairs of some triples by range of entities, and return each range's size."""
     sides = 2 * layout.relations
     pairs = columns[::2].astype(np.int64)
@@ -24,12 +24,12 @@ def spill_pairs(location: Location, columns: np.ndarray, layout: Layout) -> np.n
     pairs[1] += layout.relations
     pairs = sorted_distinct(pairs.ravel())
     borders = np.searchsorted(pairs, np.arange(_SLOTS + 1) * layout.entities // _SLOTS * sides)
-    write_spill(location, Column(pairs, borders))
+    write_spill(location, SpillColumn(pairs, borders))
     return np.diff(borders)
 
 
 def count_ends(
-    spills: list[Location], sizes: np.ndarray, layout: Layout, workspace: Workspace
+    spills: list[Location], sizes: np.ndarray, layout: BucketLayout, workspace: Workspace
 ) -> tuple[np.ndarray, int]:
     """int64 [2, relations]: distinct heads, then distinct tails. And the distinct entities."""
     sides = 2 * layout.relations

@@ -13,7 +13,7 @@ from dist_rte.data.names import offsets_and_text
 from dist_rte.data.plausibility import GraphSample
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.stages.encoding import encode, inverse_of
-from dist_rte.data.stages.spill import Column, borders_of, write_arrays, write_spill
+from dist_rte.data.stages.spill import SpillColumn, borders_of, write_arrays, write_spill
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
@@ -29,7 +29,7 @@ _TYPICAL_BYTES_PER_FILE_BYTE = 9
 
 
 @dataclass(frozen=True)
-class Chunk:
+class ScannedChunk:
     """Consecutive rows of one split, few enough for one task to hold."""
 
     split: str
@@ -55,7 +55,7 @@ class Chunk:
 
 @dataclass
 class Scanned:
-    chunks: list[Chunk]
+    chunks: list[ScannedChunk]
     relations: set[str]
     slot_sizes: np.ndarray  # [2, HASH_SLOTS]: the names and the bytes of text that were spilled
     false_rows: int = 0
@@ -112,7 +112,9 @@ def _scan_pieces(task: _Task) -> tuple[Scanned, GraphSample]:
             scanned.false_rows += len(table) - len(true_rows)
             table = true_rows
         if len(table):
-            chunk = Chunk(task.split, task.stem / str(number), len(table), "label" in table.column_names)
+            chunk = ScannedChunk(
+                task.split, task.stem / str(number), len(table), "label" in table.column_names
+            )
             scanned.add(_spill(chunk, table, survey))
             _check_relations(len(scanned.relations), survey)
     return scanned, survey
@@ -131,7 +133,7 @@ def _chunks_of(task: _Task, report: ReadReport) -> Iterator[pa.Table]:
         yield pa.concat_tables(tables, promote_options="default")
 
 
-def _spill(chunk: Chunk, table: pa.Table, survey: GraphSample) -> Scanned:
+def _spill(chunk: ScannedChunk, table: pa.Table, survey: GraphSample) -> Scanned:
     relations, _, relation_indexes = encode(table["relation"])
     _check_relations(len(relations), survey)
     names, hashes, entity_indexes = encode(pa.chunked_array(table["head"].chunks + table["tail"].chunks))
@@ -139,7 +141,7 @@ def _spill(chunk: Chunk, table: pa.Table, survey: GraphSample) -> Scanned:
     order = np.argsort(slots, kind="stable")
     offsets, text = offsets_and_text(names.take(order))
     borders = borders_of(np.bincount(slots, minlength=HASH_SLOTS))
-    write_spill(chunk.names, Column(np.diff(offsets), borders), Column(text, offsets[borders]))
+    write_spill(chunk.names, SpillColumn(np.diff(offsets), borders), SpillColumn(text, offsets[borders]))
     labels = [table["label"].fill_null(True).to_numpy().astype(np.int32)] if chunk.has_labels else []
     write_arrays(chunk.indexes, inverse_of(order).take(entity_indexes), relation_indexes, *labels)
     relation_names = relations.to_pylist()

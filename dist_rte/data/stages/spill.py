@@ -19,7 +19,7 @@ HASH_SLOTS = 2**HASH_SLOT_BITS  # a hash's slot is its highest bits
 _SPILLS_AT_ONCE = 8
 
 
-class Column(NamedTuple):
+class SpillColumn(NamedTuple):
     values: np.ndarray
     borders: np.ndarray  # slot `i` is `values[borders[i]:borders[i + 1]]`
 
@@ -34,16 +34,18 @@ def borders_of_hashes(ascending: np.ndarray) -> np.ndarray:
     return np.append(ascending.searchsorted(firsts), len(ascending))
 
 
-def write_spill(location: Location, *columns: Column) -> None:
+def write_spill(location: Location, *columns: SpillColumn) -> None:
     index = np.stack([column.borders.astype(np.int64) * column.values.itemsize for column in columns], axis=1)
     index += index.nbytes + borders_of([column.values.nbytes for column in columns])[:-1]
     write_arrays(location, index, *(column.values for column in columns))
 
 
-def read_spills(locations: Sequence[Location], slots: range, *dtypes: DTypeLike) -> Iterator[list[Column]]:
+def read_spills(
+    locations: Sequence[Location], slots: range, *dtypes: DTypeLike
+) -> Iterator[list[SpillColumn]]:
     """Yield each spill's columns, cut to a range of slots."""
 
-    def read(location: Location) -> list[Column]:
+    def read(location: Location) -> list[SpillColumn]:
         entry_bytes = 8 * len(dtypes)
         index = location.read(slots.start * entry_bytes, (slots.stop + 1) * entry_bytes)
         columns = []
@@ -51,7 +53,7 @@ def read_spills(locations: Sequence[Location], slots: range, *dtypes: DTypeLike)
             np.frombuffer(index, np.int64).reshape(-1, len(dtypes)).T, dtypes, strict=True
         ):
             values = np.frombuffer(location.read(int(starts[0]), int(starts[-1])), dtype)
-            columns.append(Column(values, (starts - starts[0]) // values.itemsize))
+            columns.append(SpillColumn(values, (starts - starts[0]) // values.itemsize))
         return columns
 
     for first in range(0, len(locations), _SPILLS_AT_ONCE):

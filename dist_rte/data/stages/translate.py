@@ -7,11 +7,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.layout import Layout
+from dist_rte.data.layout import BucketLayout
 from dist_rte.data.names import names_from
 from dist_rte.data.stages.numbering import Numbered
-from dist_rte.data.stages.scan import Chunk
-from dist_rte.data.stages.spill import HASH_SLOTS, Column, borders_of, read_array, read_spills, write_spill
+from dist_rte.data.stages.scan import ScannedChunk
+from dist_rte.data.stages.spill import (
+    HASH_SLOTS,
+    SpillColumn,
+    borders_of,
+    read_array,
+    read_spills,
+    write_spill,
+)
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.storage import Location
@@ -21,7 +28,7 @@ from dist_rte.storage import Location
 class ChunkTranslator:
     """Reads one chunk's spills, and turns its indexes into the ids of the whole graph."""
 
-    chunk: Chunk
+    chunk: ScannedChunk
     number: int  # among all chunks
     answers: list[Location]  # see `Numbered`
     first_ids: np.ndarray  # of each file of entities
@@ -61,7 +68,7 @@ class Translated:
 @dataclass(frozen=True)
 class _Task:
     translator: ChunkTranslator
-    layout: Layout
+    layout: BucketLayout
     with_labels: bool
     target: Location
 
@@ -70,7 +77,11 @@ class _Task:
 
 
 def translate(
-    chunks: list[Chunk], numbered: Numbered, relation_names: list[str], layout: Layout, workspace: Workspace
+    chunks: list[ScannedChunk],
+    numbered: Numbered,
+    relation_names: list[str],
+    layout: BucketLayout,
+    workspace: Workspace,
 ) -> Translated:
     relations = workspace.spills / "relations"
     relations.write_json(relation_names)
@@ -94,7 +105,7 @@ def translate(
 def _spill_by_bucket(task: _Task) -> np.ndarray:
     buckets, keys = task.layout.pack(*task.read_ids())
     sizes = np.bincount(buckets, minlength=task.layout.buckets)
-    write_spill(task.target, Column(keys[np.argsort(buckets, kind="stable")], borders_of(sizes)))
+    write_spill(task.target, SpillColumn(keys[np.argsort(buckets, kind="stable")], borders_of(sizes)))
     return sizes
 
 
