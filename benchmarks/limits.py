@@ -9,8 +9,15 @@ import numpy as np
 import torch
 
 from dist_rte.executor import LocalExecutor
-from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.memory import add_outer, address, allocate_lanes, as_tile, store_square, zero_square
+from dist_rte.kernels.simd.lanes import WIDTH
+from dist_rte.kernels.simd.memory import (
+    add_outer,
+    address,
+    allocate_lanes,
+    as_tile,
+    store_square,
+    zero_square,
+)
 
 _TRIES = 5
 _DEPTH, _STEPS = 64, 1 << 25

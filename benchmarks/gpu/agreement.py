@@ -12,9 +12,10 @@ import numpy as np
 import torch
 
 import dist_rte
+from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.store.device import Device
-from dist_rte.training.device_sampler import DeviceSampler
-from dist_rte.training.torch_step import TorchStep
+from dist_rte.training.autograd.sampler import DeviceSampler
+from dist_rte.training.autograd.step import TorchStep
 
 # Small steps of SGD do not magnify rounding.
 _SETTINGS = {
@@ -64,7 +65,9 @@ def _entities(model: Any) -> torch.Tensor:
 
 def _drawing_on_the_host() -> AbstractContextManager[Any]:
     """So that both runs train the same plans."""
-    return mock.patch.object(DeviceSampler, "plan", lambda self, *arguments: self.sampler.plan(*arguments))
+    return mock.patch.object(
+        DeviceSampler, "plan", lambda self, *arguments: HostSampler(self.sampling).plan(*arguments)
+    )
 
 
 def _refusing_to_wait() -> AbstractContextManager[Any]:

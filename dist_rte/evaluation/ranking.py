@@ -12,11 +12,11 @@ from torch import Tensor
 from dist_rte.errors import DivergedError
 from dist_rte.evaluation.arrays import rows_in, runs_of
 from dist_rte.evaluation.known import KnownTriples, Lists, role_of
-from dist_rte.evaluation.scorers import Scorer, Targets
+from dist_rte.evaluation.scorers.queries import Scorer, Targets
 from dist_rte.executor import LocalExecutor
-from dist_rte.kernels.tallies import FILTERED, NOT_A_NUMBER, RAW
-from dist_rte.models import HEAD, TAIL
+from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.store.shard import Shard
+from dist_rte.triples import HEAD, TAIL
 
 _QUERIES_PER_LOOK_UP = 1 << 15
 # Less work is not worth a thread. More is cut into shares, so that an interrupt need not wait long.
@@ -78,7 +78,7 @@ class Ranker:
         counts = torch.zeros(len(roles), 3, dtype=torch.int64, device=self._scorer.device)
         for start, stop, ids in candidates(roles):
             if len(ids):
-                posed = self._scorer.pose(roles[start:stop], rows_in(anchors, start, stop))
+                posed = self._scorer.prepare(roles[start:stop], rows_in(anchors, start, stop))
                 targets = Targets(
                     rows_in(rows, start, stop), answers[start:stop], self._known, bounds[start:stop]
                 )

@@ -1,11 +1,6 @@
-"""Manifolds in ambient coordinates, in torch, with geoopt's vocabulary."""
+"""Manifolds in ambient coordinates, in torch, with geoopt's method names."""
 
-from dist_rte.geometry.ball import Ball
-from dist_rte.geometry.euclidean import Euclidean
-from dist_rte.geometry.hyperboloid import Hyperboloid
-from dist_rte.geometry.product import Product
-from dist_rte.geometry.signature import parse_manifold
-from dist_rte.geometry.space import Space
-from dist_rte.geometry.sphere import Sphere
+from dist_rte.geometry.product import Product, parse_manifold
+from dist_rte.geometry.spaces import Ball, Euclidean, Hyperboloid, Space, Sphere
 
 __all__ = ["Ball", "Euclidean", "Hyperboloid", "Product", "Space", "Sphere", "parse_manifold"]

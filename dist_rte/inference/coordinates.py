@@ -1,6 +1,5 @@
 """The space in which a model's entities lie, and the coordinates in which users may have them."""
 
-from collections.abc import Callable
 from typing import Literal, TypeAlias, get_args
 
 import torch
@@ -8,11 +7,8 @@ from torch import Tensor
 
 from dist_rte.errors import InputError
 from dist_rte.formulas.curvature import root
-from dist_rte.geometry import Product, Space, Sphere
-from dist_rte.geometry.slopes import curved_arc
-from dist_rte.models import Model, family_of
-from dist_rte.models.hyperbolic import RotH
-from dist_rte.models.translations import TorusE
+from dist_rte.geometry import Product, Space
+from dist_rte.models import Model
 
 Coordinates: TypeAlias = Literal["ambient", "poincare", "tangent", "inner-product"]
 
@@ -21,16 +17,7 @@ class EntitySpace:
     """`points` takes stored embeddings to ambient coordinates of `manifold`, and `dist` compares them."""
 
     def __init__(self, model: Model) -> None:
-        stored, family = model.blocks()[0].manifold, family_of(model.settings.model)
-        # A block's own manifold may be only a constraint, as when TransE keeps to unit vectors.
-        self.manifold = model.manifold if stored.width == model.manifold.width else stored
-        self.points: Callable[[Tensor], Tensor] = lambda embeddings: embeddings
-        self.dist = lambda x, y: self.manifold.dist(self.points(x), self.points(y))
-        if issubclass(family, RotH):
-            self.manifold, self.points = model.manifold, _from_ball_tangents
-            self.dist = _between_ball_tangents
-        elif issubclass(family, TorusE):
-            self.manifold, self.points = Product(*[Sphere(1)] * stored.width), _from_turns
+        self.manifold, self.points, self.dist = model.entity_geometry()
 
     def convert(self, embeddings: Tensor, coordinates: Coordinates) -> dict[str, Tensor]:
         """`embedding`, and for inner-product search also the `query` that finds its neighbours."""
@@ -76,29 +63,6 @@ def _for_inner_products(manifold: Product, x: Tensor) -> tuple[Tensor, Tensor]:
             "use neighbors, or train with --manifold spherical, hyperbolic or euclidean"
         )
     return x, manifold.factors[0].lower(x)
-
-
-def _from_ball_tangents(v: Tensor) -> Tensor:
-    """Exp₀(v) in the ball of curvature -1, which lies 2|v| from the origin."""
-    length = _length(v)
-    return torch.cat([(2 * length).cosh(), v * ((2 * length).sinh() / length)], -1)
-
-
-def _between_ball_tangents(x: Tensor, y: Tensor) -> Tensor:
-    """By the law of haversines. These points have no greatest radius, and far out a plain chord is noise."""
-    a, b = _length(x), _length(y)
-    across = _sinh(2 * a) * _sinh(2 * b) * (x / a - y / b).square().sum(-1, keepdim=True)
-    return curved_arc(4 * _sinh(a - b).square() + across, -1)[..., 0]
-
-
-def _sinh(x: Tensor) -> Tensor:
-    """The last digit of torch's own depends on a number's place in the batch."""
-    return (x.expm1() - (-x).expm1()) / 2
-
-
-def _from_turns(turns: Tensor) -> Tensor:
-    angles = 2 * torch.pi * turns
-    return torch.stack([angles.cos(), angles.sin()], -1).flatten(-2)
 
 
 def _length(v: Tensor) -> Tensor:

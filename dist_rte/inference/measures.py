@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from dist_rte.evaluation.classification import exact_scores, in_batches
-from dist_rte.evaluation.scorers import Scorer, scorer_for
-from dist_rte.formulas.steps import SGD
+from dist_rte.evaluation.scorers import scorer_for
+from dist_rte.evaluation.scorers.queries import Scorer
+from dist_rte.formulas.optimizers import SGD
 from dist_rte.geometry import Space
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.parameters import Parameters
-from dist_rte.models import HEAD, TAIL, Model, Rows
+from dist_rte.models import Model, Rows
 from dist_rte.store.group import SoloGroup
 from dist_rte.store.shard import Shard, Sizes
+from dist_rte.triples import HEAD, TAIL
 
 _NUMBERS_IN_CACHE = 1 << 19
 # A search takes an infinite value for a candidate that is left out.
@@ -52,7 +54,7 @@ class Implausibility:
         return scorer_for(model, shard)
 
     def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
-        return self._scorer.pose(roles, anchors).values
+        return self._scorer.prepare(roles, anchors).values
 
     def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
         values = np.empty(candidates["embedding"].shape[:2])

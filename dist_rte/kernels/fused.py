@@ -1,74 +1,68 @@
-"""Which models have kernels, and their blocks in the form that kernels take."""
+"""A model in the form that the fused training and ranking kernels take: its transform,
+metric and manifold.
+"""
 
-from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dist_rte.geometry import Product
+from dist_rte.geometry import Euclidean, Hyperboloid, Product, Sphere
 from dist_rte.kernels.jit import routine
-from dist_rte.kernels.launches import Attraction, Isometry, Multiplication, Relation, Translation
-from dist_rte.kernels.memory import address
-from dist_rte.kernels.metrics import Dot, Geodesic, Manhattan
-from dist_rte.kernels.penalties import Penalty
-from dist_rte.kernels.tiles import Table, spread, tile_at
-from dist_rte.models import Block, Model
-from dist_rte.models.biases import WithBiases
-from dist_rte.models.bilinear import Analogy, ComplEx, DistMult
-from dist_rte.models.flat import InnerProductModel
-from dist_rte.models.riemannian_transe import RiemannianTransE
-from dist_rte.models.rotating import RotatingTransE
-from dist_rte.models.transe import TransE
+from dist_rte.kernels.simd.tiles import BlockTable, Factor, broadcast_row, tile_at
+from dist_rte.kernels.transforms import RelationTiles
 
-_LAUNCHERS: dict[type[Model], Callable[[Any], Any]] = {
-    RiemannianTransE: lambda model: Attraction(),
-    RotatingTransE: lambda model: Isometry(
-        np.array(model.manifold.planes(), np.int64).reshape(-1, 2), model.stretches
-    ),
-    TransE: lambda model: Translation(),
-    DistMult: lambda model: Multiplication(model.dim),
-    ComplEx: lambda model: Multiplication(0),
-    Analogy: lambda model: Multiplication(model.dim // 2),
-}
+# The kernels implement these spaces and no others. A subclass may add a constraint that they would ignore.
+_KERNEL_SPACES = (Euclidean, Sphere, Hyperboloid)
+
+
+class Regulariser(NamedTuple):
+    """The penalty on each positive triple's parameters: the sum of their squares (L2) or cubes (N3)."""
+
+    weight: float = 0.0
+    is_cubic: bool = False
+    is_complex: bool = False  # whether a row is complex numbers, real parts first, whose moduli count
 
 
 class FusedModel(NamedTuple):
-    launcher: Any
-    metric: Any
-    space: np.ndarray  # the factors in which points are launched and compared, whatever constrains the rows
-    penalty: Penalty
+    """What the kernels need to score a triple as metric(transform(head), transform(tail)).
+
+    numba compiles a kernel once for each pair of a transform's class and a metric's class.
+    """
+
+    transform: Any  # a `Transform`; for ranking alone, `prepare` and `forward` are enough
+    metric: Any  # a `Metric`
+    # The manifold on which points are transformed and compared, from `factor_array`. The stored rows may be
+    # constrained to less, such as a sphere within it.
+    space: np.ndarray
+    regulariser: Regulariser = Regulariser()
 
 
-def fused_form(model: Model) -> FusedModel | None:
-    """By exact type: a subclass may compute something else."""
-    model, settings = model.inner if isinstance(model, WithBiases) else model, model.settings
-    if type(model) not in _LAUNCHERS:
-        return None
-    weight = settings.regularisation / model.directions
-    penalty = Penalty(float(weight), settings.regulariser == "n3", isinstance(model, ComplEx))
-    return FusedModel(_LAUNCHERS[type(model)](model), metric_of(model), _factors(model.manifold), penalty)
+def has_kernels(manifold: Product) -> bool:
+    """Return whether the kernels implement the geometry of every factor of a manifold."""
+    return all(type(factor) in _KERNEL_SPACES for factor in manifold.factors)
 
 
-def metric_of(model: Model) -> Any:
-    if isinstance(model, InnerProductModel):
-        return Dot()
-    if isinstance(model, RotatingTransE):
-        return Geodesic(model.settings.squared, float(model.scale))
-    return Manhattan() if model.settings.norm == "l1" else Geodesic()
+def factor_array(manifold: Product) -> np.ndarray:
+    """Return a manifold as an array with a row (start, stop, curvature) for each factor.
 
-
-def as_table(block: Block, rows: np.ndarray) -> Table:
-    return Table(rows, _factors(block.manifold), float(block.rate), block.is_penalised)
-
-
-def _factors(manifold: Product) -> np.ndarray:
-    widths, curvatures = np.array([(factor.width, factor.curvature) for factor in manifold.factors]).T
-    return np.stack([np.cumsum(widths) - widths, np.cumsum(widths), curvatures], 1)
+    Raises NotImplementedError for a space that the kernels do not implement.
+    """
+    if not has_kernels(manifold):
+        spaces = ", ".join(type(factor).__name__ for factor in manifold.factors)
+        raise NotImplementedError(f"the kernels do not implement the manifold with the factors {spaces}")
+    stops = accumulate(factor.width for factor in manifold.factors)
+    pairs = zip(manifold.factors, stops, strict=True)
+    return np.array([Factor(stop - factor.width, stop, factor.curvature) for factor, stop in pairs], np.int64)
 
 
 @routine
-def load_relation(model: FusedModel, tables: tuple[Table, ...], relation_id: int, relation: Relation) -> None:
+def load_relation(
+    model: FusedModel, tables: tuple[BlockTable, ...], relation_id: int, relation: RelationTiles
+) -> None:
+    """Copy one relation's row of each table into `relation.values`, once for every SIMD lane,
+    and prepare the transform for it.
+    """
     for block in range(len(tables)):
-        rows = tables[block].rows
-        spread(tile_at(relation.values, block), address(rows) + relation_id * rows.shape[1], rows.shape[1])
-    model.launcher.prepare(relation)
+        broadcast_row(tile_at(relation.values, block), tables[block].rows, relation_id)
+    model.transform.prepare(relation)

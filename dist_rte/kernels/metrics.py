@@ -1,19 +1,19 @@
-"""Dissimilarities between tiles of points, with their gradients.
+"""The metrics of the fused kernels: dissimilarities between two tiles of points, with their gradients.
 
-`paired` compares lane i of x with lane i of y. `crossed` compares all pairs: lane i of `out[j]` is for
-lane i of x and lane j of y. Each notes in `memo` what its `_back` needs, which takes the slope of the
-loss and adds to the gradients of x and y.
+A tile holds WIDTH points, one in each SIMD lane. `saved` is scratch memory in which a forward call leaves
+what its backward pass needs. A metric is a NamedTuple with the methods of `Metric`.
 
-Gradients are *raised*: the ambient metric is already applied. Each is then a combination of points,
-and the hyperboloid's sign shows in inner products only.
+Gradients in the kernels are *raised*: they are Euclidean gradients already multiplied by the ambient metric
+tensor, which only negates the first coordinate of a hyperboloid. Each is then a linear combination of points,
+and that sign appears in inner products alone.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from dist_rte.formulas.curvature import SHORT_ARC, arc_and_sine, stretch
+from dist_rte.formulas.curvature import SHORT_ARC, arc_and_sine, arc_over_sine
 from dist_rte.kernels.jit import inlined, routine, with_methods
-from dist_rte.kernels.lanes import WIDTH, Lanes, splat, where
-from dist_rte.kernels.memory import (
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat, where
+from dist_rte.kernels.simd.memory import (
     Square,
     Tile,
     add_outer,
@@ -23,20 +23,55 @@ from dist_rte.kernels.memory import (
     transposed,
     zero_square,
 )
-from dist_rte.kernels.tiles import Factor, Factors, dot, factor_at, fill, first_sign, lane_of
+from dist_rte.kernels.simd.tiles import Factor, Factors, dot, factor_at, fill, lane_of, time_sign
 
 
-def paired_memo_size(factors: int) -> int:
+class Metric(Protocol):
+    """A dissimilarity between tiles of points on the manifold `factors`, as the ranking kernels need it.
+
+    To train with it, a metric also has `paired_backward` and `all_pairs_backward`. They are given what the
+    forward call left in `saved`, and `d_out`, the loss's derivative with respect to the dissimilarities. They
+    add the gradients with respect to x and y to `dx` and `dy`.
+    """
+
+    def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
+        """Return, in each lane, the dissimilarity of that lane's point of x and that lane's point of y."""
+
+    def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
+        """Set lane i of `out[j]` to the dissimilarity of point i of x and point j of y, for all i and j."""
+
+
+def paired_saved_size(factors: int) -> int:
+    """Return how many registers a metric's `paired` may save for its backward pass, with so many factors."""
     return 2 * factors + 1
 
 
-def crossed_memo_size(factors: int) -> int:
+def all_pairs_saved_size(factors: int) -> int:
+    """Return how many registers a metric's `all_pairs` may save for its backward pass,
+    with so many factors.
+    """
     return (factors + 2) * WIDTH
 
 
+@inlined
+def arc_at(factor_index: int) -> int:
+    """Return the index, in what `geodesic_distance` saves, of the distance within one factor."""
+    return 2 * factor_index + 1
+
+
+@inlined
+def arc_over_sine_at(factor_index: int) -> int:
+    """Return the index, in what `geodesic_distance` saves, of one factor's distance divided by its sine."""
+    return 2 * factor_index + 2
+
+
 @routine
-def geodesic_distance(factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
-    """The memo gets the distance, and then each factor's arc and stretch."""
+def geodesic_distance(factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
+    """Return, for each lane, the geodesic distance between x and y on a product manifold.
+
+    For the backward pass, `saved[0]` gets that distance, `saved[arc_at(f)]` the distance within factor f, and
+    `saved[arc_over_sine_at(f)]` its ratio to its sine.
+    """
     total = splat(0)
     for index in range(factors.size):
         factor = factor_at(factors, index)
@@ -44,98 +79,108 @@ def geodesic_distance(factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
         chord_squared = splat(0)
         for c in range(factor.start + 1, factor.stop):
             chord_squared += (x[c] - y[c]) * (x[c] - y[c])
-        arc, sine = arc_and_sine(chord_squared + first_sign(factor) * first * first, factor.curvature)
-        memo[2 * index + 1], memo[2 * index + 2] = arc, stretch(arc, sine)
+        arc, sine = arc_and_sine(chord_squared + time_sign(factor) * first * first, factor.curvature)
+        saved[arc_at(index)], saved[arc_over_sine_at(index)] = arc, arc_over_sine(arc, sine)
         total += arc * arc
-    memo[0] = total.sqrt()
-    return memo[0]
+    saved[0] = total.sqrt()
+    return saved[0]
 
 
 @with_methods
 class Geodesic(NamedTuple):
-    """scale · d, or scale · d², where d = √Σ arc².
+    """The metric scale · d, or scale · d², where d is the geodesic distance on a product manifold.
 
-    The raised gradient of d² / 2 in x is (x - y) · stretch in each factor, and a flat one has no stretch.
+    In flat space d is the L2 distance. The gradient of d² / 2 with respect to x is (x - y) · arc / sine(arc)
+    in each factor, where arc is the distance within that factor. In a flat factor that ratio is 1.
     """
 
     is_squared: bool = False
     scale: float = 1.0
 
-    def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
-        distance = geodesic_distance(factors, x, y, memo)
+    def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
+        distance = geodesic_distance(factors, x, y, saved)
         return self.scale * (distance * distance if self.is_squared else distance)
 
-    def paired_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    def paired_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Lanes, dx: Tile, dy: Tile
     ) -> None:
-        pull = _slope_in_half_square(self, slope, memo[0])
+        d_half_square = _d_half_square(self, d_out, saved[0])
         for index in range(factors.size):
             factor = factor_at(factors, index)
-            weight = pull * memo[2 * index + 2]
+            weight = d_half_square * saved[arc_over_sine_at(index)]
             for c in range(factor.start, factor.stop):
-                push = weight * (x[c] - y[c])
-                dx[c] += push
-                dy[c] -= push
+                term = weight * (x[c] - y[c])
+                dx[c] += term
+                dy[c] -= term
 
-    def crossed(self, factors: Factors, x: Tile, y: Tile, memo: Tile, out: Tile) -> None:
-        """The memo gets a square of distances, a spare square, and a square of stretches for each factor."""
-        y_squared = memo + WIDTH
-        fill(memo, WIDTH, 0.0)
+    def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
+        """Set lane i of `out[j]` to the dissimilarity of point i of x and point j of y, by matrix products.
+
+        `saved` is used as WIDTH × WIDTH matrices: the pairs' distances, one of scratch space, and then each
+        factor's arc / sine(arc).
+        """
+        y_squared = saved + WIDTH
+        fill(saved, WIDTH, 0.0)
         for index in range(factors.size):
-            factor, square = factor_at(factors, index), memo + (index + 2) * WIDTH
+            factor, square = factor_at(factors, index), saved + (index + 2) * WIDTH
             x_squared, y_squared[0] = inner_products(x, y, factor, square)
             for j in range(WIDTH):
                 chord_squared = x_squared + lane_of(y_squared, 0, j) - 2 * square[j]
                 if factor.curvature == 0:
-                    memo[j] += chord_squared.clamp_min(0)
+                    saved[j] += chord_squared.clamp_min(0)
                 else:
                     arc, sine = arc_and_sine(chord_squared, factor.curvature)
-                    square[j] = stretch(arc, sine)
-                    memo[j] += arc * arc
+                    square[j] = arc_over_sine(arc, sine)
+                    saved[j] += arc * arc
         for j in range(WIDTH):
             if not self.is_squared:
-                memo[j] = memo[j].sqrt()
-            out[j] = self.scale * memo[j]
+                saved[j] = saved[j].sqrt()
+            out[j] = self.scale * saved[j]
 
-    def crossed_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    def all_pairs_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Tile, dx: Tile, dy: Tile
     ) -> None:
         for j in range(WIDTH):
-            memo[j] = _slope_in_half_square(self, slopes[j], memo[j])
+            saved[j] = _d_half_square(self, d_out[j], saved[j])
         for index in range(factors.size):
             factor = factor_at(factors, index)
-            weights = memo + (index + 2) * WIDTH if factor.curvature else memo
+            weights = saved + (index + 2) * WIDTH if factor.curvature else saved
             for j in range(WIDTH if factor.curvature else 0):
-                weights[j] *= memo[j]
-            _push_apart(x, y, factor, load_square(weights), dx)
-            _push_apart(y, x, factor, transposed(load_square(weights)), dy)
+                weights[j] *= saved[j]
+            _add_weighted_differences(x, y, factor, load_square(weights), dx)
+            _add_weighted_differences(y, x, factor, transposed(load_square(weights)), dy)
 
 
 @inlined
-def _slope_in_half_square(metric: Geodesic, slope: Lanes, distance: Lanes) -> Lanes:
+def _d_half_square(metric: Geodesic, d_out: Lanes, distance: Lanes) -> Lanes:
+    """Turn the loss's derivative with respect to the dissimilarity into that with
+    respect to distance² / 2.
+    """
     return (
-        slope * (2 * metric.scale)
+        d_out * (2 * metric.scale)
         if metric.is_squared
-        else slope * metric.scale / distance.clamp_min(SHORT_ARC)
+        else d_out * metric.scale / distance.clamp_min(SHORT_ARC)
     )
 
 
 @inlined
 def inner_products(x: Tile, y: Tile, factor: Factor, out: Tile) -> tuple[Lanes, Lanes]:
-    """Store <x, y> for all pairs, and return <x, x> and <y, y>."""
+    """Within one factor, set lane i of `out[j]` to <point i of x, point j of y>, and return <x,
+    x> and <y, y>.
+    """
     square, x_squared, y_squared = zero_square(), splat(0), splat(0)
     for c in range(factor.start + 1, factor.stop):
         square = add_outer(square, x[c], y + c)
         x_squared += x[c] * x[c]
         y_squared += y[c] * y[c]
-    c, sign = factor.start, first_sign(factor)
+    c, sign = factor.start, time_sign(factor)
     store_square(out, add_outer(square, sign * x[c], y + c))
     return x_squared + sign * x[c] * x[c], y_squared + sign * y[c] * y[c]
 
 
 @inlined
-def _push_apart(x: Tile, y: Tile, factor: Factor, weights: Square, dx: Tile) -> None:
-    """dx += Σ_j weights[j] · (x - lane j of y)"""
+def _add_weighted_differences(x: Tile, y: Tile, factor: Factor, weights: Square, dx: Tile) -> None:
+    """Within one factor, add to `dx` the sum over j of weights[j] · (x - point j of y)."""
     total = splat(0)
     for weight in weights:
         total += weight
@@ -144,31 +189,31 @@ def _push_apart(x: Tile, y: Tile, factor: Factor, weights: Square, dx: Tile) -> 
 
 
 @with_methods
-class Dot(NamedTuple):
-    """The negated dot product of flat space."""
+class NegatedDot(NamedTuple):
+    """The metric -x·y, for bilinear models in flat space."""
 
-    filler: int = 0
+    unused: int = 0  # `with_methods` needs a field
 
-    def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
+    def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
         return -dot(x, y, 0, factors.width)
 
-    def paired_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    def paired_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Lanes, dx: Tile, dy: Tile
     ) -> None:
         for c in range(factors.width):
-            dx[c] -= slope * y[c]
-            dy[c] -= slope * x[c]
+            dx[c] -= d_out * y[c]
+            dy[c] -= d_out * x[c]
 
-    def crossed(self, factors: Factors, x: Tile, y: Tile, memo: Tile, out: Tile) -> None:
+    def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
         square = zero_square()
         for c in range(factors.width):
             square = add_outer(square, -x[c], y + c)
         store_square(out, square)
 
-    def crossed_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    def all_pairs_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Tile, dx: Tile, dy: Tile
     ) -> None:
-        weights = load_square(slopes)
+        weights = load_square(d_out)
         for c in range(factors.width):
             dx[c] -= combine_rows(weights, y + c)
         weights = transposed(weights)
@@ -178,43 +223,44 @@ class Dot(NamedTuple):
 
 @with_methods
 class Manhattan(NamedTuple):
-    """The L1 distance of flat space."""
+    """The metric ‖x - y‖₁, in flat space."""
 
-    filler: int = 0
+    unused: int = 0  # `with_methods` needs a field
 
-    def paired(self, factors: Factors, x: Tile, y: Tile, memo: Tile) -> Lanes:
+    def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
         total = splat(0)
         for c in range(factors.width):
             total += (x[c] - y[c]).abs()
         return total
 
-    def paired_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slope: Lanes, dx: Tile, dy: Tile
+    def paired_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Lanes, dx: Tile, dy: Tile
     ) -> None:
         for c in range(factors.width):
-            push = _signed(slope, x[c] - y[c])
-            dx[c] += push
-            dy[c] -= push
+            term = _signed(d_out, x[c] - y[c])
+            dx[c] += term
+            dy[c] -= term
 
-    def crossed(self, factors: Factors, x: Tile, y: Tile, memo: Tile, out: Tile) -> None:
+    def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
         fill(out, WIDTH, 0.0)
         for c in range(factors.width):
             coordinate = x[c]
             for j in range(WIDTH):
                 out[j] += (coordinate - lane_of(y, c, j)).abs()
 
-    def crossed_back(
-        self, factors: Factors, x: Tile, y: Tile, memo: Tile, slopes: Tile, dx: Tile, dy: Tile
+    def all_pairs_backward(
+        self, factors: Factors, x: Tile, y: Tile, saved: Tile, d_out: Tile, dx: Tile, dy: Tile
     ) -> None:
-        store_square(memo, transposed(load_square(slopes)))
+        store_square(saved, transposed(load_square(d_out)))
         for c in range(factors.width):
-            x_push, y_push = dx[c], dy[c]
+            x_sum, y_sum = dx[c], dy[c]
             for j in range(WIDTH):
-                x_push += _signed(slopes[j], x[c] - lane_of(y, c, j))
-                y_push += _signed(memo[j], y[c] - lane_of(x, c, j))
-            dx[c], dy[c] = x_push, y_push
+                x_sum += _signed(d_out[j], x[c] - lane_of(y, c, j))
+                y_sum += _signed(saved[j], y[c] - lane_of(x, c, j))
+            dx[c], dy[c] = x_sum, y_sum
 
 
 @inlined
-def _signed(slope: Lanes, difference: Lanes) -> Lanes:
-    return where(difference > 0, slope, where(difference < 0, -slope, 0))
+def _signed(d_out: Lanes, difference: Lanes) -> Lanes:
+    """Return d_out · sign(difference), which is zero where the difference is zero."""
+    return where(difference > 0, d_out, where(difference < 0, -d_out, 0))

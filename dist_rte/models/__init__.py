@@ -3,10 +3,13 @@
 import pkgutil
 import sys
 
+import torch
+
 from dist_rte.errors import InputError
 from dist_rte.geometry import parse_manifold
-from dist_rte.models.biases import WithBiases
-from dist_rte.models.model import HEAD, TAIL, Block, Model, Rows, Scope
+from dist_rte.kernels.fused import FusedModel, Regulariser, factor_array, has_kernels
+from dist_rte.models.biases import WithBiases, without_biases
+from dist_rte.models.model import Block, KernelSpec, Model, Rows, Scope
 from dist_rte.settings.models import (
     DECLARATIONS,
     STRUCTURAL_OPTIONS,
@@ -14,6 +17,7 @@ from dist_rte.settings.models import (
     ModelSettings,
     models_taking,
 )
+from dist_rte.triples import HEAD, TAIL, Side
 
 __all__ = [
     "HEAD",
@@ -23,9 +27,12 @@ __all__ = [
     "Model",
     "Rows",
     "Scope",
+    "Side",
     "build_model",
     "declaration_of",
     "family_of",
+    "fused_form",
+    "kernel_spec_of",
 ]
 
 
@@ -78,3 +85,30 @@ def build_model(settings: ModelSettings) -> Model:
             raise InputError(f"{option} {value} is for {models_taking(option)}, and not for {settings.model}")
     model = family(parse_manifold(settings.manifold or family.default_manifold, settings.dim), settings)
     return WithBiases(model) if settings.biases else model
+
+
+def kernel_spec_of(model: Model) -> KernelSpec | None:
+    """Return how the kernels compute a model, apart from its biases, or None if they cannot.
+
+    They cannot if the model's own class does not define `kernel_spec`, or if they lack its manifold.
+    """
+    model = without_biases(model)
+    return model.kernel_spec() if "kernel_spec" in vars(type(model)) and has_kernels(model.manifold) else None
+
+
+def fused_form(model: Model) -> FusedModel | None:
+    """Return a model in the form that the fused kernels train, or None if only autograd can train it."""
+    spec, settings = kernel_spec_of(model), model.settings
+    if spec is None or spec.transform is None or not all(map(_is_fusable, without_biases(model).blocks())):
+        return None
+    is_cubic = {"l2": False, "n3": True}[settings.regulariser]
+    regulariser = Regulariser(float(settings.regularisation / model.directions), is_cubic, spec.is_complex)
+    return FusedModel(spec.transform, spec.metric, factor_array(model.manifold), regulariser)
+
+
+def _is_fusable(block: Block) -> bool:
+    """Return whether the fused step can train a block: the embeddings or a relation block,
+    in float32, on a manifold that it has.
+    """
+    is_read = block.scope == "relation" or block.name == "embedding"
+    return is_read and block.dtype == torch.float32 and has_kernels(block.manifold)

@@ -5,22 +5,26 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from dist_rte.kernels.metrics import Metric
 from dist_rte.models.flat import flat
-from dist_rte.models.model import Block, Model, Rows, without_last
+from dist_rte.models.model import Block, EntityGeometry, Model, Rows, without_last
 
 BIAS = Block("bias", "entity", flat(1), penalised=False)
 
 
 class WithBiases(Model):
-    """f - b_h - b_t. The bias rides along as a last coordinate of the launched point."""
+    """Wraps a model to subtract a learned bias for each entity: f - b_h - b_t.
+
+    An entity's bias is appended to its transformed point, as a last coordinate.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__(model.manifold, model.settings)
         self.inner = model
 
     def blocks(self) -> list[Block]:
-        blocks = self.inner.blocks()
-        return [*blocks, replace(BIAS, dtype=blocks[0].dtype, rate=self.settings.bias_rate)]
+        dtype = self.inner.block("embedding").dtype
+        return [*self.inner.blocks(), replace(BIAS, dtype=dtype, rate=self.settings.bias_rate)]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         point = self.inner.launch(side, entity, relation)
@@ -49,3 +53,14 @@ class WithBiases(Model):
 
     def relation_norms(self, relations: Rows) -> Tensor:
         return self.inner.relation_norms(relations)
+
+    def kernel_metric(self) -> Metric:
+        return self.inner.kernel_metric()
+
+    def entity_geometry(self) -> EntityGeometry:
+        return self.inner.entity_geometry()
+
+
+def without_biases(model: Model) -> Model:
+    """Return the model that `WithBiases` wraps, or the model itself if it has no biases."""
+    return model.inner if isinstance(model, WithBiases) else model

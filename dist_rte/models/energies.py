@@ -3,14 +3,25 @@
 import torch
 from torch import Tensor
 
-from dist_rte.models.flat import FlatModel, InnerProductModel, flat, identities, transform, unit_sphere
-from dist_rte.models.model import Block, Model, Rows
-
-_SIDES = ("head", "tail")
+from dist_rte.kernels.ranking.forward_only import MatrixTransform
+from dist_rte.models.flat import (
+    FlatModel,
+    InnerProductModel,
+    flat,
+    identities,
+    matrix_times,
+    matrix_transform,
+    unit_sphere,
+)
+from dist_rte.models.model import Block, KernelSpec, Model, Rows
+from dist_rte.triples import Side
 
 
 class Unstructured(Model):
-    """f = d(h, t), whatever the relation. In hyperbolic space these are Poincaré embeddings."""
+    """The Unstructured model: f = d(h, t), whatever the relation.
+
+    In hyperbolic space these are Poincaré embeddings.
+    """
 
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold)]
@@ -18,16 +29,26 @@ class Unstructured(Model):
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         return entity["embedding"]
 
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric(), rigid=True)
+
 
 class StructuredEmbedding(FlatModel):
-    """f = ‖W_r h - W'_r t‖₁"""
+    """Structured Embedding (SE), with a matrix for each side of a relation: f = ‖W_r h - W'_r t‖."""
 
     def blocks(self) -> list[Block]:
-        matrices = [Block(f"{side}_matrix", "relation", flat(self.dim**2)) for side in _SIDES]
+        matrices = [Block(f"{side.field}_matrix", "relation", flat(self.dim**2)) for side in Side]
         return [Block("embedding", "entity", unit_sphere(self.dim)), *matrices]
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
-        return transform(relation[f"{_SIDES[side]}_matrix"], entity["embedding"])
+        return matrix_times(relation[f"{Side(side).field}_matrix"], entity["embedding"])
+
+    def kernel_spec(self) -> KernelSpec:
+        def ranking_transform(relations: Rows, is_head: Tensor) -> tuple[MatrixTransform, Tensor]:
+            matrices = torch.where(is_head[:, None], relations["head_matrix"], relations["tail_matrix"])
+            return matrix_transform(matrices, torch.zeros(len(matrices), self.dim), within_ball=False)
+
+        return KernelSpec(self.kernel_metric(), ranking_transform=ranking_transform)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return (
@@ -38,7 +59,10 @@ class StructuredEmbedding(FlatModel):
 
 
 class LinearSme(InnerProductModel):
-    """f = -g(h, r)·g'(t, r) with g = W₁e + W₂r + b. All relations share the weights."""
+    """Semantic Matching Energy, linear: f = -g(h, r)·g'(t, r), with g(e, r) = W₁e + W₂r + b.
+
+    All relations share each side's W₁, W₂ and b.
+    """
 
     def blocks(self) -> list[Block]:
         shapes = {
@@ -49,17 +73,25 @@ class LinearSme(InnerProductModel):
         return [
             Block("embedding", "entity", unit_sphere(self.dim)),
             Block("vector", "relation", self.manifold),
-            *(Block(f"{side}_{name}", "global", shape) for side in _SIDES for name, shape in shapes.items()),
+            *(
+                Block(f"{side.field}_{name}", "global", shape)
+                for side in Side
+                for name, shape in shapes.items()
+            ),
         ]
 
     def combine(self, entity: Tensor, relation: Tensor) -> Tensor:
+        """Return g without its offset b, from the two terms W₁e and W₂r."""
         return entity + relation
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
-        name = _SIDES[side]
-        of_entity = transform(relation[f"{name}_entity_matrix"], entity["embedding"])
-        of_relation = transform(relation[f"{name}_relation_matrix"], relation["vector"])
+        name = Side(side).field
+        of_entity = matrix_times(relation[f"{name}_entity_matrix"], entity["embedding"])
+        of_relation = matrix_times(relation[f"{name}_relation_matrix"], relation["vector"])
         return self.combine(of_entity, of_relation) + relation[f"{name}_offset"]
+
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric(), rigid=True)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return (
@@ -70,10 +102,13 @@ class LinearSme(InnerProductModel):
 
 
 class BilinearSme(LinearSme):
-    """g = (W₁e)∘(W₂r) + b"""
+    """Semantic Matching Energy, bilinear: f = -g(h, r)·g'(t, r), with g(e, r) = (W₁e)∘(W₂r) + b."""
 
     def combine(self, entity: Tensor, relation: Tensor) -> Tensor:
         return entity * relation
+
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric(), rigid=True)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return super().initial_rows(block, count, generator) + (block.name == "vector")

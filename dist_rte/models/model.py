@@ -1,54 +1,115 @@
-"""The frame that every model fits: f(h, r, t) = D(H_r(h), T_r(t)), low for true triples."""
+"""The base class of all models, and what a model declares: its parameter blocks, and its kernels.
+
+A triple's dissimilarity is f(h, r, t) = D(H_r(h), T_r(t)), which is low for true triples. H_r and T_r are the
+relation's transforms of the head and of the tail, like PyTorch-BigGraph's operators, and D is the metric,
+like its comparator.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dist_rte.geometry import Product
+from dist_rte.kernels.fused import factor_array
+from dist_rte.kernels.metrics import Geodesic, Metric
+from dist_rte.kernels.simd.tiles import BlockTable
+from dist_rte.kernels.transforms import Transform
 from dist_rte.settings import ModelSettings, Settings
+from dist_rte.triples import HEAD, TAIL
 
-# The sides of a triple. The other side is `1 - side`, and its column in an array of triples is `2 * side`.
-HEAD, TAIL = 0, 1
-# By whether they are on a CPU, where temporaries should stay in cache.
+# The most numbers in a temporary tensor, by whether it is on a CPU, where it should stay in cache.
 _NUMBERS_AT_ONCE = {True: 1 << 18, False: 1 << 26}
 
-# A global block has one row, which all triples share.
+# What a block has a row for. A global block has one row, which all triples share.
 Scope: TypeAlias = Literal["entity", "relation", "global"]
-# Values by block name, each [..., width]. Leading axes broadcast.
+# Parameter values by block name, each [..., width]. Leading axes broadcast.
 Rows: TypeAlias = Mapping[str, Tensor]
-# Untrained blocks of width one that a run may have, by scope. No step writes a row whose flag is not zero.
+# The names of the blocks of flags that a run with frozen rows has, by scope. No step writes a row whose flag
+# is not zero.
 FROZEN_FLAGS: dict[Scope, str] = {"entity": "frozen", "relation": "frozen_relation"}
 
 
 @dataclass(frozen=True)
 class Block:
-    """A named parameter. Store, optimizer, checkpoint and export know blocks, and no model."""
+    """A named parameter table, with a row for each entity, a row for each relation, or one global row.
+
+    Shards, optimizers, checkpoints and exports handle blocks, and know nothing of any model.
+    """
 
     name: str
     scope: Scope
-    manifold: Product
+    manifold: Product  # on which each row lies
     dtype: torch.dtype = torch.float32
     rate: float = 1.0  # a factor on the learning rate
     is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
-    penalised: bool | None = None  # whether the regulariser counts it. By default, if it is flat.
+    penalised: bool | None = None  # whether the regulariser counts it; see `is_penalised` for None
 
     @property
     def is_penalised(self) -> bool:
+        """Whether the regulariser counts this block.
+
+        By default it counts entity and relation blocks in flat space.
+        """
         is_flat = self.scope != "global" and self.manifold.width == self.manifold.dim
         return is_flat if self.penalised is None else self.penalised
 
+    def for_kernels(self, rows: np.ndarray) -> BlockTable:
+        """Return this block's table `rows` in the form that kernels take. The rows are not copied."""
+        return BlockTable(rows, factor_array(self.manifold), float(self.rate), self.is_penalised)
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    """A model's declaration of how the numba kernels compute it. It must agree with the model's torch code.
+
+    With a `metric` alone, the kernels rank the model, and autograd trains it. With a `transform` too, they
+    also train it.
+    """
+
+    metric: Metric  # the kernels' version of `Model.dissimilarity`
+    transform: Transform | None = None  # the kernels' version of `Model.launch`, with its backward pass
+    # Whether the transform is an isometry, or affine while the metric is an inner product. Ranking can then
+    # transform each query once, and not every candidate. If that depends on the parameters, give a function
+    # of (the tables by block name, relation rows, sides) that returns a boolean for each row and side.
+    rigid: bool | Callable[[Rows, np.ndarray, np.ndarray], np.ndarray] = False
+    # For a model that has no `transform` and is not rigid, a transform without a backward pass, with which
+    # ranking is faster than in torch. It is a function of (some relations' parameters, whether the candidates
+    # are heads for each) that returns the transform, and one row of its parameters for each relation.
+    ranking_transform: Callable[[Rows, Tensor], tuple[Any, Tensor]] | None = None
+    # For a model that has no `transform`: turns the float64 points of `Model.launch` into the float32 rows
+    # that `metric` takes.
+    encode: Callable[[Tensor], Tensor] = Tensor.float
+    is_complex: bool = False  # whether the regulariser takes rows as complex numbers, real parts first
+
+
+class EntityGeometry(NamedTuple):
+    """The manifold on which a model's entities lie, for finding neighbours and exporting coordinates."""
+
+    manifold: Product
+    points: Callable[[Tensor], Tensor]  # turns stored embeddings into ambient coordinates of `manifold`
+    dist: Callable[[Tensor, Tensor], Tensor]  # the geodesic distance between stored embeddings
+
 
 def without_last(point: Tensor) -> tuple[Tensor, ...]:
-    """A point and the number that rides along with it. The gradients of slices would be padded and added."""
+    """Split [..., width + 1] into a point [..., width] and the number [..., 1] that is appended to it.
+
+    This is faster than two slices, whose gradients autograd would pad and add.
+    """
     return point.split([point.shape[-1] - 1, 1], -1)
 
 
 class Model(ABC):
-    """A model holds no parameters: it is given the rows that it needs."""
+    """A scoring function for triples, in torch. It holds no parameters:
+    each method is given the rows that it needs.
+
+    A subclass defines `blocks` and `launch`, and may override `dissimilarity`. To run in the fused kernels,
+    it also defines `kernel_spec`.
+    """
 
     # These three and `defaults_for` are explained in `settings.models.Declaration`. A built-in model gets
     # them from the table there, and a user's own model sets them in its class.
@@ -57,7 +118,9 @@ class Model(ABC):
     options: ClassVar[frozenset[str]] = frozenset()
 
     def __init_subclass__(cls) -> None:
-        """A new dissimilarity must not keep what its parent worked out for the old one."""
+        """Keep a subclass that overrides `dissimilarity` from inheriting the all-pairs version, and the
+        adaptive margins, of the old one.
+        """
         if "dissimilarity" in vars(cls) and "cross_dissimilarity" not in vars(cls):
             cls.cross_dissimilarity = cls.each_pair  # type: ignore[method-assign]
             if "options" not in vars(cls):
@@ -65,7 +128,10 @@ class Model(ABC):
 
     @classmethod
     def defaults_for(cls, settings: Settings, entities: int, triples: int) -> dict[str, Any]:
-        """Further defaults, which follow the graph's size. They may not change the blocks' shapes."""
+        """Return the defaults that depend on the graph's size, by setting.
+
+        They must not change the blocks' shapes.
+        """
         return {}
 
     def __init__(self, manifold: Product, settings: ModelSettings) -> None:
@@ -76,23 +142,64 @@ class Model(ABC):
 
     @abstractmethod
     def blocks(self) -> list[Block]:
-        """The first is the entity block named `embedding`."""
+        """Return the model's parameter blocks. One must be an entity block named `embedding`."""
 
     @abstractmethod
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
-        """Where the relation takes an entity that stands on this side. `relation` has the global rows too."""
+        """Apply the relation transform: return the point to which the relation takes an entity on this side.
+
+        `side` equals `HEAD` or `TAIL`. `entity` and `relation` have the values of their blocks by name, and
+        `relation` also has the global blocks. Leading axes broadcast.
+        """
+
+    def block(self, name: str) -> Block:
+        """Return the block with this name. Raises KeyError if the model has none."""
+        return {block.name: block for block in self.blocks()}[name]
+
+    def kernel_spec(self) -> KernelSpec | None:
+        """Return how the numba kernels compute this model, or None to train and rank it in torch alone.
+
+        Only a class that defines this method itself uses the kernels, because a subclass that merely inherits
+        it may compute something else.
+        """
+        return None
+
+    def kernel_metric(self) -> Metric:
+        """Return the kernels' version of `dissimilarity`, which by default is the geodesic distance."""
+        return Geodesic()
+
+    def relation_block_index(self, name: str) -> int:
+        """Return the index by which a kernel's transform finds the relation block with this name."""
+        names = [block.name for block in self.blocks() if block.is_trained and block.scope != "entity"]
+        return names.index(name)
+
+    def entity_geometry(self) -> EntityGeometry:
+        """Return the manifold on which the entities lie, and how their stored embeddings map to it."""
+        stored = self.block("embedding").manifold
+        # A block's own manifold may be only a constraint, as when TransE keeps to unit vectors.
+        manifold = self.manifold if stored.width == self.manifold.width else stored
+        return EntityGeometry(manifold, lambda embeddings: embeddings, manifold.dist)
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        """Between launched points: [..., width] twice -> [...]. It is symmetric."""
+        """Return the dissimilarity of transformed points: [..., width] twice -> [...].
+
+        It must be symmetric.
+        """
         return self.manifold.dist(x, y)
 
     def cross_dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        """The same for all pairs: [..., m, width], [..., n, width] -> [..., m, n]."""
+        """Return the dissimilarities of all pairs of transformed points:
+        [..., m, width], [..., n, width] -> [..., m, n].
+        """
         return self.manifold.cdist(x, y)
 
     def each_pair(self, x: Tensor, y: Tensor) -> Tensor:
-        """`cross_dissimilarity` for any dissimilarity. A matrix product is faster, where there is one."""
-        if torch.compiler.is_compiling():  # which fuses the differences away
+        """Return the dissimilarities of all pairs by broadcasting `dissimilarity`,
+        in pieces that bound the memory.
+
+        It is the `cross_dissimilarity` of a model that has no faster one, such as a matrix product.
+        """
+        if torch.compiler.is_compiling():  # the compiler fuses the broadcast, so it takes no memory
             return self.dissimilarity(x.unsqueeze(-2), y.unsqueeze(-3))
         most = _NUMBERS_AT_ONCE[x.is_cpu]
         if x.dim() == y.dim() == 3:
@@ -103,7 +210,9 @@ class Model(ABC):
         return torch.cat([self.dissimilarity(x.unsqueeze(-2), piece.unsqueeze(-3)) for piece in pieces], -1)
 
     def penalty(self, rows: Rows) -> Tensor | float:
-        """The regulariser of an entity or a relation, over the blocks that it counts: [...]."""
+        """Return the L2 or N3 penalty of some entities' or relations' rows,
+        summed over the penalised blocks: [...].
+        """
         power = {"l2": 1, "n3": 1.5}[self.settings.regulariser]
         return sum(
             self.squared_sizes(block.manifold.from_origin(rows[block.name])).pow(power).sum(-1)
@@ -112,19 +221,31 @@ class Model(ABC):
         )
 
     def squared_sizes(self, values: Tensor) -> Tensor:
-        """Of the numbers in a row, which may be complex."""
+        """Return the squared magnitude of each number in a row, for the regulariser.
+
+        A complex model overrides this.
+        """
         return values.square()
 
     def relation_norms(self, relations: Rows) -> Tensor:
-        """For a model that takes adaptive margins: how far each relation moves an entity."""
+        """Return how far each relation moves an entity.
+
+        Only a model that takes adaptive margins defines this.
+        """
         raise NotImplementedError
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
+        """Return `count` random initial rows [count, width] for a block."""
         return block.manifold.random(count, self.settings.init_spread, generator)
 
     def orient(self, relations: Rows, more_heads: Tensor) -> None:  # noqa: B027
-        """Adapt the initial relations, in place, to whether each has more distinct heads than tails."""
+        """Adjust the initial relation rows in place,
+        given whether each relation has more distinct heads than tails.
+        """
 
     def score(self, head: Rows, relation: Rows, tail: Rows) -> Tensor:
-        """Of one direction. Higher is more likely."""
+        """Return the score of triples, which is the negated dissimilarity, so higher is more likely.
+
+        With reciprocal relations, this is the score of the one direction whose row `relation` is.
+        """
         return -self.dissimilarity(self.launch(HEAD, head, relation), self.launch(TAIL, tail, relation))

@@ -7,17 +7,32 @@ import torch
 from torch import Tensor
 
 from dist_rte.formulas.curvature import root
-from dist_rte.geometry.ball import within_unit_ball
-from dist_rte.geometry.slopes import squared_norm
-from dist_rte.models.flat import FlatModel, flat, identities, rotate, times, transform, unit_ball, unit_sphere
-from dist_rte.models.model import HEAD, Block, Rows
+from dist_rte.geometry import Product, Sphere
+from dist_rte.geometry.gradients import squared_norm
+from dist_rte.geometry.spaces import within_unit_ball
+from dist_rte.kernels.metrics import Metric
+from dist_rte.kernels.ranking.forward_only import HyperplaneProjection, MatrixTransform, TorusDistance
+from dist_rte.models.flat import (
+    FlatModel,
+    flat,
+    identities,
+    matrix_times,
+    matrix_transform,
+    rotate,
+    times,
+    unit_ball,
+    unit_sphere,
+)
+from dist_rte.models.model import Block, EntityGeometry, KernelSpec, Rows
+from dist_rte.triples import HEAD
 
 
 class ProjectingModel(FlatModel):
-    """f = ‖P_r(h) + r - P_r(t)‖"""
+    """A model that projects both entities, and then translates the head: f = ‖P_r(h) + r - P_r(t)‖."""
 
     @abstractmethod
-    def project(self, entity: Rows, relation: Rows) -> Tensor: ...
+    def project(self, entity: Rows, relation: Rows) -> Tensor:
+        """Return P_r(e), the relation's projection of an entity."""
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         projected = self.project(entity, relation)
@@ -25,7 +40,7 @@ class ProjectingModel(FlatModel):
 
 
 class TransH(ProjectingModel):
-    """Onto the hyperplane with the unit normal w."""
+    """TransH: TransE after projecting the entities onto the relation's hyperplane, whose unit normal is w."""
 
     def blocks(self) -> list[Block]:
         return [
@@ -38,9 +53,18 @@ class TransH(ProjectingModel):
         e, w = entity["embedding"], relation["normal"]
         return e + times(e, w[..., None]) * -w
 
+    def kernel_spec(self) -> KernelSpec:
+        def ranking_transform(relations: Rows, is_head: Tensor) -> tuple[HyperplaneProjection, Tensor]:
+            offsets = relations["translation"] * is_head[:, None]
+            return HyperplaneProjection(), torch.column_stack([relations["normal"], offsets])
+
+        return KernelSpec(self.kernel_metric(), ranking_transform=ranking_transform)
+
 
 class TransR(ProjectingModel):
-    """By a matrix, and back into the unit ball."""
+    """TransR: TransE after multiplying the entities by the relation's matrix,
+    and projecting them back into the unit ball.
+    """
 
     def blocks(self) -> list[Block]:
         return [
@@ -50,7 +74,14 @@ class TransR(ProjectingModel):
         ]
 
     def project(self, entity: Rows, relation: Rows) -> Tensor:
-        return within_unit_ball(transform(relation["matrix"], entity["embedding"]))
+        return within_unit_ball(matrix_times(relation["matrix"], entity["embedding"]))
+
+    def kernel_spec(self) -> KernelSpec:
+        def ranking_transform(relations: Rows, is_head: Tensor) -> tuple[MatrixTransform, Tensor]:
+            offsets = relations["translation"] * is_head[:, None]
+            return matrix_transform(relations["matrix"], offsets, within_ball=True)
+
+        return KernelSpec(self.kernel_metric(), ranking_transform=ranking_transform)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         return (
@@ -61,7 +92,11 @@ class TransR(ProjectingModel):
 
 
 class TransD(ProjectingModel):
-    """By I + w·e_pᵀ, and back into the unit ball. e and e_p have half of the dimensions each."""
+    """TransD: TransE after e → (I + w·e_pᵀ) e, projected back into the unit ball.
+
+    w belongs to the relation. An entity's embedding e and its projection vector e_p have half of the
+    dimensions each.
+    """
 
     dim_multiple = 2
 
@@ -78,9 +113,12 @@ class TransD(ProjectingModel):
         e = entity["embedding"]
         return within_unit_ball(e + (entity["projection"] * e).sum(-1, keepdim=True) * relation["direction"])
 
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric())
+
 
 class TorusE(ProjectingModel):
-    """Each coordinate counts modulo one."""
+    """TorusE: TransE on a torus, where each coordinate counts modulo one."""
 
     def blocks(self) -> list[Block]:
         return [Block("embedding", "entity", self.manifold), Block("translation", "relation", self.manifold)]
@@ -89,13 +127,29 @@ class TorusE(ProjectingModel):
         return entity["embedding"]
 
     def dissimilarity(self, x: Tensor, y: Tensor) -> Tensor:
-        gaps = x + -y  # the slope is then negated after its sum over the pairs, not before
+        gaps = x + -y  # autograd then negates y's gradient after summing over the pairs, not before
         gaps -= gaps.detach().round()
-        return gaps.abs().sum(-1) if self.settings.norm == "l1" else root(squared_norm(gaps).squeeze(-1))
+        return gaps.abs().sum(-1) if self.is_l1 else root(squared_norm(gaps).squeeze(-1))
+
+    def kernel_metric(self) -> Metric:
+        return TorusDistance(self.is_l1)
+
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric(), rigid=True)
+
+    def entity_geometry(self) -> EntityGeometry:
+        """Return the torus as a product of unit circles, on which a stored coordinate counts whole turns."""
+        torus = Product(*[Sphere(1)] * self.dim)
+
+        def points(turns: Tensor) -> Tensor:
+            angles = 2 * torch.pi * turns
+            return torch.stack([angles.cos(), angles.sin()], -1).flatten(-2)
+
+        return EntityGeometry(torus, points, lambda x, y: torus.dist(points(x), points(y)))
 
 
 class RotatE(FlatModel):
-    """f = ‖h∘r - t‖ with unit complex r: a translation of the phases."""
+    """RotatE: f = ‖h∘r - t‖, where r is complex numbers of modulus one, stored as their angles."""
 
     dim_multiple = 2
 
@@ -104,6 +158,9 @@ class RotatE(FlatModel):
 
     def launch(self, side: int, entity: Rows, relation: Rows) -> Tensor:
         return rotate(entity["embedding"], relation["angles"]) if side == HEAD else entity["embedding"]
+
+    def kernel_spec(self) -> KernelSpec:
+        return KernelSpec(self.kernel_metric(), rigid=True)
 
     def initial_rows(self, block: Block, count: int, generator: torch.Generator) -> Tensor:
         if block.name == "angles":

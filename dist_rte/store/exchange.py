@@ -17,9 +17,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.kernels.id_set import IdSet
-from dist_rte.kernels.plan import Plan
+from dist_rte.kernels.sampling.id_set import IdSet
 from dist_rte.models import Block
+from dist_rte.plan import Plan
 from dist_rte.store.merge import merge
 from dist_rte.store.shard import Shard
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dist_rte.formulas.steps import ADAM, ADAM_SCALARS
+from dist_rte.formulas.optimizers import ADAM, ADAM_SCALARS
 from dist_rte.models import Block
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.executor import LocalExecutor
-from dist_rte.formulas.steps import state_width
+from dist_rte.formulas.optimizers import state_width
 from dist_rte.models import Block, Model, Scope
 from dist_rte.store.device import Tables
 from dist_rte.store.group import Group

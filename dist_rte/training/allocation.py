@@ -1,8 +1,8 @@
-"""A worker's shard for a run: its blocks, its size and its starting points."""
+"""Allocate a worker's shard of the parameters for a run, and give it its initial values."""
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
-from dist_rte.formulas.steps import OPTIMIZERS
+from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
 from dist_rte.models.model import FROZEN_FLAGS
@@ -12,16 +12,23 @@ from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.margins import SUMMARIES
 
 
-def allocate(model: Model, graph: PreparedGraph, settings: Settings, group: Group, guests: int = 0) -> Shard:
-    sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, guests)
+def allocate(
+    model: Model, graph: PreparedGraph, settings: Settings, group: Group, remote_rows: int = 0
+) -> Shard:
+    """Return this worker's zeroed shard, with room for `remote_rows` entities pulled from other workers."""
+    sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, remote_rows)
     return Shard(stored_blocks(model, settings), OPTIMIZERS[settings.optimizer], sizes, group)
 
 
 def stored_blocks(model: Model, settings: Settings) -> list[Block]:
+    """Return the blocks that a run stores: the model's,
+    and any adaptive-margin summaries and frozen-row flags.
+    """
     flags = [Block(name, scope, flat(1), is_trained=False) for scope, name in FROZEN_FLAGS.items()]
     return model.blocks() + [SUMMARIES] * (settings.margin_policy != "fixed") + flags * settings.freeze_old
 
 
 def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
+    """Fill a shard with the model's seeded initial values."""
     more_heads = graph.relation_counts.heads >= graph.relation_counts.tails
     shard.initialise(model, settings.seed, more_heads, settings.threads or 1)

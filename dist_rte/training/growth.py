@@ -13,7 +13,7 @@ from dist_rte.checkpoint.shards import read_file
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.names import find_relations
-from dist_rte.formulas.steps import OPTIMIZERS
+from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.models import Block, Model
 from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS

@@ -1,4 +1,4 @@
-"""The structure of the graph: each entity's neighbours, and the hierarchical relations."""
+"""Read each entity's neighbours from the training triples, and find the hierarchical relations."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,34 +6,36 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import (
-    count_mirrored,
-    grid_of,
-    is_hierarchical,
-    rank_among_equals,
-    triples_by_side,
-)
+from dist_rte.data.structure import count_mirrored, grid_of, is_hierarchical, rank_among_equals, triples_by_side
 from dist_rte.kernels.hashing import triple_hashes
-from dist_rte.kernels.margins import MOST_NEIGHBOURS
+from dist_rte.kernels.training.margins import MOST_NEIGHBOURS
 from dist_rte.store.group import Group
+from dist_rte.triples import Side
 
 
 class Edges(NamedTuple):
-    """The triples at one side of one partition's entities, sorted by entity and then relation."""
+    """Triples seen from one side, as three columns sorted by entity and then by relation."""
 
-    side: int
+    side: Side  # on which `entities` stand; `neighbours` stand on the other
     entities: np.ndarray
     relations: np.ndarray
     neighbours: np.ndarray
 
 
 def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
-    """Those of this worker's entities, a partition at a time. A hub keeps a sample."""
+    """Yield the edges of this worker's entities, for one partition and one side at a time.
+
+    An entity with more than `MOST_NEIGHBOURS` edges on a side keeps a fixed sample of that many.
+    """
     for by_side in triples_by_side(graph, _own_partitions(graph, group)):
-        yield from (_sample(side, triples) for side, triples in enumerate(by_side))
+        yield from (_sample(Side(side), triples) for side, triples in enumerate(by_side))
 
 
 def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
+    """Return, for each relation, whether hTransA counts it as hierarchical.
+
+    All workers must call this together.
+    """
     twins = np.zeros(graph.relations, np.int64)
     for by_side in triples_by_side(graph, _own_partitions(graph, group)):
         twins += count_mirrored(*by_side, graph.relations)
@@ -45,8 +47,12 @@ def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:
     return np.arange(*grid_of(graph).owned_partitions(group.size)[group.rank : group.rank + 2])
 
 
-def _sample(side: int, triples: np.ndarray) -> Edges:
-    """By least hash, which does not depend on the workers."""
-    triples = triples[np.lexsort([triple_hashes(triples), triples[:, 0]])]
-    triples = triples[rank_among_equals(triples[:, 0]) < MOST_NEIGHBOURS]
-    return Edges(side, *triples[np.lexsort([triples[:, 1], triples[:, 0]])].T)
+def _sample(side: Side, rows: np.ndarray) -> Edges:
+    """Return at most `MOST_NEIGHBOURS` edges for each entity, from rows of (entity, relation, neighbour).
+
+    It keeps those with the lowest hashes, so the sample does not depend on the number of workers.
+    """
+    entities, relations, _ = rows.T
+    kept = np.lexsort([triple_hashes(rows), entities])
+    kept = kept[rank_among_equals(entities[kept]) < MOST_NEIGHBOURS]
+    return Edges(side, *rows[kept[np.lexsort([relations[kept], entities[kept]])]].T)

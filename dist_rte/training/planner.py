@@ -1,4 +1,9 @@
-"""This worker's rounds, from any place in the run to its end."""
+"""Plan a worker's rounds: read the triples that the schedule assigns to it, shuffle them,
+and draw their negatives.
+
+A *round* is the work between two exchanges of rows, and its *plan* holds its shuffled triples and their
+negatives.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,78 +13,105 @@ import numpy as np
 from dist_rte.checkpoint.manifest import Position, ScheduleParameters
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
-from dist_rte.kernels.grouping import with_inverses
-from dist_rte.kernels.plan import Plan
-from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
+from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
+from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.settings import Settings
 from dist_rte.store.device import Device
 from dist_rte.store.group import Group
-from dist_rte.training.device_sampler import DeviceSampler
+from dist_rte.training.autograd.sampler import DeviceSampler
+from dist_rte.triples import as_records
 from partitioning import SCHEDULES, Assignment, Limits, regroup
 
-# Negatives that are not shared take more memory than the triples do.
+# The most negatives in a round if they are not shared, since they then take more memory than the triples.
 _MOST_NEGATIVES = 1 << 24
+# Keys for the two independent random streams: each epoch's schedule, and each assignment's plan.
 _SCHEDULE, _PLAN = range(2)
 
 
 class PlannedRound(NamedTuple):
+    """One round of one worker: its plan, and its place in the run."""
+
     plan: Plan
-    triples: int  # without their inverses
-    start: float  # in epochs
-    end: float
-    position: Position  # after it
+    triples: int  # positives in the plan, not counting the inverses of reciprocal relations
+    start: float  # epochs done when the round starts, with a fraction
+    end: float  # the same when it ends
+    position: Position  # from where the run resumes after this round
 
 
-def _sampler_for(graph: PreparedGraph, settings: Settings) -> Sampler:
+def _sampling_for(graph: PreparedGraph, settings: Settings) -> Sampling:
+    """Return how to draw negatives for this graph under these settings.
+
+    With reciprocal relations only tails are corrupted, and a triple and its inverse each get half of the
+    negatives.
+    """
     counts, negatives = graph.relation_counts, settings.negatives
     if settings.reciprocal:
         head_chance, negatives = np.zeros(2 * graph.relations), negatives // 2
     elif settings.side_choice == "bernoulli":
-        # Tails per head, over that plus heads per tail.
+        # TransH's rule: tph / (tph + hpt), from the mean tails per head and heads per tail.
         head_chance = counts.tails / np.maximum(1, counts.heads + counts.tails)
-    else:
+    elif settings.side_choice == "even":
         head_chance = np.full(graph.relations, 0.5)
+    else:
+        raise NotImplementedError(f"there is no side_choice {settings.side_choice}")
     shape = negatives, settings.sharing == "chunk", settings.chunk_size
-    return Sampler(SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share)
+    return Sampling(SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share)
 
 
 class Planner:
+    """Makes one worker's plans.
+
+    Each depends only on the seed and its place in the schedule, so a resumed run repeats them.
+    """
+
     def __init__(self, graph: PreparedGraph, settings: Settings, group: Group) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
-        self._sampler = _sampler_for(graph, settings)
+        self._sampling = _sampling_for(graph, settings)
         device = Device.named(settings.device)
-        # The host needs the negatives to ask other workers for their rows, and the order to find margins.
-        is_for_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_apart
-        self._draw = (self._sampler if is_for_host else DeviceSampler(self._sampler, device)).plan
+        # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, or to
+        # compute adaptive margins.
+        draws_on_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_apart
+        self._draw = (
+            HostSampler(self._sampling) if draws_on_host else DeviceSampler(self._sampling, device)
+        ).plan
         bounds = settings.model_dump(include=set(ScheduleParameters.model_fields) - {"workers"})
-        self._deal = ScheduleParameters(workers=group.size, **bounds)
+        self._parameters = ScheduleParameters(workers=group.size, **bounds)
 
     def rounds(self, position: Position) -> Iterator[PlannedRound]:
-        """An epoch that has begun is finished as it was dealt, so each triple is still trained once."""
+        """Yield this worker's rounds, from `position` to the end of the last epoch.
+
+        An epoch that has begun is finished on the schedule that it began with, even if the number of workers
+        has changed since, so each triple is still trained once.
+        """
         rank = self._group.rank
         for epoch in range(position.epoch, self._settings.epochs):
-            deal, random = position.schedule or self._deal, self._random(_SCHEDULE, epoch)
-            schedule = SCHEDULES[deal.partitioning](self._grid, deal.workers, self._limits(deal), random)
-            total = len(schedule) * deal.workers
+            parameters, random = position.schedule or self._parameters, self._random(_SCHEDULE, epoch)
+            schedule = SCHEDULES[parameters.partitioning](self._grid, parameters.workers, self._limits(parameters), random)
+            total = len(schedule) * parameters.workers
             for places, assignments in regroup(schedule, position.assignments, self._group.size):
                 plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank))
-                within = Position(epoch=epoch, assignments=places.stop, schedule=deal)
+                within = Position(epoch=epoch, assignments=places.stop, schedule=parameters)
                 position = within if places.stop < total else Position(epoch=epoch + 1)
                 start, end = epoch + places.start / total, epoch + places.stop / total
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
     def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
-        triples = self._graph.read_train(assignment.spans, single_worker=self._group.size == 1)
+        """Read an assignment's triples, and return their plan,
+        with uniform negatives from the assignment's partitions.
+        """
+        triples = as_records(self._graph.read_train(assignment.spans, single_worker=self._group.size == 1))
         partitions = assignment.partitions
-        pool = Pool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
+        pool = NegativePool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
         return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
 
-    def _limits(self, deal: ScheduleParameters) -> Limits:
-        most = deal.round_triples
-        if not self._sampler.shared:
+    def _limits(self, parameters: ScheduleParameters) -> Limits:
+        """Return the limits on a round's triples and entity rows that the schedule must keep to."""
+        most = parameters.round_triples
+        if not self._sampling.shared:
             most = min(most, _MOST_NEGATIVES // self._settings.negatives)
-        within_rows = self._sampler.most_triples(deal.round_rows) // (1 + self._settings.reciprocal)
-        return Limits(most, deal.round_rows, max(1, within_rows))
+        within_rows = self._sampling.most_triples(parameters.round_rows) // (1 + self._settings.reciprocal)
+        return Limits(most, parameters.round_rows, max(1, within_rows))
 
     def _random(self, *purpose: int) -> np.random.Generator:
+        """Return a generator that depends only on the run's seed and the integers in `purpose`."""
         return np.random.default_rng(np.random.SeedSequence(self._settings.seed, spawn_key=purpose))

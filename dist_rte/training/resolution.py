@@ -9,8 +9,7 @@ from typing import Any
 from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
-from dist_rte.kernels.fused import fused_form
-from dist_rte.models import Model, build_model, declaration_of
+from dist_rte.models import Model, build_model, declaration_of, fused_form
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, SplitSettings, StoppingSettings
 from dist_rte.settings.defaults import can_be_reciprocal, model_name, with_graph_defaults, with_model_defaults
 from dist_rte.settings.defaults import with_defaults as with_defaults

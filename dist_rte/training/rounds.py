@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from dist_rte.kernels.plan import Plan
+from dist_rte.plan import Plan
 from dist_rte.storage import in_background
 from dist_rte.store.exchange import Exchange, WorkingSet
 from dist_rte.store.shard import Shard

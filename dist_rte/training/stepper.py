@@ -1,37 +1,106 @@
-"""Train one round's plan, with the rate and the margins that are due."""
+"""Train one round on the run's backend, with the learning rate and the margins that are due.
+
+A round's *plan* holds its shuffled triples and their negatives, and a *shard* holds a worker's parameters.
+"""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.kernels.fused import fused_form
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.plan import Plan
-from dist_rte.models import Model
+from dist_rte.formulas.optimizers import Optimizer
+from dist_rte.kernels.fused import FusedModel
+from dist_rte.kernels.training.chunk import TrainingScratch
+from dist_rte.kernels.training.losses import Loss
+from dist_rte.kernels.training.step import TrainingTables, train_chunks
+from dist_rte.models import Model, fused_form
+from dist_rte.models.biases import BIAS
+from dist_rte.models.model import FROZEN_FLAGS
+from dist_rte.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.store.shard import Shard
-from dist_rte.training.fused_step import FusedStep
+from dist_rte.training.autograd.step import TorchStep
 from dist_rte.training.margins import AdaptiveMargins
-from dist_rte.training.optimizers import rate_factor
-from dist_rte.training.torch_step import TorchStep
 
 
 class Stepper:
+    """Trains a shard on one plan at a time, by the fused kernels or by autograd."""
+
     def __init__(self, model: Model, shard: Shard, graph: PreparedGraph, settings: Settings) -> None:
         self._settings, self._optimizer = settings, shard.optimizer
-        fused = fused_form(model) if settings.backend == "fused" else None
-        self._backend = FusedStep(fused, shard, settings) if fused else TorchStep(model, shard, settings)
+        self._backend = _backend_for(model, shard, settings)
         self._margins = (
             None if settings.margin_policy == "fixed" else AdaptiveMargins(model, shard, graph, settings)
         )
 
     def get_ready(self, position: Position) -> None:
-        """All workers call this before each round, while every row is at home."""
+        """Refresh any adaptive margins that are due.
+
+        All workers must call this before each round, while every row is with its owner.
+        """
         if self._margins:
             self._margins.refresh_if_due(position)
 
     def __call__(self, plan: Plan, epochs_done: float) -> float:
-        """`epochs_done` is at the round's middle, so that short and long rounds average alike."""
+        """Train a plan, and return the sum of its triples' losses.
+
+        `epochs_done` sets the learning rate. It is measured at the middle of the round, so that the mean rate
+        does not depend on the length of the rounds.
+        """
         settings = self._settings
         rate = (settings.lr or 0) * rate_factor(settings.lr_decay, epochs_done / settings.epochs)
         optimizer = Optimizer(self._optimizer, rate, float(settings.clip))
         margins = self._margins.of(plan) if self._margins else None
         return self._backend(plan, optimizer, epochs_done >= settings.frozen_epochs, margins)
+
+
+def rate_factor(decay: str, share_done: float) -> float:
+    """Return the factor on the learning rate under an `lr_decay` schedule,
+    once this share of the run is done.
+    """
+    return {"none": 1.0, "linear": 1 - share_done, "cosine": (1 + math.cos(math.pi * share_done)) / 2}[decay]
+
+
+def _backend_for(model: Model, shard: Shard, settings: Settings) -> "FusedStep | TorchStep":
+    if settings.backend == "torch":
+        return TorchStep(model, shard, settings)
+    if settings.backend == "fused" and (fused := fused_form(model)):
+        return FusedStep(fused, shard, settings)
+    raise NotImplementedError(f"the backend {settings.backend} cannot train {settings.model}")
+
+
+class FusedStep:
+    """Trains plans with the fused kernel, on several Hogwild threads that update the
+    shard's tables in place.
+    """
+
+    def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
+        def rows(name: str) -> np.ndarray:
+            """Return a block's table, or an array with no rows if the run does not have that block."""
+            return shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), np.float32)
+
+        blocks = {block.name: block for block in (BIAS, *shard.entity_blocks)}
+        entities, biases = (blocks[name].for_kernels(rows(name)) for name in ("embedding", BIAS.name))
+        relations = tuple(block.for_kernels(rows(block.name)) for block in shard.replicated_blocks)
+        frozen = rows(FROZEN_FLAGS["entity"]), rows(FROZEN_FLAGS["relation"])
+        self._model, self._loss = model, Loss.of(settings)
+        self._tables = TrainingTables(entities, biases, relations, *frozen)
+        shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
+        self._scratch = [
+            TrainingScratch.allocate(len(model.space), entities, relations, *shape)
+            for _ in range(settings.threads or 1)
+        ]
+        self._helpers = ThreadPoolExecutor(len(self._scratch))
+
+    def __call__(
+        self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
+    ) -> float:
+        """Train a plan, and return the sum of its losses. Adaptive `margins` are [corrupted side, triple]."""
+        margins = np.empty((2, 0), np.float32) if margins is None else margins
+        task = self._model, self._tables, plan, margins, self._loss, optimizer, relations_learn
+        claims = np.zeros(1, np.int64)
+        own, *others = self._scratch
+        helping = [self._helpers.submit(train_chunks, *task, *scratch, claims) for scratch in others]
+        return train_chunks(*task, *own, claims) + sum(helper.result() for helper in helping)

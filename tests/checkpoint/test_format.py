@@ -12,7 +12,7 @@ import dist_rte
 from dist_rte.checkpoint.manifest import VERSION, Checkpoint
 from dist_rte.checkpoint.shards import read_shard, write_shard
 from dist_rte.errors import InputError
-from dist_rte.formulas.steps import OPTIMIZERS
+from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.inference.status import status
 from dist_rte.models import Block, build_model
 from dist_rte.settings import Settings

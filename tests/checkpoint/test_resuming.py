@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 
 from dist_rte.errors import InputError
-from dist_rte.kernels.sampling import Sampler
+from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.training import rounds, stepper, trainer
 from dist_rte.training.events import Advanced
+from dist_rte.triples import as_rows
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
 from tests.data.graphs import contents
@@ -79,13 +80,13 @@ def test_each_triple_is_trained_once_an_epoch_as_workers_come_and_go(
             yield planned, tally
 
     def remembering(sampler, triples, *others):
-        copy = triples.copy()
+        copy = as_rows(triples).copy()
         plan = make_plan(sampler, triples, *others)
         read[id(plan)] = plan, copy
         return plan
 
-    read, make_plan = {}, Sampler.plan
-    monkeypatch.setattr(Sampler, "plan", remembering)
+    read, make_plan = {}, HostSampler.plan
+    monkeypatch.setattr(HostSampler, "plan", remembering)
     monkeypatch.setattr(trainer, "train_rounds", recording)
     settings = {"partitioning": partitioning, "epochs": 3, "round_triples": 40, "reciprocal": False}
     assert stopped_after(0.3, data, out, workers=counts[0], **settings).assignments

@@ -75,7 +75,7 @@ def test_the_report_does_not_depend_on_batches_or_threads(graph, monkeypatch, gi
         "evaluation.ranking._QUERIES_PER_LOOK_UP": 37,
         "evaluation.ranking._FEWEST_PAIRS_TO_SHARE": 200,
         "evaluation.known._TRIPLES_AT_ONCE": 100,
-        "evaluation.scorers.half_fused._NUMBERS_TO_LAUNCH": 300,
+        "evaluation.scorers.by_kernel._NUMBERS_TO_TRANSFORM": 300,
         "evaluation.scorers.by_torch._QUERIES_AT_ONCE": 5,
         "evaluation.scorers.by_torch.numbers_at_once": lambda device: 70,
     }.items():

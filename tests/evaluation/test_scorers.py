@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import torch
 
-from dist_rte.evaluation.scorers import Targets, scorer_for
+from dist_rte.evaluation.scorers import scorer_for
 from dist_rte.evaluation.scorers.by_torch import TorchScorer
-from dist_rte.kernels.tallies import FILTERED, NOT_A_NUMBER, RAW
-from dist_rte.models import HEAD, MODELS, TAIL
+from dist_rte.evaluation.scorers.queries import Targets
+from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
+from dist_rte.models import MODELS
 from dist_rte.training.resolution import resolve
+from dist_rte.triples import HEAD, TAIL
 from tests.fixtures.graphs import random_shard, seeded
 
 # More than a block. Each of the first PLACES has copies all over the table, which must tie.
@@ -64,14 +66,14 @@ class Case:
             rows.append(-self.model.score(head, doubled(self.shard.relation_values(np.array([row]))), tail))
         return torch.stack(rows).numpy()[:, np.arange(ENTITIES) % PLACES]
 
-    def posed(self, scorer):
-        return scorer.pose(ROLES, self.shard.look_up(self.anchors))
+    def prepared(self, scorer):
+        return scorer.prepare(ROLES, self.shard.look_up(self.anchors))
 
     def counts(self, scorer, ids):
         queries, known = np.nonzero(self.is_known)
         bounds = np.searchsorted(queries, np.arange(len(ROLES))[:, None] + [0, 1])
         targets = Targets(self.shard.look_up(self.answers), self.answers, known.copy(), bounds)
-        return self.posed(scorer).counter(targets)(self.shard.tables, ids)
+        return self.prepared(scorer).counter(targets)(self.shard.tables, ids)
 
     def scorers(self):
         return scorer_for(self.model, self.shard), TorchScorer(self.model, self.shard, "cpu")
@@ -95,7 +97,7 @@ def test_counts_and_order_are_those_of_the_exact_scores(variant):
                 least = ((1 - np.sign(gaps)) * (is_rival & ~is_close))[:, ids].sum(1)
                 most = least + 2 * (is_rival & is_close)[:, ids].sum(1)
                 assert ((least <= counts[:, kind]) & (counts[:, kind] <= most)).all()
-            order = case.posed(scorer).values(case.shard.tables, ids).argsort(1)
+            order = case.prepared(scorer).values(case.shard.tables, ids).argsort(1)
             assert np.diff(np.take_along_axis(exact[:, ids], order, 1)).min() > -2e-5
 
 
@@ -108,7 +110,7 @@ def test_points_at_the_rim_of_the_ball_keep_their_order(length, spread):
     entities = case.shard.values(case.shard.blocks[0])
     entities[:] = length * torch.nn.functional.normalize(entities[0] + spread * entities)
     exact, ids = case.exact(), np.arange(ENTITIES)
-    values = case.posed(case.scorers()[0]).values(case.shard.tables, ids)
+    values = case.prepared(case.scorers()[0]).values(case.shard.tables, ids)
     np.testing.assert_allclose(values, exact, rtol=1e-4, atol=1e-5)
 
 
@@ -122,14 +124,14 @@ def test_a_shift_to_the_far_side_of_a_sphere_keeps_the_order():
     case.shard.tables["length"][:, 0] = -0.1
     case.shard.tables["shift"][:, 2:5] = torch.tensor([-np.cos(0.03), np.sin(0.03), 0])
     for scorer in case.scorers():
-        assert_in_exact_order(case, case.posed(scorer).values(case.shard.tables, np.arange(ENTITIES)))
+        assert_in_exact_order(case, case.prepared(scorer).values(case.shard.tables, np.arange(ENTITIES)))
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_queries_move_even_if_the_user_has_turned_gradients_off(mode):
     case = Case({"model": "rotate"})
     with mode():
-        values = case.posed(case.scorers()[0]).values(case.shard.tables, np.arange(ENTITIES))
+        values = case.prepared(case.scorers()[0]).values(case.shard.tables, np.arange(ENTITIES))
     assert_in_exact_order(case, values)
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dist_rte.formulas.curvature import arc_and_sine
-from dist_rte.geometry.slopes import curved_arc, squared_norm
+from dist_rte.geometry.gradients import curved_arc, squared_norm
 from tests.fixtures.graphs import seeded
 
 

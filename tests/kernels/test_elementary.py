@@ -2,9 +2,8 @@ import numba
 import numpy as np
 import pytest
 
-import dist_rte.kernels.elementary  # noqa: F401  (gives lanes their methods)
-from dist_rte.kernels.lanes import WIDTH
-from dist_rte.kernels.memory import address, allocate_lanes, as_tile
+from dist_rte.kernels.simd.lanes import WIDTH
+from dist_rte.kernels.simd.memory import address, allocate_lanes, as_tile
 
 POSITIVE = np.geomspace(1e-12, 80, 2048)
 BOTH_SIGNS = np.concatenate([-np.geomspace(1e-12, 39, 1024), np.geomspace(1e-12, 80, 1024)])

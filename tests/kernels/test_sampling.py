@@ -2,27 +2,35 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_rte.kernels.grouping import with_inverses
-from dist_rte.kernels.plan import Plan
-from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
+from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
+from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.store.device import Device
-from dist_rte.training import device_sampler
-from dist_rte.training.device_sampler import DeviceSampler
+from dist_rte.training.autograd import sampler as device_sampler
+from dist_rte.training.autograd.sampler import DeviceSampler
+from dist_rte.triples import TRIPLE_COLUMNS, as_records, as_rows
 
-POOL = Pool(np.array([1, 4]), partition_size=5, size=8)
+POOL = NegativePool(np.array([1, 4]), partition_size=5, size=8)
 # Heads and tails overlap, and degrees differ.
 TRIPLES = np.array([[0, 0, 1], [0, 0, 2], [0, 0, 3], [1, 0, 3], [4, 1, 0], [5, 1, 0]] * 50, np.int32)
 
 
-def on_a_device(sampler, *arguments):
-    plan = DeviceSampler(sampler, Device("cpu", is_apart=True)).plan(*arguments)
+def on_the_host(sampling, rows, *arguments):
+    """A plan whose triples are plain rows, like those that it is given."""
+    plan = HostSampler(sampling).plan(as_records(rows), *arguments)
+    return plan._replace(triples=as_rows(plan.triples))
+
+
+def on_a_device(sampling, rows, *arguments):
+    plan = DeviceSampler(sampling, Device("cpu", is_apart=True)).plan(as_records(rows), *arguments)
+    plan = plan._replace(triples=torch.stack([plan.triples[name] for name in TRIPLE_COLUMNS], 1))
     return Plan._make(field.numpy() if hasattr(field, "numpy") else field for field in plan)
 
 
-@pytest.fixture(scope="module", params=[Sampler.plan, on_a_device], ids=["host", "device"])
+@pytest.fixture(scope="module", params=[on_the_host, on_a_device], ids=["host", "device"])
 def plan_of(request):
     def plan(
         triples,
@@ -34,7 +42,7 @@ def plan_of(request):
         seed=0,
         pool=POOL,
     ):
-        chosen = Sampler(SAMPLERS[sampler], negatives, shared, chunk_size, np.array(chances), 0.25)
+        chosen = Sampling(SAMPLERS[sampler], negatives, shared, chunk_size, np.array(chances), 0.25)
         return request.param(chosen, triples, pool, np.random.default_rng(seed))
 
     return plan
@@ -88,23 +96,28 @@ def test_relation_negatives_come_from_that_side_of_that_relation(plan_of, shared
 @pytest.mark.parametrize("negatives", [1, 5])
 def test_the_share_of_head_negatives_is_each_relations_chance(plan_of, negatives):
     plan = plan_of(np.tile(TRIPLES, (30, 1)), negatives=negatives, chunk_size=1, chances=[0.1, 0.75])
-    relations = plan.triples[plan.chunks[:, 0], 1]
-    shares = [plan.chunks[relations == relation, 2].mean() / negatives for relation in (0, 1)]
+    relations = plan.triples[plan.chunks["start"], 1]
+    shares = [plan.chunks["head_negatives"][relations == relation].mean() / negatives for relation in (0, 1)]
     assert shares == pytest.approx([0.1, 0.75], abs=0.03)
 
 
 @given(st.integers(200, 3000), st.integers(1, 100), st.integers(1, 64), st.integers(1, 50), st.booleans())
 def test_the_largest_round_fits_its_rows_even_if_none_repeats(rows, negatives, chunk_size, relations, shared):
-    sampler = Sampler(SAMPLERS["uniform"], negatives, shared, chunk_size, np.full(relations, 0.5))
+    sampler = Sampling(SAMPLERS["uniform"], negatives, shared, chunk_size, np.full(relations, 0.5))
     triples = np.zeros((sampler.most_triples(rows), 3), np.int32)
     triples[:, 1] = np.minimum(np.arange(len(triples)), relations - 1)
-    assert 2 * len(triples) + len(sampler.plan(triples, POOL, np.random.default_rng(0)).negatives) <= rows
+    assert (
+        2 * len(triples) + len(on_the_host(sampler, triples, POOL, np.random.default_rng(0)).negatives)
+        <= rows
+    )
 
 
 @pytest.mark.parametrize("shared", [True, False])
 @pytest.mark.parametrize("side", [0, 1])
-def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(plan_of, shared, side):
-    plan = plan_of(TRIPLES, "mixed", shared=shared, pool=Pool(np.array([0, 1]), partition_size=5, size=8))
+def test_mixed_negatives_are_drawn_as_often_as_their_log_q_says(plan_of, shared, side):
+    plan = plan_of(
+        TRIPLES, "mixed", shared=shared, pool=NegativePool(np.array([0, 1]), partition_size=5, size=8)
+    )
     for relation in (0, 1):
         answers = TRIPLES[TRIPLES[:, 1] == relation, 2 * side]
         chances = 0.75 / 8 + 0.25 * np.bincount(answers, minlength=8) / len(answers)
@@ -115,9 +128,9 @@ def test_mixed_negatives_are_drawn_as_often_as_their_boosts_say(plan_of, shared,
                 slots.extend(np.arange(200 * first, 200 * last).reshape(2, -1)[side])
         drawn, own = plan.negatives[slots], plan.triples[:, 1] == relation
         assert np.bincount(drawn) / len(drawn) == pytest.approx(chances, abs=0.03)
-        assert plan.negative_boosts[slots] == pytest.approx(np.log(8 * chances[drawn]), abs=1e-6)
+        assert plan.negative_log_q[slots] == pytest.approx(np.log(8 * chances[drawn]), abs=1e-6)
         expected = np.log(8 * chances[plan.triples[own, 2 * side]])
-        assert plan.answer_boosts[side, own] == pytest.approx(expected, abs=1e-6)
+        assert plan.positive_log_q[side, own] == pytest.approx(expected, abs=1e-6)
 
 
 def test_a_single_mixed_negative_comes_from_the_relation_as_often_as_its_share(plan_of):
@@ -137,15 +150,22 @@ def test_a_plan_repeats_with_its_seed_and_may_be_empty(plan_of, sampler):
     first, again, other = (plan_of(TRIPLES, sampler, seed=seed).negatives for seed in (0, 0, 1))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
-    assert len(plan_of(TRIPLES[:0], sampler, pool=Pool(POOL.partitions[:0], 5, 0)).negatives) == 0
+    assert len(plan_of(TRIPLES[:0], sampler, pool=NegativePool(POOL.partitions[:0], 5, 0)).negatives) == 0
 
 
 def test_a_device_that_draws_in_pieces_draws_the_same(monkeypatch):
-    sampler = Sampler(SAMPLERS["mixed"], 5, False, 7, np.full(2, 0.5), 0.25)
+    sampler = Sampling(SAMPLERS["mixed"], 5, False, 7, np.full(2, 0.5), 0.25)
     whole = on_a_device(sampler, TRIPLES, POOL, np.random.default_rng(0))
     monkeypatch.setattr(device_sampler, "numbers_at_once", lambda device: 1000)
     np.testing.assert_equal(on_a_device(sampler, TRIPLES, POOL, np.random.default_rng(0)), whole)
 
 
+@pytest.mark.parametrize("draw", [on_the_host, on_a_device])
+def test_an_unknown_sampler_is_refused(draw):
+    sampling = Sampling(len(SAMPLERS), 5, False, 7, np.full(2, 0.5))
+    with pytest.raises(NotImplementedError, match="no sampler"):
+        draw(sampling, TRIPLES, POOL, np.random.default_rng(0))
+
+
 def test_an_inverse_has_the_next_relation_row_and_its_ends_swapped():
-    assert with_inverses(np.array([[5, 3, 7]], np.int32)).tolist() == [[5, 6, 7], [7, 7, 5]]
+    assert with_inverses(as_records(np.array([[5, 3, 7]]))).tolist() == [(5, 6, 7), (7, 7, 5)]

@@ -5,22 +5,26 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 import torch
 
 from dist_rte.formulas.curvature import MAX_RADIUS
-from dist_rte.formulas.losses import LOSSES
-from dist_rte.formulas.steps import OPTIMIZERS
-from dist_rte.kernels.fused import fused_form
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.plan import Plan
-from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
-from dist_rte.training.fused_step import FusedStep
+from dist_rte.formulas.optimizers import OPTIMIZERS, Optimizer
+from dist_rte.kernels.sampling.sampler import HostSampler
+from dist_rte.kernels.training.losses import LOSSES, Loss
+from dist_rte.models import MODELS as FAMILIES
+from dist_rte.models import build_model, fused_form
+from dist_rte.plan import SAMPLERS, NegativePool, Sampling
+from dist_rte.settings import Settings
+from dist_rte.training.autograd import losses
+from dist_rte.training.autograd.step import TorchStep
 from dist_rte.training.resolution import resolve
-from dist_rte.training.torch_step import TorchStep
-from tests.fixtures.graphs import MANIFOLDS, random_shard
+from dist_rte.training.stepper import FusedStep
+from dist_rte.triples import as_records
+from tests.fixtures.graphs import MANIFOLDS, plan_by_hand, random_shard
 
 RELATIONS = 2
 MODELS = {name: {"model": "rte", "manifold": name} for name in [*MANIFOLDS, "H17", "S33", "E16"]} | {
@@ -31,6 +35,13 @@ MODELS |= {name: {"model": name, "dim": 20} for name in ("distmult", "complex", 
     for name in ("E18", "S5", "H17", "H3xS2xE1", "H1xE1")
 }
 MODELS["stretched"] = {"model": "rte-rot", "dim": 7, "stretch_rate": 2}
+# A model that declares a fused transform is held to autograd without being listed here.
+_LISTED = {type(build_model(resolve(given | {"biases": False}))) for given in MODELS.values()}
+MODELS |= {
+    name: {"model": name, "dim": 20}
+    for name, family in FAMILIES.items()
+    if family not in _LISTED and fused_form(build_model(resolve({"model": name})))
+}
 BASE = {
     **{"init_spread": 1, "init_length": 0.8, "margin": 1, "temperature": 0.5, "loss": "softmax"},
     **{"optimizer": "sgd", "clip": 1e6, "lr": 0.01, "negatives": 5, "sharing": "chunk", "threads": 1},
@@ -61,8 +72,10 @@ class Trial:
         rows = random.integers([entities, RELATIONS, entities], size=(triples, 3), dtype=np.int32)
         rows[:2, 2] = rows[:2, 0]
         shape = settings.negatives, settings.sharing == "chunk", settings.chunk_size
-        sampler = Sampler(SAMPLERS[settings.sampler], *shape, np.full(RELATIONS, head_chance), 0.4)
-        return sampler.plan(rows, Pool(np.array([0]), entities, entities), random)
+        sampling = Sampling(SAMPLERS[settings.sampler], *shape, np.full(RELATIONS, head_chance), 0.4)
+        return HostSampler(sampling).plan(
+            as_records(rows), NegativePool(np.array([0]), entities, entities), random
+        )
 
     def train(self, plan, relations_learn=True):
         """The loss, and the change in each table."""
@@ -158,7 +171,7 @@ def test_rounding_does_not_move_an_entity_that_has_no_gradient(backend, optimize
     trial = Trial(backend, 45, manifold=manifold, optimizer=optimizer, init_length=20, lr=0.1)
     heads, tails, negatives = np.split(np.arange(45, dtype=np.int32), [20, 40])
     _, changes = trial.train(
-        Plan(np.stack([heads, 0 * heads, tails], 1), np.array([[0, 20, 0]]), negatives, 5, True)
+        plan_by_hand(np.stack([heads, 0 * heads, tails], 1), np.array([[0, 20, 0]]), negatives, 5, True)
     )
     assert changes["embedding"][heads, : trial.shard.blocks[0].manifold.width].abs().max() < 0.005
 
@@ -183,7 +196,7 @@ def test_a_chunks_true_answers_are_not_its_negatives(backend, sharing, side):
     entities = trial.tables["embedding"].clone()
     wanted = entities[3] + (1 if side else -1) * trial.tables["translation"][0]
     distances = (entities - wanted).norm(dim=1)
-    plan = Plan(triples, np.array([[0, 3, 0 if side else 2]]), negatives, 2, sharing == "chunk")
+    plan = plan_by_hand(triples, np.array([[0, 3, 0 if side else 2]]), negatives, 2, sharing == "chunk")
     loss, changes = trial.train(plan)
     assert loss == pytest.approx((50 + distances[4] - distances[1:3].mean()).item(), rel=1e-5)
     assert changes["embedding"].any(1).nonzero().flatten().tolist() == [1, 2, 3, 4]
@@ -194,8 +207,32 @@ def test_a_chunks_true_answers_are_not_its_negatives(backend, sharing, side):
 def test_a_nan_row_makes_the_loss_nan(backend, loss):
     trial = Trial(backend, manifold="H3xS2xE1", loss=loss)
     plan = trial.random_plan()
-    trial.tables["embedding"][plan.triples[0, 0]] = torch.nan
+    trial.tables["embedding"][plan.triples["head"][0]] = torch.nan
     assert np.isnan(trial.train(plan)[0])
+
+
+@every_backend
+def test_an_unknown_optimizer_is_refused(backend):
+    trial = Trial(backend, model="transe", dim=3)
+    with pytest.raises(NotImplementedError, match="no optimizer"):
+        trial._step(trial.random_plan(), Optimizer(len(OPTIMIZERS), 0.01, 1.0), True)
+
+
+def test_an_unknown_loss_is_refused_by_both_backends():
+    trial = Trial("fused", model="transe", dim=3)
+    unknown = trial.settings.model_copy(update={"loss": "quartic"})
+    with pytest.raises(NotImplementedError, match="no quartic loss"):
+        Loss.of(unknown)
+    with pytest.raises(NotImplementedError, match="no quartic loss"):
+        losses.side_loss(unknown, torch.ones(1), torch.ones(3))
+    trial._step._loss = trial._step._loss._replace(kind=len(LOSSES))
+    with pytest.raises(NotImplementedError, match="no loss"):
+        trial.train(trial.random_plan())
+
+
+def test_the_kernels_have_every_loss_sampler_and_optimizer_of_the_settings():
+    for name, kinds in {"loss": LOSSES, "sampler": SAMPLERS, "optimizer": OPTIMIZERS}.items():
+        assert set(get_args(Settings.model_fields[name].annotation)) == set(kinds)
 
 
 def test_several_threads_train_each_chunk_once():
@@ -203,7 +240,7 @@ def test_several_threads_train_each_chunk_once():
     ids = np.arange(60_000, dtype=np.int32).reshape(3, -1)
     starts = np.arange(0, ids.shape[1], 20)
     chunks = np.stack([starts, starts + 20, starts // 20 % 2], 1)
-    plan = Plan(np.stack([ids[0], 0 * ids[0], ids[1]], 1), chunks, ids[2], 1, False)
+    plan = plan_by_hand(np.stack([ids[0], 0 * ids[0], ids[1]], 1), chunks, ids[2], 1, False)
     given = {"manifold": "H8", "negatives": 1, "sharing": "none", "optimizer": "adam"}
     alone, together = (Trial("fused", ids.size, **given, threads=n).train(plan, False) for n in (1, 4))
     assert together[0] == pytest.approx(alone[0])
@@ -214,7 +251,7 @@ def test_several_threads_train_each_chunk_once():
 def test_eight_lanes_agree_with_autograd_too():
     script = (
         "from tests.kernels.test_step import assert_backends_agree as agree\n"
-        "from dist_rte.kernels.lanes import WIDTH\n"
+        "from dist_rte.kernels.simd.lanes import WIDTH\n"
         "assert WIDTH == 8\n"
         "for sharing in ('chunk', 'none'):\n"
         "    for optimizer in ('sgd', 'adagrad', 'adam'):\n"

@@ -95,6 +95,10 @@ def test_ranks_are_those_of_the_predictions(sharded):
             everything = model.predict(**query, known=True)
             own = everything["score"][everything[asked].to_pylist().index(answer)].as_py()
             rivals = model.predict(**query)["score"].to_numpy()
+            # Ranking counts the query's own entity, which `predict` leaves out unless the relation has loops.
+            (anchor,) = given.values()
+            if anchor not in everything[asked].to_pylist():
+                rivals = np.append(rivals, model.score([(anchor, query["relation"], anchor)], side=asked))
             ranks.append(1 + np.sum(rivals > own + 1e-9) + np.sum(abs(rivals - own) <= 1e-9) / 2)
     report = model.evaluate()
     assert {name: report[name] for name in METRICS} == pytest.approx(figures(np.array(ranks)), rel=5e-3)

@@ -5,12 +5,11 @@ import pytest
 import torch
 
 from dist_rte.checkpoint.manifest import Position
-from dist_rte.kernels.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.store.merge import merge
 from dist_rte.training.planner import PlannedRound
 from dist_rte.training.rounds import train_rounds
-from tests.fixtures.graphs import on_workers, random_shard
+from tests.fixtures.graphs import on_workers, plan_by_hand, random_shard
 
 ENTITIES, RELATIONS, ROUNDS = 70, 4, 8
 SETTINGS = Settings(model="transe", dim=3, optimizer="adagrad")
@@ -21,15 +20,13 @@ def plan_for(turn, rank, most):
     random = np.random.default_rng([turn, rank])
     count = 0 if (turn + rank) % 5 == 0 else random.integers(most) + 1
     triples = random.integers([ENTITIES, RELATIONS, ENTITIES], size=(count, 3), dtype=np.int32)
-    return Plan(
-        triples, np.empty((0, 3), np.int64), random.integers(ENTITIES, size=count, dtype=np.int32), 1, False
-    )
+    return plan_by_hand(triples, [], random.integers(ENTITIES, size=count, dtype=np.int32), 1, False)
 
 
 def rows_of(plan):
     return {
-        "embedding": np.concatenate([*plan.triples.T[::2], plan.negatives]),
-        "translation": plan.triples[:, 1],
+        "embedding": np.concatenate([plan.triples["head"], plan.triples["tail"], plan.negatives]),
+        "translation": plan.triples["relation"],
     }
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dist_rte.formulas.steps import ADAGRAD, ADAM, SGD
+from dist_rte.formulas.optimizers import ADAGRAD, ADAM, SGD
 from dist_rte.geometry import parse_manifold
 from dist_rte.models import Block
 from dist_rte.store.merge import merge

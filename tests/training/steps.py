@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.sampling import SAMPLERS, Pool, Sampler
+from dist_rte.formulas.optimizers import Optimizer
+from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.models import MODELS
+from dist_rte.plan import SAMPLERS, NegativePool, Sampling
 from dist_rte.store.device import Device
+from dist_rte.training.autograd.step import TorchStep
 from dist_rte.training.resolution import resolve
-from dist_rte.training.torch_step import TorchStep
+from dist_rte.triples import as_records
 from tests.fixtures.graphs import random_shard
 
 RESIDENT, STAGED = Device("cpu", True, 1 << 30), Device("cpu", True, 0)
@@ -30,8 +32,10 @@ def prepared(variant, device, entities=150):
     random, relations = np.random.default_rng(0), shard.sizes.relations
     triples = random.integers([entities, relations, entities], size=(50, 3), dtype=np.int32)
     shape = settings.negatives, settings.sharing == "chunk", settings.chunk_size
-    sampler = Sampler(SAMPLERS[settings.sampler], *shape, np.full(relations, 0.4), 0.3)
-    plan = sampler.plan(triples, Pool(np.array([0]), entities, entities), random)
+    sampling = Sampling(SAMPLERS[settings.sampler], *shape, np.full(relations, 0.4), 0.3)
+    plan = HostSampler(sampling).plan(
+        as_records(triples), NegativePool(np.array([0]), entities, entities), random
+    )
     return TorchStep(model, shard, settings, device), shard, plan, Optimizer(shard.optimizer, 0.05, 1.0)
 
 

@@ -13,10 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dist_rte.store.device import Device
-from dist_rte.training import torch_step
-from dist_rte.training.descent import Descent
-from dist_rte.training.distinct import Distinct
-from dist_rte.training.replay import Replay
+from dist_rte.training.autograd import step as torch_step
+from dist_rte.training.autograd.descent import Descent, DistinctRows
+from dist_rte.training.autograd.step import CudaGraphStep
 from harness import DIST_RTE
 from harness.processes import CHECKOUT
 from tests.checkpoint.runs import stopped_after, write_graph
@@ -52,7 +51,7 @@ def test_generated_code_trains_as_autograd_does():
 
 def test_generated_code_finds_the_distinct_rows_without_a_pass_over_the_table():
     ids, scratch = torch.tensor([7, 99_990, 7]), torch.empty(99_991, dtype=torch.int64)
-    found, (code,) = run_and_get_code(torch.compile(Distinct.among), [ids], scratch, True)
+    found, (code,) = run_and_get_code(torch.compile(DistinctRows.among), [ids], scratch, True)
     assert torch.equal(found.rows[found.places[0]], ids)
     loops = [line for line in code.splitlines() if "for(" in line]
     assert loops
@@ -117,7 +116,7 @@ def replaying(monkeypatch):
         monkeypatch.setattr(Tape, "replays", 0)
         monkeypatch.setattr(torch.cuda, "CUDAGraph", Tape)
         monkeypatch.setattr(torch.cuda, "graph", Tape.recording)
-        monkeypatch.setattr(torch_step, "Descent", lambda *arguments: Replay(Descent(*arguments)))
+        monkeypatch.setattr(torch_step, "Descent", lambda *arguments: CudaGraphStep(Descent(*arguments)))
 
     return begin
 

@@ -7,12 +7,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dist_rte.errors import DivergedError
+from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.store.device import Device
 from dist_rte.store.group import GlooGroup
-from dist_rte.training import descent
-from dist_rte.training.batches import DevicePlan
-from dist_rte.training.device_sampler import DeviceSampler
-from dist_rte.training.torch_step import TorchStep
+from dist_rte.training.autograd import descent
+from dist_rte.training.autograd.batches import DevicePlan
+from dist_rte.training.autograd.sampler import DeviceSampler
+from dist_rte.training.autograd.step import TorchStep
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
 from tests.fixtures.graphs import metrics_of
@@ -106,7 +107,9 @@ def test_a_run_on_a_device_has_the_losses_and_validations_of_one_on_the_cpu(
     given = given | {"backend": "torch", "sampler": "degree", "epochs": 4, "validate_every": 2}
     trained(data, tmp_path / "cpu", **given)
     stand_in(monkeypatch, RESIDENT)
-    monkeypatch.setattr(DeviceSampler, "plan", lambda self, *arguments: self.sampler.plan(*arguments))
+    monkeypatch.setattr(
+        DeviceSampler, "plan", lambda self, *arguments: HostSampler(self.sampling).plan(*arguments)
+    )
     trained(data, tmp_path / "apart", **given)
     for found, expected in zip(metrics_of(tmp_path / "apart"), metrics_of(tmp_path / "cpu"), strict=True):
         assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)

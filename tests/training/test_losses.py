@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from dist_rte.formulas.losses import HIDDEN, LOSSES
+from dist_rte.formulas.losses import MASKED
+from dist_rte.kernels.training.losses import LOSSES
 from dist_rte.settings import LossSettings
-from dist_rte.training.losses import side_loss
+from dist_rte.training.autograd.losses import side_loss
 
 POSITIVE, NEGATIVES = 1.2, np.array([0.4, 1.5, 2.0, 6.0])
 
@@ -39,7 +40,7 @@ def test_the_logistic_loss_weighs_hard_negatives_by_constants():
 
 
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_hidden_negative_changes_nothing(loss):
+def test_a_masked_negative_changes_nothing(loss):
     value, slopes = loss_and_slopes(loss, NEGATIVES)
-    with_hidden = loss_and_slopes(loss, np.append(NEGATIVES, HIDDEN))
-    assert [with_hidden[0], *with_hidden[1]] == pytest.approx([value, *slopes, 0])
+    with_masked = loss_and_slopes(loss, np.append(NEGATIVES, MASKED))
+    assert [with_masked[0], *with_masked[1]] == pytest.approx([value, *slopes, 0])

@@ -8,9 +8,8 @@ import torch
 
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.structure import grid_of
-from dist_rte.kernels.margins import LEAST_COSINE, MOST_NEIGHBOURS
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.kernels.plan import Plan
+from dist_rte.formulas.optimizers import Optimizer
+from dist_rte.kernels.training.margins import LEAST_COSINE, MOST_NEIGHBOURS
 from dist_rte.store.group import SoloGroup
 from dist_rte.training import margins as margins_module
 from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
@@ -19,7 +18,7 @@ from dist_rte.training.planner import Planner
 from dist_rte.training.resolution import resolve
 from dist_rte.training.rounds import train_rounds
 from tests.data.graphs import prepared
-from tests.fixtures.graphs import on_workers, random_shard, seeded, write_splits
+from tests.fixtures.graphs import on_workers, plan_by_hand, random_shard, seeded, write_splits
 from tests.kernels.test_step import Trial
 
 MODELS = {
@@ -103,7 +102,7 @@ def measured(graph, settings, model, shard):
     margins, triples = AdaptiveMargins(model, shard, graph, settings), graph.read_train([[0, graph.triples]])
     margins.refresh_if_due(Position())
     chunks = np.array([[n, n + 1, 1] for n in range(len(triples))])
-    return margins.of(Plan(triples, chunks, np.zeros(2 * len(triples), np.int32), 2, False))
+    return margins.of(plan_by_hand(triples, chunks, np.zeros(2 * len(triples), np.int32), 2, False))
 
 
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
@@ -192,5 +191,5 @@ def test_an_inverse_has_the_margin_of_the_tail_that_it_starts_from(graph):
     forward = graph.read_train([[0, graph.triples]]) * np.int32([1, 2, 1])
     triples = np.concatenate([forward[:, ::-1] + np.int32([0, 1, 0]), forward])
     chunks = np.array([[n, n + 1, 0] for n in range(len(triples))])
-    found = margins.of(Plan(triples, chunks, np.zeros(len(triples), np.int32), 1, False))
+    found = margins.of(plan_by_hand(triples, chunks, np.zeros(len(triples), np.int32), 1, False))
     assert found[1].tolist() == expected.ravel().tolist()

@@ -2,10 +2,10 @@ import geoopt
 import pytest
 import torch
 
-from dist_rte.formulas.steps import ADAGRAD, ADAM, SGD, state_width
+from dist_rte.formulas.optimizers import ADAGRAD, ADAM, SGD, Optimizer, state_width
 from dist_rte.geometry import parse_manifold
-from dist_rte.kernels.optimizers import Optimizer
-from dist_rte.training.optimizers import rate_factor, updated
+from dist_rte.training.autograd.descent import updated
+from dist_rte.training.stepper import rate_factor
 from tests.fixtures.graphs import MANIFOLDS
 from tests.geometry.oracle import in_geoopt, points, vectors
 

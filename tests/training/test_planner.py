@@ -6,6 +6,7 @@ import pytest
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.training.planner import Planner
 from dist_rte.training.resolution import resolve
+from dist_rte.triples import as_rows
 from partitioning import SCHEDULES
 from tests.data.graphs import prepared
 from tests.fixtures.graphs import write_splits
@@ -23,7 +24,9 @@ def test_the_workers_plans_hold_each_triple_once_an_epoch(data_folder, tmp_path,
     given = {"epochs": 2, "partitioning": partitioning, "round_triples": 300}
     rounds = [planned for rank in range(workers) for planned in plans_of(graph, rank, workers, **given)]
     for epoch in range(2):
-        trained = [row for one in rounds if int(one.start) == epoch for row in one.plan.triples.tolist()]
+        trained = [
+            row for one in rounds if int(one.start) == epoch for row in as_rows(one.plan.triples).tolist()
+        ]
         assert sorted(trained) == sorted(graph.read_train([[0, graph.triples]]).tolist())
     assert max(len(one.plan.triples) for one in rounds) <= 300
     assert set(np.concatenate([one.plan.negatives for one in rounds])) == set(range(graph.entities))
@@ -34,4 +37,4 @@ def test_bernoulli_corrupts_the_head_of_a_one_to_many_relation(tmp_path, side_ch
     rows = [(f"parent {n // 9}", "child", f"child {n}") for n in range(90)]
     data = write_splits(tmp_path / "data", {"train": rows, "test": rows[:1]})
     rounds = plans_of(prepared(data, tmp_path / "graph"), epochs=5, negatives=10, side_choice=side_choice)
-    assert {count for one in rounds for count in one.plan.chunks[:, 2]} == {for_head}
+    assert {count for one in rounds for count in one.plan.chunks["head_negatives"]} == {for_head}

@@ -9,8 +9,8 @@ from dist_rte.errors import DivergedError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.models import Block
 from dist_rte.models.transe import TransE
-from dist_rte.training import fused_step
-from dist_rte.training.fused_step import FusedStep
+from dist_rte.training import stepper
+from dist_rte.training.stepper import FusedStep
 from tests.fixtures.graphs import METRICS, metrics_of, train_quickly
 
 LEARNING = {
@@ -39,7 +39,7 @@ def test_on_two_threads_the_loss_falls_as_on_the_torch_path(tmp_path):
 
 
 def test_every_thread_takes_chunks(tmp_path, monkeypatch):
-    kernel, together, done = fused_step.train_chunks, threading.Barrier(2, timeout=60), {}
+    kernel, together, done = stepper.train_chunks, threading.Barrier(2, timeout=60), {}
 
     def watched(*task):
         together.wait()
@@ -47,7 +47,7 @@ def test_every_thread_takes_chunks(tmp_path, monkeypatch):
         done[threading.get_ident()] = done.get(threading.get_ident(), 0) + loss
         return loss
 
-    monkeypatch.setattr(fused_step, "train_chunks", watched)
+    monkeypatch.setattr(stepper, "train_chunks", watched)
     train_quickly(None, tmp_path, epochs=3, threads=2, negatives=512, dim=64, test_triples=1)
     assert [loss > 0 for loss in done.values()] == [True, True]
 
@@ -136,7 +136,7 @@ def test_a_rate_that_diverges_is_an_error_and_gives_no_result(data_folder, tmp_p
 )
 def test_divergence_keeps_the_last_good_state(data_folder, tmp_path, monkeypatch, epochs, validate_every):
     """The last step of the fourth epoch breaks the table, after its loss is taken."""
-    kernel, rounds = fused_step.train_chunks, itertools.count(1)
+    kernel, rounds = stepper.train_chunks, itertools.count(1)
 
     def breaking(model, tables, plan, *rest):
         loss = kernel(model, tables, plan, *rest)
@@ -144,7 +144,7 @@ def test_divergence_keeps_the_last_good_state(data_folder, tmp_path, monkeypatch
             tables.entities.rows[:] = torch.nan
         return loss
 
-    monkeypatch.setattr(fused_step, "train_chunks", breaking)
+    monkeypatch.setattr(stepper, "train_chunks", breaking)
     with pytest.raises(DivergedError):
         train_quickly(data_folder, tmp_path, epochs=epochs, validate_every=validate_every, round_triples=630)
     assert not (tmp_path / "result.json").exists()

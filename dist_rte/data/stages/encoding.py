@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from dist_rte.data.names import hash_names, offsets_and_text
 from dist_rte.kernels.jit import inlined, kernel
-from dist_rte.kernels.memory import address, as_floats, prefetch
+from dist_rte.kernels.simd.memory import address, as_floats, prefetch
 
 _LOOK_AHEAD = 16
 _EMPTY = 0

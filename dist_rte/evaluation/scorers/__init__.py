@@ -1,19 +1,21 @@
-"""Compare queries with candidates: by kernels, by torch, or by both."""
+"""Scorers compare link-prediction queries with candidate entities: in the kernels, in torch, or in both."""
 
-from dist_rte.evaluation.scorers.by_kernel import FusedScorer
+from dist_rte.evaluation.scorers.by_kernel import FusedScorer, HybridScorer
 from dist_rte.evaluation.scorers.by_torch import TorchScorer
-from dist_rte.evaluation.scorers.half_fused import HalfFusedScorer, is_half_fused
 from dist_rte.evaluation.scorers.queries import Scorer, Targets
-from dist_rte.kernels.fused import fused_form
-from dist_rte.models import Model
+from dist_rte.models import Model, fused_form, kernel_spec_of
 from dist_rte.store.shard import Shard
 
 __all__ = ["Scorer", "Targets", "scorer_for"]
 
 
 def scorer_for(model: Model, shard: Shard, backend: str | None = "fused", device: str = "cpu") -> Scorer:
-    if backend == "fused" and (fused := fused_form(model)):
-        return FusedScorer(model, fused, shard)
-    if device == "cpu" and is_half_fused(model):
-        return HalfFusedScorer(model, shard)
+    """Return the fastest scorer that the model's declaration, the backend and the device allow.
+
+    A model that the kernels could train is ranked without them if its backend is not the fused one.
+    """
+    if fused := fused_form(model):
+        return FusedScorer(model, fused, shard) if backend == "fused" else TorchScorer(model, shard, device)
+    if device == "cpu" and (spec := kernel_spec_of(model)):
+        return HybridScorer(model, spec, shard)
     return TorchScorer(model, shard, device)

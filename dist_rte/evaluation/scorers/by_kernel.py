@@ -1,4 +1,12 @@
-"""The scorer of the models that have kernels, and the queries that kernels take."""
+"""The scorers that compare and count in the ranking kernels, on a CPU.
+
+`FusedScorer` also applies the relation transforms there. `HybridScorer` is for models whose transform the
+kernels cannot train, and transforms the queries in torch.
+
+A query's *anchor* is the entity that it has, and its *role* is 2 · relation + the side on which its
+candidates stand. A *sweep* is one kernel call that compares queries with candidates. A transform is *rigid*
+if it can be moved from the candidates onto the query.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,98 +18,225 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.evaluation.scorers.queries import Arrangement, Targets
-from dist_rte.kernels.fused import FusedModel, as_table
-from dist_rte.kernels.metrics import Dot, Geodesic
-from dist_rte.kernels.ranking import Comparison, Scratch, Selection, aim, answer_values, sweep
-from dist_rte.kernels.tallies import Contest, Sheet
+from dist_rte.evaluation.arrays import rows_in
+from dist_rte.evaluation.scorers.queries import QueryOrder, Targets, TorchTransforms
+from dist_rte.formulas.ranking import UNTRANSFORMED
+from dist_rte.geometry import Product
+from dist_rte.kernels.fused import FusedModel, factor_array
+from dist_rte.kernels.metrics import Geodesic, NegatedDot
+from dist_rte.kernels.ranking.sinks import RankCounter, ValueWriter
+from dist_rte.kernels.ranking.sweep import (
+    CandidateComparison,
+    RankingScratch,
+    SelectedRows,
+    answer_values,
+    query_points,
+    sweep,
+)
+from dist_rte.kernels.simd.tiles import BlockTable, Factor
+from dist_rte.kernels.transforms import Translation
 from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
+from dist_rte.models.flat import flat
+from dist_rte.models.model import KernelSpec
 from dist_rte.store.shard import Shard
+from dist_rte.triples import HEAD
+
+# Candidates are transformed by torch in pieces of about so many numbers, which stay in cache.
+_NUMBERS_TO_TRANSFORM = 1 << 18
 
 
-class Meeting(NamedTuple):
-    """Some groups of queries, and the candidates in some columns."""
+class _Sweep(NamedTuple):
+    """The work for one call of the `sweep` kernel: some groups of queries against some of the candidates."""
 
-    groups: np.ndarray
-    candidates: Selection
-    columns: slice
+    groups: np.ndarray  # `QUERY_GROUP` records
+    candidates: SelectedRows
+    columns: slice  # where these candidates lie among all that were asked for
 
 
 @dataclass(frozen=True)
-class KernelPosed:
-    comparison: Comparison
-    queries: Selection
-    groups: np.ndarray  # as the kernels see them
-    meetings: Callable[[Rows, np.ndarray], Iterator[Meeting]]
-    answer_points: Callable[[Rows], Tensor] = itemgetter("embedding")  # as the meetings would give them
+class KernelQueries:
+    """`PreparedQueries` whose comparisons and rank counts run in the ranking kernels."""
+
+    comparison: CandidateComparison
+    queries: SelectedRows
+    groups: np.ndarray  # `QUERY_GROUP` records of positions in `queries.ids`
+    # Given a table and candidates' ids, yields the kernel calls that cover all pairs.
+    sweeps: Callable[[Rows, np.ndarray], Iterator[_Sweep]]
+    # Given the true answers' parameters, returns their points in the form in which `sweeps` gives candidates.
+    answer_points: Callable[[Rows], Tensor] = itemgetter("embedding")
 
     def values(self, table: Rows, ids: np.ndarray) -> np.ndarray:
         out = np.empty((self.queries.size, len(ids)), np.float32)
-        self._sweep(table, ids, lambda columns: Sheet(out, columns.start))
+        self._sweep(table, ids, lambda columns: ValueWriter(out, columns.start))
         return out
 
     def counter(self, targets: Targets) -> Callable[[Rows, np.ndarray], Tensor]:
         comparison, size = self.comparison, self.queries.size
-        answers = select(self.answer_points(targets.rows), targets.rows, self.queries.ids[:size])
-        bars = np.empty(size, np.float32)
-        answer_values(comparison, self.groups, self.queries, answers, Scratch.allocate(comparison), bars)
+        answers = _select(self.answer_points(targets.rows), targets.rows, self.queries.ids[:size])
+        of_answers = np.empty(size, np.float32)
+        answer_values(
+            comparison, self.groups, self.queries, answers, RankingScratch.allocate(comparison), of_answers
+        )
 
         def count(table: Rows, ids: np.ndarray) -> Tensor:
             (cursors, stops), counts = targets.known_bounds.T.copy(), np.zeros((size, 3), np.int64)
-            contest = Contest(ids, targets.answers, bars, targets.known, cursors, stops, counts)
-            self._sweep(table, ids, lambda columns: contest._replace(entities=ids[columns]))
+            counter = RankCounter(ids, targets.answers, of_answers, targets.known, cursors, stops, counts)
+            self._sweep(table, ids, lambda columns: counter._replace(entities=ids[columns]))
             return torch.from_numpy(counts)
 
         return count
 
-    def _sweep(self, table: Rows, ids: np.ndarray, sink_for: Callable[[slice], Sheet | Contest]) -> None:
-        scratch = Scratch.allocate(self.comparison)
-        for groups, candidates, columns in self.meetings(table, ids):
+    def _sweep(
+        self, table: Rows, ids: np.ndarray, sink_for: Callable[[slice], ValueWriter | RankCounter]
+    ) -> None:
+        """Compare all queries with the candidates `ids`.
+
+        `sink_for` returns what receives the values for a slice of them.
+        """
+        scratch = RankingScratch.allocate(self.comparison)
+        for groups, candidates, columns in self.sweeps(table, ids):
             sweep(self.comparison, groups, self.queries, candidates, scratch, sink_for(columns))
 
 
 class FusedScorer:
+    """A `Scorer` that runs wholly in the kernels, for a model that they can also train."""
+
     device = "cpu"
 
     def __init__(self, model: Model, fused: FusedModel, shard: Shard) -> None:
         self._model, self._shard = model, shard
-        relations = tuple(as_table(block, shard.rows(block).numpy()) for block in shard.replicated_blocks)
-        self._comparison, self._weights = cheapest(Comparison(fused, relations), model.settings.biases)
+        self._is_distance = not isinstance(fused.metric, NegatedDot)
+        relations = tuple(block.for_kernels(shard.rows(block).numpy()) for block in shard.replicated_blocks)
+        self._comparison, self._weights = _cheapest(
+            CandidateComparison(fused, relations), model.settings.biases
+        )
 
-    def pose(self, roles: np.ndarray, anchors: Rows) -> KernelPosed:
-        comparison, arrangement = self._comparison, Arrangement.of(self._model, self._shard, roles)
-        chosen = select(anchors["embedding"], {}, arrangement.order)
+    def prepare(self, roles: np.ndarray, anchors: Rows) -> KernelQueries:
+        comparison, query_order = self._comparison, QueryOrder.of(self._model, self._shard, roles)
+        chosen = _select(anchors["embedding"], {}, query_order.order)
         points = np.empty((len(roles), len(self._weights)), np.float32)
-        aim(comparison, arrangement.runs, arrangement.rigid, chosen, Scratch.allocate(comparison), points)
+        query_points(
+            comparison,
+            query_order.runs,
+            query_order.rigid,
+            self._is_distance,
+            chosen,
+            RankingScratch.allocate(comparison),
+            points,
+        )
         points *= self._weights
-        groups = arrangement.groups
-        return KernelPosed(comparison, chosen._replace(rows=points), groups, partial(as_stored, groups))
+        groups = query_order.groups
+        return KernelQueries(comparison, chosen._replace(rows=points), groups, partial(_as_stored, groups))
 
 
-def as_stored(groups: np.ndarray, table: Rows, ids: np.ndarray) -> Iterator[Meeting]:
-    """The kernels read the table itself, and launch what needs it."""
-    yield Meeting(groups, select(table["embedding"], table, ids), slice(0, None))
+@dataclass
+class HybridScorer:
+    """A `Scorer` that transforms the queries in torch, and compares and counts in the kernels.
+
+    Candidates need no transform if it is rigid. Otherwise the kernels apply the model's `ranking_transform`,
+    or if it has none, torch transforms them.
+    """
+
+    model: Model
+    spec: KernelSpec
+    shard: Shard
+    device = "cpu"
+
+    def prepare(self, roles: np.ndarray, anchors: Rows) -> KernelQueries:
+        transforms, spec = TorchTransforms(self.model, self.shard, self.device, roles), self.spec
+        order, groups = transforms.query_order.order, transforms.groups.copy()
+        points = spec.encode(transforms.queries(anchors))[order.argsort()]
+        if spec.ranking_transform:
+            relations = self.shard.relation_values(groups["relation"])
+            transform, parameters = spec.ranking_transform(relations, torch.tensor(groups["side"] == HEAD))
+            groups["relation"] = np.arange(len(groups))
+        else:
+            # The kernels need a transform even if no group uses it. With TransE's, no more has to be
+            # compiled.
+            transform, parameters = Translation(0), points[:1]
+            groups["relation"] = UNTRANSFORMED
+        space = factor_array(self._manifold_of(points))
+        fused, table = (
+            FusedModel(transform, spec.metric, space),
+            BlockTable(parameters.float().numpy(), space),
+        )
+        comparison, weights = _cheapest(CandidateComparison(fused, (table,)), transforms.has_biases)
+        queries = _select(points * torch.from_numpy(weights), {}, order)
+        if spec.ranking_transform or transforms.query_order.rigid == len(roles):
+            return KernelQueries(comparison, queries, groups, partial(_as_stored, groups))
+        sweeps = partial(self._transformed_sweeps, transforms, groups)
+        return KernelQueries(
+            comparison, queries, groups, sweeps, partial(self._transformed_answers, transforms)
+        )
+
+    def _manifold_of(self, points: Tensor) -> Product:
+        """Return the manifold on which the kernels compare these points:
+        the model's for a geodesic distance, and otherwise flat space.
+        """
+        manifold = self.model.manifold
+        is_curved = isinstance(self.spec.metric, Geodesic) and manifold.width > manifold.dim
+        return manifold if is_curved else flat(points.shape[1])
+
+    def _transformed_sweeps(
+        self, transforms: TorchTransforms, groups: np.ndarray, table: Rows, ids: np.ndarray
+    ) -> Iterator[_Sweep]:
+        """Yield a sweep for each piece of the candidates and each group of queries,
+        with the candidates transformed by torch.
+
+        `groups` are those of `transforms`, marked UNTRANSFORMED so that the kernels take the points as they
+        are.
+        """
+        step = max(1, _NUMBERS_TO_TRANSFORM // transforms.entity_width)
+        for columns in (slice(start, start + step) for start in range(0, len(ids), step)):
+            entities = transforms.entities(table, ids[columns])
+            for index, (_, _, row, side) in enumerate(transforms.groups.tolist()):
+                points = self.spec.encode(transforms.candidates(entities, row, side))
+                yield _Sweep(
+                    groups[index : index + 1], _select(points, entities, np.arange(len(points))), columns
+                )
+
+    def _transformed_answers(self, transforms: TorchTransforms, answers: Rows) -> Tensor:
+        """Return each query's true answer, transformed by torch in the same way as its candidates."""
+        order = transforms.query_order.order
+        entities = transforms.entities(answers, order)
+        points = [
+            transforms.candidates(rows_in(entities, start, stop), row, side)
+            for start, stop, row, side in transforms.groups.tolist()
+        ]
+        return self.spec.encode(torch.cat(points))[order.argsort()]
 
 
-def cheapest(comparison: Comparison, has_biases: bool) -> tuple[Comparison, np.ndarray]:
-    """One that gives the same order, and the weights on a query's coordinates that it needs.
+def _as_stored(groups: np.ndarray, table: Rows, ids: np.ndarray) -> Iterator[_Sweep]:
+    """Yield one sweep over all the candidates `ids`,
+    which the kernels read from the table itself and transform as needed.
+    """
+    yield _Sweep(groups, _select(table["embedding"], table, ids), slice(0, None))
 
-    In one factor, distances grow with the squared chord, which is <x, x> - 2 <x, query> and a constant.
-    That is a plain product. A bias must be weighed against the true value, so then the two must be equal.
+
+def _cheapest(comparison: CandidateComparison, has_biases: bool) -> tuple[CandidateComparison, np.ndarray]:
+    """Return the cheapest comparison that orders candidates as this one does, and the weights by which to
+    multiply a query's coordinates for it.
+
+    In a single factor, distance grows with the squared chord, which is <x, x> - 2 <x, query> plus a constant,
+    so a dot product is enough. With biases the order alone is not enough: the model's dissimilarity must be
+    that very chord, as a squared flat distance is.
     """
     metric, space = comparison.model.metric, comparison.model.space
-    curvature, weights = space[0, 2], np.ones(space[-1, 1], np.float32)
+    _, width, curvature = Factor(*space[-1])
+    weights = np.ones(width, np.float32)
     if not isinstance(metric, Geodesic) or len(space) > 1:
         return comparison, weights
     if has_biases and (curvature or not metric.is_squared):
         return comparison, weights
     weights[0] = -1 if curvature < 0 else 1
-    by_product = comparison.model._replace(metric=Dot())
-    return Comparison(by_product, comparison.relations, metric.scale), 2 * metric.scale * weights
+    by_product = comparison.model._replace(metric=NegatedDot())
+    return CandidateComparison(by_product, comparison.relations, metric.scale), 2 * metric.scale * weights
 
 
-def select(points: Tensor, table: Rows, ids: np.ndarray) -> Selection:
-    """With the biases of `table`, if it has any."""
+def _select(points: Tensor, table: Rows, ids: np.ndarray) -> SelectedRows:
+    """Return the rows `ids` of `points` in the form that the kernels take,
+    with the biases in `table` if it has any.
+    """
     biases = table.get(BIAS.name, torch.empty(0, 1))
-    return Selection.of(points.float().contiguous().numpy(), biases.float().contiguous().numpy(), ids)
+    return SelectedRows.of(points.float().contiguous().numpy(), biases.float().contiguous().numpy(), ids)

@@ -1,0 +1,1 @@
+"""Kernels for link prediction, whose entry points are in `sweep`."""

@@ -1,0 +1,1 @@
+"""Explicit SIMD for numba: a register type (`lanes`), pointers (`memory`), and transposed rows (`tiles`)."""
