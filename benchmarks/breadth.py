@@ -20,9 +20,9 @@ import pyarrow.parquet as pq
 
 import dist_rte
 from benchmarks.common import print_table
-from dist_rte.api.preparation import prepare_data
-from dist_rte.api.training import train
 from dist_rte.data.generate import write_power_law
+from dist_rte.jobs.preparation import prepare_data
+from dist_rte.jobs.training import train
 from dist_rte.models import MODELS
 from dist_rte.settings import Settings
 from dist_rte.storage import Location

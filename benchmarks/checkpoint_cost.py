@@ -12,8 +12,8 @@ from pathlib import Path
 
 import cyclopts
 
-from dist_rte.api.training import train
 from dist_rte.data.generate import write_power_law
+from dist_rte.jobs.training import train
 from dist_rte.storage import Location
 from dist_rte.training.events import EpochEnded, Event, Saved
 from harness.minio import BUCKET, running_minio

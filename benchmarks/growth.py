@@ -16,9 +16,8 @@ import pyarrow.parquet as pq
 
 from benchmarks.common import children_cpu_seconds, print_table, train_command
 from dist_rte import load
-from dist_rte.api.preparation import prepare_data
-from dist_rte.data.prepared import PreparedGraph
-from dist_rte.evaluation.known import true_triples
+from dist_rte.data.prepared import PreparedGraph, true_triples
+from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
 
 HELD_BACK_SHARE = 0.1

@@ -11,7 +11,7 @@ from pathlib import Path
 import cyclopts
 
 from benchmarks.common import print_table
-from dist_rte.api.training import train
+from dist_rte.jobs.training import train
 
 MODELS = {
     "TransE, L1, D = 100": {"model": "transe", "norm": "l1", "dim": 100},

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import print_table
-from dist_rte.api.preparation import prepare_data
+from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
 from dist_rte.tuning.sample import sample_triples
 

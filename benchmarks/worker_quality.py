@@ -18,8 +18,8 @@ import cyclopts
 
 from benchmarks.common import print_table
 from dist_rte.api.model import Embedding
-from dist_rte.api.training import train
 from dist_rte.executor import usable_cores
+from dist_rte.jobs.training import train
 from harness.threads import Threads
 
 MODELS = {

@@ -16,7 +16,7 @@ import cyclopts
 from benchmarks.common import on_one_core, print_table, train_command, write_tsv_graph
 from benchmarks.peers import time_pbg
 from benchmarks.workloads import HEAVY
-from dist_rte.api.preparation import prepare_data
+from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
 from dist_rte.training.rounds import PHASES
 

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dist_rte.api.training import train
+from dist_rte.jobs.training import train
 
 
 class Workload(NamedTuple):

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from dist_rte.api.inspection import inspect
     from dist_rte.api.model import Embedding, fit, load
     from dist_rte.api.reporting import write_report
-    from dist_rte.api.tuning import tune
+    from dist_rte.jobs.tuning import tune
 
 __all__ = ["Embedding", "__version__", "errors", "fit", "inspect", "load", "tune", "write_report"]
-_MODULES = {"inspect": "inspection", "tune": "tuning", "write_report": "reporting"}
+_MODULES = {"inspect": "api.inspection", "tune": "jobs.tuning", "write_report": "api.reporting"}
 
 
 def __dir__() -> list[str]:
@@ -26,4 +26,4 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'dist_rte' has no attribute {name!r}")
     importlib.import_module("dist_rte.system").set_up_process()
-    return getattr(importlib.import_module(f"dist_rte.api.{_MODULES.get(name, 'model')}"), name)
+    return getattr(importlib.import_module(f"dist_rte.{_MODULES.get(name, 'api.model')}"), name)

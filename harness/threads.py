@@ -7,9 +7,9 @@ from typing import Any
 from torch.distributed import HashStore
 
 from dist_rte.cluster.interface import Check, Job, ThisProcess
+from dist_rte.parameter_server.group import GlooGroup, SoloGroup
 from dist_rte.settings import ResourceSettings
 from dist_rte.storage import in_background
-from dist_rte.store.group import GlooGroup, SoloGroup
 from dist_rte.training.events import Link
 
 

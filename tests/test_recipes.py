@@ -2,7 +2,7 @@ import tomllib
 
 import pytest
 
-from dist_rte.api.training import train
+from dist_rte.jobs.training import train
 from dist_rte.recipes import BASE, RECIPES, layered
 from dist_rte.settings import (
     LossSettings,

@@ -14,8 +14,8 @@ from benchmarks.gpu.collectives import check_collectives
 from benchmarks.gpu.sampling import check_sampler
 from benchmarks.gpu.timing import print_speeds
 from dist_rte.models import MODELS
+from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS
-from dist_rte.store.device import Device
 
 
 def main(

@@ -13,7 +13,7 @@ import torch
 
 import dist_rte
 from dist_rte.kernels.sampling.sampler import HostSampler
-from dist_rte.store.device import Device
+from dist_rte.parameter_server.device import Device
 from dist_rte.training.autograd.sampler import DeviceSampler
 from dist_rte.training.autograd.step import TorchStep
 

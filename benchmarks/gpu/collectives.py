@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch.distributed import FileStore
 
-from dist_rte.store.group import GROUPS
+from dist_rte.parameter_server.group import GROUPS
 
 _SECONDS = 90
 

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from dist_rte.kernels.sampling.sampler import HostSampler
+from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
-from dist_rte.store.device import Device
 from dist_rte.training.autograd.sampler import DeviceSampler
 from dist_rte.triples import TRIPLE_COLUMNS, as_records
 

@@ -14,7 +14,7 @@ from benchmarks.gpu.agreement import running_on
 from benchmarks.gpu.plain import CHUNK_SIZE, time_plain
 from benchmarks.limits import memory_bandwidth, row_bytes
 from benchmarks.workloads import HEAVY, LIGHT, Workload, train_ours
-from dist_rte.store.device import Device
+from dist_rte.parameter_server.device import Device
 
 EPOCHS = 3
 TARGET = 5

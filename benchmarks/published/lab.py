@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dist_rte.api.model import Embedding
-from dist_rte.api.training import train
+from dist_rte.jobs.training import train
 from dist_rte.recipes import layered
 from dist_rte.training.events import Event, TrainingBegan, TrainingEnded
 

@@ -4,10 +4,10 @@ import os
 import tempfile
 from typing import Any
 
-from dist_rte.api.outputs import PathLike
-from dist_rte.api.preparation import prepare_data
 from dist_rte.data.given import Data
 from dist_rte.data.prepared import PreparedGraph
+from dist_rte.jobs.outputs import PathLike
+from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
 from dist_rte.settings.tuning import InspectionSettings
 from dist_rte.storage import Location

@@ -6,11 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal
 
-from dist_rte.api.access import prove_access
-from dist_rte.api.outputs import PathLike, output_location
-from dist_rte.api.progress import watching
-from dist_rte.api.supervision import Supervisor
-from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.interface import Cluster, Job
 from dist_rte.cluster.selection import open_cluster
@@ -30,6 +25,11 @@ from dist_rte.inference.coordinates import Coordinates
 from dist_rte.inference.export import Format, export
 from dist_rte.inference.prediction import Wanted
 from dist_rte.inference.trained import TrainedModel
+from dist_rte.jobs.access import prove_access
+from dist_rte.jobs.outputs import PathLike, output_location
+from dist_rte.jobs.progress import watching
+from dist_rte.jobs.supervision import Supervisor
+from dist_rte.jobs.training import train
 from dist_rte.recipes import layered
 from dist_rte.settings import EvaluationSettings, ReadingSettings, ResourceSettings, Settings
 from dist_rte.storage import Location

@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.api.model import Embedding
-from dist_rte.api.outputs import PathLike, output_location
 from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import InputError
-from dist_rte.evaluation.known import true_triples
+from dist_rte.jobs.outputs import PathLike, output_location
 from dist_rte.report.comparison import Comparison, Split
 from dist_rte.report.examples import example_predictions
 from dist_rte.report.history import describe

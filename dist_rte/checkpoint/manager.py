@@ -9,7 +9,7 @@ from dist_rte.checkpoint.manifest import Checkpoint, Progress, RunManifest, Shar
 from dist_rte.checkpoint.run import FencingToken, Run
 from dist_rte.checkpoint.shards import read_shard, write_shard
 from dist_rte.errors import DamagedError, DivergedError, StorageError
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
 
 Figure = TypeVar("Figure")
 

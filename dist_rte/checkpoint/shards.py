@@ -14,8 +14,8 @@ from dist_rte.checkpoint.manifest import ShardFile
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError, StorageError
 from dist_rte.models import Block
+from dist_rte.parameter_server.shard import Shard, overlap, shifted
 from dist_rte.storage import Location
-from dist_rte.store.shard import Shard, overlap, shifted
 
 # Small enough to bound memory, and to finish well within the deadline on a request.
 FILE_BYTES = 16 << 20

@@ -51,7 +51,7 @@ def tune(
     TuningSettings.parse(flags)  # a bad value need not wait for torch
 
     with importing():
-        from dist_rte.api import tuning
+        from dist_rte.jobs import tuning
 
     print_report(tuning.tune(data, out, recipe=recipe, config=config, **flags), json)
 

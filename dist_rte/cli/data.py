@@ -35,7 +35,7 @@ def prepare(
     settings = Settings.parse({"split_seed": split_seed, "prepare_memory_mb": prepare_memory_mb, **flags})
 
     with importing():
-        from dist_rte.api.preparation import prepare_data
+        from dist_rte.jobs.preparation import prepare_data
 
     graph = prepare_data(data, out, settings)
     graph.manifest.log_summary()
@@ -79,8 +79,8 @@ def generate(
         seed: The same seed gives the same graph.
     """
     with importing():
-        from dist_rte.api.outputs import output_location
         from dist_rte.data.generate import write_family, write_power_law
+        from dist_rte.jobs.outputs import output_location
 
     Settings.parse({"seed": seed})
     if kind == "power-law":

@@ -34,8 +34,8 @@ def train(
     Settings.parse(given)  # a misspelling need not wait for torch
 
     with importing():
-        from dist_rte.api import training
-        from dist_rte.api.progress import watching
+        from dist_rte.jobs import training
+        from dist_rte.jobs.progress import watching
 
     with watching() as watch:
         _, summary = training.train(data, out, given, watch)

@@ -12,7 +12,7 @@ from torch.distributed import TCPStore
 
 from dist_rte.cluster.calls import reporting_errors
 from dist_rte.cluster.interface import Check, Job
-from dist_rte.store.group import GROUPS, Group, SoloGroup, noticing_lost_peers
+from dist_rte.parameter_server.group import GROUPS, Group, SoloGroup, noticing_lost_peers
 from dist_rte.training.events import Event, Link
 
 Address = tuple[str, int]

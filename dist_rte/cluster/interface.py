@@ -8,7 +8,7 @@ from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import Link
 
 if TYPE_CHECKING:
-    from dist_rte.store.group import Group
+    from dist_rte.parameter_server.group import Group
 
 # What each worker runs, given the group of all workers and its link to the driver.
 Job: TypeAlias = Callable[["Group", Link], dict[str, Any]]
@@ -55,6 +55,6 @@ class ThisProcess:
         check()
 
     def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
-        from dist_rte.store.group import SoloGroup  # preparing data needs no torch
+        from dist_rte.parameter_server.group import SoloGroup  # preparing data needs no torch
 
         return job(SoloGroup(), link)

@@ -7,10 +7,10 @@ import torch
 
 from dist_rte.data.prepared import HeldOut
 from dist_rte.errors import DivergedError
-from dist_rte.evaluation.arrays import places_of
-from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.models import TAIL, Model, Rows
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import places_of
+from dist_rte.scoring.known import KnownTriples, Lists, role_of
 
 _NUMBERS_AT_ONCE = 1 << 22
 _DRAWS = 16

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from dist_rte.data.prepared import HeldOut, PreparedGraph, has_labels
+from dist_rte.data.prepared import HeldOut, PreparedGraph, has_labels, true_triples
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
-from dist_rte.evaluation.known import KnownTriples, Lists, true_triples
 from dist_rte.evaluation.metrics import break_down, summarise
 from dist_rte.evaluation.ranking import Ranker
-from dist_rte.evaluation.scorers import scorer_for
 from dist_rte.models import Model
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.known import KnownTriples, Lists
+from dist_rte.scoring.scorers import scorer_for
 from dist_rte.settings import EvaluationSettings, Settings
-from dist_rte.store.shard import Shard
 
 
 class Evaluator:

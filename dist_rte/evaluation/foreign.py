@@ -18,7 +18,7 @@ from dist_rte.data.reading import read_splits
 from dist_rte.data.structure import train_pieces
 from dist_rte.data.triple_keys import are_among, digest_of_keys, digest_of_triples, keys_of, train_keys
 from dist_rte.errors import InputError
-from dist_rte.evaluation.names import find_relations, triple_ids
+from dist_rte.scoring.names import find_relations, triple_ids
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import mapping_classes
-from dist_rte.evaluation.arrays import places_of
 from dist_rte.evaluation.ranking import Ranks
 from dist_rte.models import HEAD, TAIL
+from dist_rte.scoring.arrays import places_of
 
 
 def summarise(ranks: np.ndarray) -> dict[str, float]:

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from dist_rte.errors import DivergedError
-from dist_rte.evaluation.arrays import rows_in, runs_of
-from dist_rte.evaluation.known import KnownTriples, Lists, role_of
-from dist_rte.evaluation.scorers.queries import Scorer, Targets
 from dist_rte.executor import LocalExecutor
 from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import rows_in, runs_of
+from dist_rte.scoring.known import KnownTriples, Lists, role_of
+from dist_rte.scoring.scorers.queries import Scorer, Targets
 from dist_rte.triples import HEAD, TAIL
 
 _QUERIES_PER_LOOK_UP = 1 << 15

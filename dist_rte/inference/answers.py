@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.store.group import Group
+from dist_rte.parameter_server.group import Group
 
 _LEAST_ANSWERS_TO_SORT = 1 << 16
 

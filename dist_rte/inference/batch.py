@@ -19,9 +19,9 @@ from dist_rte.inference.columns import side_by_side
 from dist_rte.inference.prediction import Wanted
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.inference.written import parquet_metadata
+from dist_rte.parameter_server.group import Group
 from dist_rte.settings import ReadingSettings
 from dist_rte.storage import Location
-from dist_rte.store.group import Group
 from dist_rte.training.events import Link
 
 # Each batch may read all of the run's names, so batches are large.

@@ -7,9 +7,9 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
-from dist_rte.evaluation.arrays import distinct
-from dist_rte.evaluation.known import role_of
 from dist_rte.models import HEAD, TAIL
+from dist_rte.scoring.arrays import distinct
+from dist_rte.scoring.known import role_of
 from partitioning.grid import Grid, cut, span_sizes
 
 _TRIPLES_AT_ONCE = 1 << 20

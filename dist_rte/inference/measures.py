@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 
 from dist_rte.evaluation.classification import exact_scores, in_batches
-from dist_rte.evaluation.scorers import scorer_for
-from dist_rte.evaluation.scorers.queries import Scorer
 from dist_rte.formulas.optimizers import SGD
 from dist_rte.geometry import Space
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.parameters import Parameters
 from dist_rte.models import Model, Rows
-from dist_rte.store.group import SoloGroup
-from dist_rte.store.shard import Shard, Sizes
+from dist_rte.parameter_server.group import SoloGroup
+from dist_rte.parameter_server.shard import Shard, Sizes
+from dist_rte.scoring.scorers import scorer_for
+from dist_rte.scoring.scorers.queries import Scorer
 from dist_rte.triples import HEAD, TAIL
 
 _NUMBERS_IN_CACHE = 1 << 19

@@ -12,8 +12,8 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block, Model
-from dist_rte.store.group import Group, SoloGroup
-from dist_rte.store.shard import overlap, shifted
+from dist_rte.parameter_server.group import Group, SoloGroup
+from dist_rte.parameter_server.shard import overlap, shifted
 from dist_rte.training.allocation import allocate
 
 _REMOTE_FILES_IN_MEMORY = 32

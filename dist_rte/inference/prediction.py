@@ -13,7 +13,6 @@ from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import exact_scores
-from dist_rte.evaluation.known import role_of
 from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
 from dist_rte.inference.columns import Names, as_column
@@ -23,6 +22,7 @@ from dist_rte.inference.parameters import Parameters
 from dist_rte.inference.search import Search
 from dist_rte.inference.vocabulary import Vocabulary
 from dist_rte.models import HEAD, TAIL, Model
+from dist_rte.scoring.known import role_of
 
 _NUMBERS_AT_ONCE = 1 << 19
 

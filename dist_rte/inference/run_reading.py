@@ -27,7 +27,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.ranged_file import RangedFile
 from dist_rte.data.sources import QueryReading, find_files
 from dist_rte.errors import InputError
-from dist_rte.evaluation.names import find_relations
+from dist_rte.scoring.names import find_relations
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
 from dist_rte.storage import Location
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.errors import DivergedError
-from dist_rte.evaluation.arrays import places_of
 from dist_rte.executor import Executor
 from dist_rte.inference.answers import Answers, IdSets, best_of
 from dist_rte.inference.measures import Measure, Quick, rows_at
 from dist_rte.inference.parameters import Parameters
 from dist_rte.models import Rows
+from dist_rte.scoring.arrays import places_of
 
 _PAIRS_AT_ONCE = 1 << 22
 _EXACT_NUMBERS_AT_ONCE = 1 << 18

@@ -9,11 +9,11 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.evaluation.classification import fit_thresholds, with_drawn_negatives
-from dist_rte.evaluation.known import KnownTriples, Lists, role_of
 from dist_rte.formulas.optimizers import SGD
 from dist_rte.inference.known import Known
-from dist_rte.store.group import SoloGroup
-from dist_rte.store.shard import Shard, Sizes
+from dist_rte.parameter_server.group import SoloGroup
+from dist_rte.parameter_server.shard import Shard, Sizes
+from dist_rte.scoring.known import KnownTriples, Lists, role_of
 from dist_rte.triples import TAIL
 
 logger = logging.getLogger(__name__)

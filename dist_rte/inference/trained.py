@@ -27,7 +27,7 @@ from dist_rte.inference.search import Search
 from dist_rte.inference.thresholds import thresholds_of
 from dist_rte.inference.vocabulary import NameList, Vocabulary
 from dist_rte.models import HEAD, TAIL, build_model
-from dist_rte.store.group import Group
+from dist_rte.parameter_server.group import Group
 
 logger = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import train_pieces
 from dist_rte.errors import InputError
-from dist_rte.evaluation import names as lookup
-from dist_rte.store.group import Group, SoloGroup
+from dist_rte.parameter_server.group import Group, SoloGroup
+from dist_rte.scoring import names as lookup
 
 _RECORD_NAME = "untrained.json"
 

@@ -11,10 +11,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from dist_rte.data.prepared import PreparedGraph
+from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.data.structure import train_pieces
 from dist_rte.data.triple_keys import keys_of
-from dist_rte.evaluation.known import true_triples
 
 Split = Literal["valid", "test"]
 

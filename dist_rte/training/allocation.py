@@ -6,9 +6,9 @@ from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
 from dist_rte.models.model import FROZEN_FLAGS
+from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
-from dist_rte.store.group import Group
-from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.margins import SUMMARIES
 
 

@@ -29,9 +29,9 @@ from dist_rte.kernels.training.margins import (
 )
 from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
-from dist_rte.store.shard import Shard
 from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)

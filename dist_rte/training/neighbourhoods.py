@@ -6,10 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.data.structure import count_mirrored, grid_of, is_hierarchical, rank_among_equals, triples_by_side
+from dist_rte.data.structure import (
+    count_mirrored,
+    grid_of,
+    is_hierarchical,
+    rank_among_equals,
+    triples_by_side,
+)
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.kernels.training.margins import MOST_NEIGHBOURS
-from dist_rte.store.group import Group
+from dist_rte.parameter_server.group import Group
 from dist_rte.triples import Side
 
 

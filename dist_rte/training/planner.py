@@ -14,10 +14,10 @@ from dist_rte.checkpoint.manifest import Position, ScheduleParameters
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
 from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
+from dist_rte.parameter_server.device import Device
+from dist_rte.parameter_server.group import Group
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.settings import Settings
-from dist_rte.store.device import Device
-from dist_rte.store.group import Group
 from dist_rte.training.autograd.sampler import DeviceSampler
 from dist_rte.triples import as_records
 from partitioning import SCHEDULES, Assignment, Limits, regroup
@@ -86,7 +86,9 @@ class Planner:
         rank = self._group.rank
         for epoch in range(position.epoch, self._settings.epochs):
             parameters, random = position.schedule or self._parameters, self._random(_SCHEDULE, epoch)
-            schedule = SCHEDULES[parameters.partitioning](self._grid, parameters.workers, self._limits(parameters), random)
+            schedule = SCHEDULES[parameters.partitioning](
+                self._grid, parameters.workers, self._limits(parameters), random
+            )
             total = len(schedule) * parameters.workers
             for places, assignments in regroup(schedule, position.assignments, self._group.size):
                 plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank))

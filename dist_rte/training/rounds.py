@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 
+from dist_rte.parameter_server.exchange import Exchange, WorkingSet
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.storage import in_background
-from dist_rte.store.exchange import Exchange, WorkingSet
-from dist_rte.store.shard import Shard
 from dist_rte.training.planner import PlannedRound
 
 # The times of the phases add up to the wall time: what overlaps with training is not counted.

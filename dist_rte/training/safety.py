@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from dist_rte.checkpoint.manifest import Progress
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
 
 # A mean loss above this counts as divergence: at such distances float32 cannot tell a good triple from a bad
 # one.

@@ -18,9 +18,9 @@ from dist_rte.kernels.training.step import TrainingTables, train_chunks
 from dist_rte.models import Model, fused_form
 from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
-from dist_rte.store.shard import Shard
 from dist_rte.training.autograd.step import TorchStep
 from dist_rte.training.margins import AdaptiveMargins
 

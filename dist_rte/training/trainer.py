@@ -11,8 +11,8 @@ from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import FencingToken
 from dist_rte.errors import DivergedError, StoppedError
 from dist_rte.evaluation.evaluator import Evaluator
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.settings import Settings
-from dist_rte.store.shard import Shard
 from dist_rte.training.events import Advanced, EpochEnded, Link, Saved
 from dist_rte.training.planner import PlannedRound, Planner
 from dist_rte.training.progress import after_round, after_validation

@@ -16,13 +16,11 @@ from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
 from dist_rte.models import Model, build_model
+from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.settings import EvaluationSettings, Settings
-from dist_rte.store.group import Group
-from dist_rte.store.shard import Shard
 from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
-from dist_rte.training.growth import grow
-from dist_rte.training.origin import Origin
 from dist_rte.training.planner import Planner
 from dist_rte.training.progress import (
     continued,
@@ -33,6 +31,8 @@ from dist_rte.training.progress import (
 from dist_rte.training.stepper import Stepper
 from dist_rte.training.torch_threads import torch_threads
 from dist_rte.training.trainer import Trainer
+from dist_rte.training.warm_start.origin import Origin
+from dist_rte.training.warm_start.rows import grow
 from partitioning.grid import IDLE
 
 

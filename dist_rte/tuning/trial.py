@@ -9,8 +9,8 @@ from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.models import build_model
+from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.settings import Settings
-from dist_rte.store.group import SoloGroup
 from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.planner import Planner
 from dist_rte.training.progress import after_round, after_validation, continued

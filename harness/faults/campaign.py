@@ -5,8 +5,8 @@ import tempfile
 from random import Random
 from typing import Any, NamedTuple
 
-from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
+from dist_rte.jobs.training import train
 from dist_rte.storage import Location
 from harness.digest import parameters_digest
 from harness.faults.kinds import ON_MINIO

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from dist_rte.api.training import train
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import StoppedError
+from dist_rte.jobs.training import train
 from dist_rte.storage import Location
 from dist_rte.training.events import Advanced
 from harness.threads import Threads

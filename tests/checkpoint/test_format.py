@@ -15,9 +15,9 @@ from dist_rte.errors import InputError
 from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.inference.status import status
 from dist_rte.models import Block, build_model
+from dist_rte.parameter_server.group import SoloGroup
+from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
-from dist_rte.store.group import SoloGroup
-from dist_rte.store.shard import Shard, Sizes
 from dist_rte.training.events import Advanced
 from tests.checkpoint.runs import run_at, stopped_after, trained
 from tests.data.graphs import contents

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from dist_rte.api import training
 from dist_rte.checkpoint.run import Run
 from dist_rte.errors import InputError, SupersededError
 from dist_rte.inference.status import status
+from dist_rte.jobs import training
 from dist_rte.training.events import Advanced, Saved, TrainingBegan, TrainingEnded
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import once, run_at, stopped_after, trained, write_graph

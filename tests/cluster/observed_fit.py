@@ -12,8 +12,8 @@ import psutil
 import ray  # noqa: F401  A user's program may have imported it first.
 
 import dist_rte
-from dist_rte.api.training import train
 from dist_rte.cluster.selection import open_cluster
+from dist_rte.jobs.training import train
 from dist_rte.settings import Settings
 from dist_rte.training.events import Link, TrainingBegan
 from harness.processes import is_gone

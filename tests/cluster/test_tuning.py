@@ -1,4 +1,4 @@
-from dist_rte.api.tuning import tune
+from dist_rte.jobs.tuning import tune
 from dist_rte.storage import Location
 from harness.driver import Driver
 

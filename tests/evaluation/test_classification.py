@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dist_rte.evaluation.classification import best_threshold, fit_thresholds, with_drawn_negatives
-from dist_rte.evaluation.known import KnownTriples
+from dist_rte.scoring.known import KnownTriples
 from tests.data.graphs import prepared
 from tests.evaluation.oracle import Bench, best_accuracy
 from tests.fixtures.graphs import write_splits

@@ -16,7 +16,7 @@ ENDLESS = TINY | {"workers": 2, "epochs": 10**6, "checkpoint_every_epochs": 2, "
 
 SLOW_ROUND = """
 import time
-from dist_rte.api.supervision import Supervisor
+from dist_rte.jobs.supervision import Supervisor
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.settings import ResourceSettings
 

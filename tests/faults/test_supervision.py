@@ -2,9 +2,9 @@ import signal
 
 import pytest
 
-from dist_rte.api import supervision
-from dist_rte.api.supervision import Supervisor
 from dist_rte.errors import PassingError, StoppedError
+from dist_rte.jobs import supervision
+from dist_rte.jobs.supervision import Supervisor
 from dist_rte.training.events import Advanced, Saved, TrainingBegan, TrainingEnded
 from tests.checkpoint.runs import once, run_at, trained
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
+from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
-from dist_rte.store.device import Device
 from dist_rte.training.autograd import sampler as device_sampler
 from dist_rte.training.autograd.sampler import DeviceSampler
 from dist_rte.triples import TRIPLE_COLUMNS, as_records, as_rows

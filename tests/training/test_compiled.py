@@ -12,7 +12,7 @@ from torch._inductor.utils import run_and_get_code
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from dist_rte.store.device import Device
+from dist_rte.parameter_server.device import Device
 from dist_rte.training.autograd import step as torch_step
 from dist_rte.training.autograd.descent import Descent, DistinctRows
 from dist_rte.training.autograd.step import CudaGraphStep

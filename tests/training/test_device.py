@@ -8,8 +8,8 @@ from torch.utils._pytree import tree_leaves
 
 from dist_rte.errors import DivergedError
 from dist_rte.kernels.sampling.sampler import HostSampler
-from dist_rte.store.device import Device
-from dist_rte.store.group import GlooGroup
+from dist_rte.parameter_server.device import Device
+from dist_rte.parameter_server.group import GlooGroup
 from dist_rte.training.autograd import descent
 from dist_rte.training.autograd.batches import DevicePlan
 from dist_rte.training.autograd.sampler import DeviceSampler

@@ -9,7 +9,7 @@ from dist_rte import fit, load
 from dist_rte.checkpoint import shards
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.inference.parameters import Parameters
-from dist_rte.training import growth
+from dist_rte.training.warm_start import rows as growth
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import flip_a_bit, run_at, shard_of, stopped_after, trained
 from tests.data.graphs import AWKWARD_NAMES

@@ -10,7 +10,7 @@ from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.structure import grid_of
 from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.kernels.training.margins import LEAST_COSINE, MOST_NEIGHBOURS
-from dist_rte.store.group import SoloGroup
+from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.training import margins as margins_module
 from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
 from dist_rte.training.neighbourhoods import hierarchical_relations, sampled_edges

@@ -6,9 +6,9 @@ import torch
 from dist_rte.errors import InputError
 from dist_rte.models import MODELS, build_model
 from dist_rte.models.transe import TransE
+from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.recipes import RECIPES, layered
 from dist_rte.settings import FIXED_SECTIONS
-from dist_rte.store.group import SoloGroup
 from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.planner import Planner
 from dist_rte.training.progress import Progress

@@ -12,8 +12,8 @@ import torch
 from numpy.lib.recfunctions import structured_to_unstructured
 from torch import Tensor
 
+from dist_rte.parameter_server.device import Device, numbers_at_once
 from dist_rte.plan import Plan
-from dist_rte.store.device import Device, numbers_at_once
 from dist_rte.triples import TRIPLE_COLUMNS, Side, as_rows
 
 

@@ -16,8 +16,8 @@ from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.geometry import Product
 from dist_rte.models import Block, Model, Scope
 from dist_rte.models.model import FROZEN_FLAGS
+from dist_rte.parameter_server.device import numbers_at_once
 from dist_rte.settings import Settings
-from dist_rte.store.device import numbers_at_once
 from dist_rte.training.autograd.batches import Batch
 from dist_rte.training.autograd.losses import batch_loss
 from dist_rte.triples import HEAD, TAIL

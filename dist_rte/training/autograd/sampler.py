@@ -14,8 +14,8 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from torch import Tensor
 
 from dist_rte.kernels.sampling.sampler import relation_spans
+from dist_rte.parameter_server.device import Device, numbers_at_once
 from dist_rte.plan import DEGREE, MIXED, RELATION, UNIFORM, NegativePool, Plan, Sampling, mixed_over_uniform
-from dist_rte.store.device import Device, numbers_at_once
 from dist_rte.training.autograd.batches import triple_columns
 from dist_rte.triples import as_rows
 

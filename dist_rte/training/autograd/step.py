@@ -14,10 +14,10 @@ from torch import Tensor
 from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.models import Model
 from dist_rte.models.model import FROZEN_FLAGS
+from dist_rte.parameter_server.device import Device
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
-from dist_rte.store.device import Device
-from dist_rte.store.shard import Shard
 from dist_rte.training.autograd.batches import Batch, DevicePlan
 from dist_rte.training.autograd.descent import Descent
 

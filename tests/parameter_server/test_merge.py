@@ -4,7 +4,7 @@ import torch
 from dist_rte.formulas.optimizers import ADAGRAD, ADAM, SGD
 from dist_rte.geometry import parse_manifold
 from dist_rte.models import Block
-from dist_rte.store.merge import merge
+from dist_rte.parameter_server.merge import merge
 from tests.geometry.oracle import in_geoopt, points, vectors
 
 MANIFOLD = parse_manifold("H3xS2xE2")

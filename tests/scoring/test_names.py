@@ -2,8 +2,8 @@ import pyarrow as pa
 import pytest
 
 from dist_rte.errors import InputError
-from dist_rte.evaluation import names
-from dist_rte.evaluation.names import close_entities, entity_ids
+from dist_rte.scoring import names
+from dist_rte.scoring.names import close_entities, entity_ids
 from tests.data.graphs import prepared, write_tsv
 
 NAMES = ["New York", "Felix Okafor", "http://example.org/resource/Zürich", "東京都", "x" * 60_000]

@@ -14,7 +14,7 @@ import torch
 import torch.distributed as distributed
 
 from dist_rte.errors import PassingError
-from dist_rte.store.device import Device
+from dist_rte.parameter_server.device import Device
 
 
 class Group(ABC):

@@ -1,10 +1,10 @@
 """Scorers compare link-prediction queries with candidate entities: in the kernels, in torch, or in both."""
 
-from dist_rte.evaluation.scorers.by_kernel import FusedScorer, HybridScorer
-from dist_rte.evaluation.scorers.by_torch import TorchScorer
-from dist_rte.evaluation.scorers.queries import Scorer, Targets
 from dist_rte.models import Model, fused_form, kernel_spec_of
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.scorers.by_kernel import FusedScorer, HybridScorer
+from dist_rte.scoring.scorers.by_torch import TorchScorer
+from dist_rte.scoring.scorers.queries import Scorer, Targets
 
 __all__ = ["Scorer", "Targets", "scorer_for"]
 

@@ -9,14 +9,14 @@ from contextlib import closing
 from functools import partial
 from typing import Any
 
-from dist_rte.api.outputs import PathLike, new_run_path, output_location
-from dist_rte.api.preparation import prepare_on_site
-from dist_rte.api.supervision import Supervisor
 from dist_rte.cluster.interface import Cluster
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
+from dist_rte.jobs.outputs import PathLike, new_run_path, output_location
+from dist_rte.jobs.preparation import prepare_on_site
+from dist_rte.jobs.supervision import Supervisor
 from dist_rte.recipes import explicit_names, layered
 from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
 from dist_rte.settings.growth import GrowthSettings

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from dist_rte.checkpoint.manifest import Position
+from dist_rte.parameter_server.merge import merge
 from dist_rte.settings import Settings
-from dist_rte.store.merge import merge
 from dist_rte.training.planner import PlannedRound
 from dist_rte.training.rounds import train_rounds
 from tests.fixtures.graphs import on_workers, plan_by_hand, random_shard

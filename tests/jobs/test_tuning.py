@@ -6,11 +6,11 @@ import uuid
 import optuna
 import pytest
 
-from dist_rte.api import tuning
-from dist_rte.api.tuning import tune
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError
+from dist_rte.jobs import tuning
+from dist_rte.jobs.tuning import tune
 from dist_rte.storage import Location
 from dist_rte.training.resolution import resolve, resolve_for_data
 from dist_rte.tuning import space

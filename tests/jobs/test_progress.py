@@ -2,7 +2,7 @@
 
 import pytest
 
-from dist_rte.api.progress import ProgressLog
+from dist_rte.jobs.progress import ProgressLog
 from dist_rte.training.events import Advanced, EpochEnded, TrainingBegan, TrainingEnded
 
 COSTS = {"loss": 1, "triples": 1, "seconds": 1, "reading_seconds": 0, "training_seconds": 1, "bytes_moved": 0}

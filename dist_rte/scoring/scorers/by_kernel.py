@@ -18,8 +18,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.evaluation.arrays import rows_in
-from dist_rte.evaluation.scorers.queries import QueryOrder, Targets, TorchTransforms
 from dist_rte.formulas.ranking import UNTRANSFORMED
 from dist_rte.geometry import Product
 from dist_rte.kernels.fused import FusedModel, factor_array
@@ -39,7 +37,9 @@ from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
 from dist_rte.models.flat import flat
 from dist_rte.models.model import KernelSpec
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import rows_in
+from dist_rte.scoring.scorers.queries import QueryOrder, Targets, TorchTransforms
 from dist_rte.triples import HEAD
 
 # Candidates are transformed by torch in pieces of about so many numbers, which stay in cache.

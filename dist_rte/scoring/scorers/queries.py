@@ -16,12 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.evaluation.arrays import rows_in, runs_of
 from dist_rte.formulas.ranking import QUERY_GROUP, UNTRANSFORMED
 from dist_rte.kernels.metrics import NegatedDot
 from dist_rte.models import Model, Rows, kernel_spec_of
 from dist_rte.models.biases import without_biases
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import rows_in, runs_of
 from dist_rte.triples import TAIL, Side
 
 

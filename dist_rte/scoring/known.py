@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.data.prepared import PreparedGraph, true_triples  # noqa: F401
-from dist_rte.evaluation.arrays import distinct
+from dist_rte.data.prepared import PreparedGraph
 from dist_rte.models import HEAD, TAIL
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import distinct
 
 _TRIPLES_AT_ONCE = 1 << 20
 

@@ -12,14 +12,14 @@ import torch
 from dist_rte.checkpoint.shards import read_file
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
-from dist_rte.evaluation.names import find_relations
 from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.models import Block, Model
 from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.names import find_relations
 from dist_rte.training.neighbourhoods import sampled_edges
-from dist_rte.training.origin import Origin
+from dist_rte.training.warm_start.origin import Origin
 
 _NAMES_AT_ONCE = 1 << 17
 _EDGES_AT_ONCE = 1 << 16

@@ -19,9 +19,9 @@ from torch import Tensor
 
 from dist_rte.kernels.sampling.id_set import IdSet
 from dist_rte.models import Block
+from dist_rte.parameter_server.merge import merge
+from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
-from dist_rte.store.merge import merge
-from dist_rte.store.shard import Shard
 
 
 class Loan(NamedTuple):

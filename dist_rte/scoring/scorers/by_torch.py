@@ -12,13 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dist_rte.evaluation.arrays import rows_in
-from dist_rte.evaluation.scorers.queries import Targets, TorchTransforms
 from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
-from dist_rte.store.device import numbers_at_once
-from dist_rte.store.shard import Shard
+from dist_rte.parameter_server.device import numbers_at_once
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.scoring.arrays import rows_in
+from dist_rte.scoring.scorers.queries import Targets, TorchTransforms
 
 _QUERIES_AT_ONCE = 256
 _EXACT_IN_FLOAT32 = 1 << 24  # the most candidates that a float32 sum counts exactly

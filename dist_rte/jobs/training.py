@@ -8,9 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from dist_rte.api.access import prove_access, require_visible
-from dist_rte.api.outputs import PathLike, new_run_path, output_location
-from dist_rte.api.supervision import Supervisor
 from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.checkpoint.run import FencingToken, Run
 from dist_rte.cluster.interface import Cluster
@@ -22,14 +19,17 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.inference.vocabulary import record_untrained
+from dist_rte.jobs.access import prove_access, require_visible
+from dist_rte.jobs.outputs import PathLike, new_run_path, output_location
+from dist_rte.jobs.supervision import Supervisor
 from dist_rte.recipes import explicit_names
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.settings import Settings
 from dist_rte.training.events import Event
-from dist_rte.training.origin import Origin, with_origin
 from dist_rte.training.progress import continued
 from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
 from dist_rte.training.unused_settings import refuse_unused
+from dist_rte.training.warm_start.origin import Origin, with_origin
 from dist_rte.training.worker import TrainingJob, require_compiler, require_device
 from dist_rte.tuning.auto import choose_manifold
 

@@ -11,8 +11,8 @@ from torch import Tensor
 from dist_rte.executor import LocalExecutor
 from dist_rte.formulas.optimizers import state_width
 from dist_rte.models import Block, Model, Scope
-from dist_rte.store.device import Tables
-from dist_rte.store.group import Group
+from dist_rte.parameter_server.device import Tables
+from dist_rte.parameter_server.group import Group
 
 # Starting points are drawn in fixed runs of ids, so they do not depend on who owns them.
 _INITIAL_RUN = 8192

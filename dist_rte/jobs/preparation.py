@@ -6,14 +6,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dist_rte.api.access import prove_access
-from dist_rte.api.outputs import PathLike, output_location
 from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError
+from dist_rte.jobs.access import prove_access
+from dist_rte.jobs.outputs import PathLike, output_location
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
 from dist_rte.tuning.study import Study

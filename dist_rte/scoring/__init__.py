@@ -1,0 +1,1 @@
+"""What evaluation and queries share: scorers, the look-up of names, and the index of known triples."""
