@@ -15,7 +15,10 @@ Figure = TypeVar("Figure")
 
 
 def load(run: Run, name: str, shard: Shard, run_id: str | None = None) -> Checkpoint:
-    """Fill the shard. If any worker finds damage, all of them raise the same DamagedError."""
+    """Load the named checkpoint into `shard`, and return its manifest. All workers must call this.
+
+    If any worker finds damage, or the checkpoint is not of the run `run_id`, all raise the same DamagedError.
+    """
     damage = None
     try:
         checkpoint = run.checkpoint(name)
@@ -30,7 +33,11 @@ def load(run: Run, name: str, shard: Shard, run_id: str | None = None) -> Checkp
 
 
 class CheckpointManager:
-    """One attempt's checkpoints: write the shards, commit the manifest, and only then delete older ones."""
+    """Saves and restores the checkpoints of one attempt at training. All workers make the same calls.
+
+    Saving writes the shards, then commits the manifest, and only then deletes all but the last `keep`
+    checkpoints and their models.
+    """
 
     def __init__(self, token: FencingToken, job: RunManifest, shard: Shard, keep: int) -> None:
         self._token, self._job, self._shard, self._keep = token, job, shard, keep
@@ -40,10 +47,14 @@ class CheckpointManager:
 
     @property
     def next_name(self) -> str:
+        """The name that the next saved checkpoint will have."""
         return self._token.checkpoint_name(self._saved + 1)
 
     def restore(self, say: Callable[[str], None]) -> Progress | None:
-        """Load the newest checkpoint that is whole."""
+        """Load the newest whole checkpoint and return its progress, or None if there is none.
+
+        `say` is called with a warning for each checkpoint that is passed over.
+        """
         run, group = self._token.run, self._shard.group
         # One listing for all, as a superseded job may still commit.
         listing = (self._token.older_checkpoints(), run.checkpoint_names()) if group.rank == 0 else None
@@ -63,13 +74,14 @@ class CheckpointManager:
         return None
 
     def holds(self, progress: Progress) -> bool:
-        """Whether the newest checkpoint is whole, and has this progress."""
+        """Return whether the newest checkpoint has this progress and lists all damage found so far."""
         latest = self.latest
         return (
             latest is not None and latest.progress == progress and set(self._damaged) <= set(latest.damaged)
         )
 
     def save(self, progress: Progress) -> None:
+        """Save the parameters and `progress` as a new checkpoint, and delete those no longer needed."""
         run, group, name = self._token.run, self._shard.group, self.next_name
         if not self._shard.is_finite():
             raise DivergedError("training diverged: a parameter is not a finite number. Try a lower lr")
@@ -97,7 +109,10 @@ class CheckpointManager:
         self.latest, self._saved = checkpoint, self._saved + 1
 
     def load_model(self, say: Callable[[str], None]) -> str:
-        """Load the best checkpoint and return its name. If it is lost, the latest takes its place."""
+        """Load the checkpoint that holds the run's model, usually the best, and return its name.
+
+        If it is damaged, `say` is called with a warning, and the latest checkpoint becomes the model.
+        """
         latest, run = self.latest, self._token.run
         assert latest is not None
         if latest.model_checkpoint == latest.name:
@@ -112,7 +127,7 @@ class CheckpointManager:
         return self.load_model(say)
 
     def measure(self, name: str, measure: Callable[[], Figure]) -> Figure | None:
-        """Call `measure` while the shard holds the named checkpoint, and then load the latest one again.
+        """Return `measure()`, called with the named checkpoint loaded, and then load the latest again.
 
         Return None if the named checkpoint is damaged.
         """
@@ -127,11 +142,13 @@ class CheckpointManager:
         return figure
 
     def _fallbacks(self) -> list[tuple[str, str]]:
+        """Return the older checkpoints that the next one keeps, each with that of its model."""
         if self.latest is None:
             return []
         return [*self.latest.fallbacks, (self.latest.name, self.latest.model_checkpoint)][1 - self._keep :]
 
     def _prune(self, latest: Checkpoint) -> None:
+        """Delete every checkpoint of this and earlier attempts that `latest` does not refer to."""
         kept = {latest.name, latest.model_checkpoint, *latest.damaged}.union(*latest.fallbacks)
         if finished := latest.progress.finished_model:
             kept.add(finished.checkpoint)  # even once it is replaced, since a program may have loaded it

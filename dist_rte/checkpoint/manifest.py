@@ -1,90 +1,43 @@
-"""The JSON documents of a run."""
+"""The JSON files of a run: run.json, each checkpoint's manifest.json, and result.json."""
 
-import hashlib
-import json
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import Field
 
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.settings import Settings
-from dist_rte.storage import Location
+from dist_rte.storage.documents import RUN_FORMAT, Document, Record, checksum
 from dist_rte.version import __version__
 
-FORMAT = "dist-rte run"
-VERSION = 1
-# Raise this when the same inputs no longer give the schedule that they did.
+# Raise this when the same seed, data and `ScheduleParameters` no longer give the schedule that they did.
 SCHEDULE_VERSION = 1
-_STORED_KEYS = {"run_id": "lineage", "schedule": "deal", "fallbacks": "earlier", "damaged": "spared"}
-_FROM_STORAGE = "from storage"
 
 
-class Record(BaseModel):
-    """A later release may add keys that are safe to ignore. Any other change needs a new version."""
+class RunDocument(Document):
+    """The base class of the checksummed JSON files in a run's folder."""
 
-    model_config = ConfigDict(
-        extra="ignore",
-        frozen=True,
-        populate_by_name=True,
-        serialize_by_alias=True,
-        alias_generator=lambda name: _STORED_KEYS.get(name, name),
-    )
-
-
-class RunDocument(Record):
-    """A file of its own, with the format's version and a checksum of its content."""
-
-    def write(self, location: Location) -> None:
-        content = self.model_dump(mode="json")
-        location.write_json({"format": FORMAT, "version": VERSION, "sha256": _digest(content), **content})
-
-    @classmethod
-    def read(cls, location: Location) -> Self:
-        content = location.read_json()
-        if not isinstance(content, dict) or content.pop("format", None) != FORMAT:
-            raise DamagedError(f"{location} is not a file of a dist-rte run")
-        version = content.pop("version", None)
-        if isinstance(version, int) and version > VERSION:
-            raise InputError(
-                f"{location} has format version {version}, and we know up to {VERSION}: upgrade dist-rte"
-            )
-        if content.pop("sha256", None) != _digest(content):
-            raise DamagedError(f"{location} is damaged or was edited: its checksum does not match")
-        try:
-            return cls.model_validate(content, context=_FROM_STORAGE)
-        except ValidationError as error:
-            # Not damage, since the checksum holds. Falling back would throw good work away.
-            raise InputError(f"cannot understand {location}, so upgrade dist-rte: {error}") from None
-
-
-def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+    FORMAT = RUN_FORMAT
 
 
 class RunManifest(RunDocument):
-    """What a job was asked to do."""
+    """The content of run.json: the settings and the data that the latest job was asked to train with."""
 
     run_id: str  # drawn when training starts from nothing, and kept by every job that resumes it
-    settings: dict[str, Any]  # as resolved
-    given: list[str]  # the settings that the user chose
-    data_fingerprint: str | None
+    settings: dict[str, Any]  # all of them, as resolved
+    given: list[str]  # the names of the settings that the user chose
+    data_fingerprint: str | None  # of the prepared graph; None until it is prepared
     release: str | None = __version__  # of dist-rte; None if a stored run does not say
 
-    @model_validator(mode="before")
-    @classmethod
-    def _without_assuming_a_release(cls, content: Any, info: ValidationInfo) -> Any:
-        return {"release": None, **content} if info.context == _FROM_STORAGE else content
-
     def parsed_settings(self) -> Settings:
+        """Return the stored settings, or raise an InputError if this release does not know one of them."""
         try:
-            # A run that stores no `split_seed` drew its split with `seed`.
-            return Settings.parse({"split_seed": self.settings.get("seed", 0)} | self.settings)
+            return Settings.parse(self.settings)
         except InputError as error:
             raise InputError(f"the run has settings that need a newer dist-rte: {error}") from None
 
 
 class ScheduleParameters(Record):
-    """What an epoch's schedule depends on, besides the seed and the data."""
+    """The values that, with the seed and the data, decide how an epoch is divided into rounds."""
 
     workers: int
     partitioning: str
@@ -94,14 +47,19 @@ class ScheduleParameters(Record):
 
 
 class Position(Record):
-    """A place between two rounds. Random numbers are a function of it and the seed, so they have no state."""
+    """How far training has come. A position is always between two rounds.
+
+    Every random number follows from the seed and the position, so no generator's state has to be stored.
+    """
 
     epoch: int = 0  # epochs done
-    assignments: int = 0  # done in the next epoch
+    assignments: int = 0  # done in the next epoch; an assignment is one worker's share of one round
     schedule: ScheduleParameters | None = None  # of that epoch, if it has begun
 
 
 class BestValidation(Record):
+    """The best validation figure of a run so far, with the epoch and the checkpoint that gave it."""
+
     checkpoint: str
     epoch: int
     value: float
@@ -116,10 +74,12 @@ class FinishedModel(Record):
 
 
 class Progress(Record):
+    """The state of the training loop that a checkpoint stores: position, metrics and early stopping."""
+
     position: Position = Position()
     planned_epochs: int = 0
-    epoch_totals: dict[str, float] = {}  # summed over the rounds of the unfinished epoch
-    history: list[dict[str, Any]] = []  # the lines of metrics.jsonl
+    epoch_totals: dict[str, float] = Field(default_factory=dict)  # sums over the unfinished epoch
+    history: list[dict[str, Any]] = Field(default_factory=list)  # the lines of metrics.jsonl
     best: BestValidation | None = None
     validations_since_best: int = 0
     stopped_early: bool = False
@@ -127,6 +87,7 @@ class Progress(Record):
 
     @property
     def finished(self) -> bool:
+        """Whether training has done its planned epochs, or has stopped early."""
         return self.stopped_early or self.position.epoch >= self.planned_epochs
 
     @property
@@ -136,7 +97,7 @@ class Progress(Record):
 
 
 class ShardFile(Record):
-    """Rows `start` up to `stop` of one block."""
+    """A safetensors file of a checkpoint, which holds rows `start` up to `stop` of one parameter block."""
 
     name: str
     block: str
@@ -147,6 +108,8 @@ class ShardFile(Record):
 
 
 class Checkpoint(RunDocument):
+    """The content of a checkpoint's manifest.json. Writing that file commits the checkpoint."""
+
     name: str
     written_at: str
     job: RunManifest  # a copy, so that the run outlives damage to its own
@@ -154,7 +117,7 @@ class Checkpoint(RunDocument):
     shards: list[ShardFile]
     # The checkpoints to fall back on, oldest first, each with its `model_checkpoint`.
     fallbacks: list[tuple[str, str]]
-    damaged: list[str]  # found damaged, and left for the user to look at
+    damaged: list[str]  # checkpoints that were found damaged, and are kept for the user to look at
 
     @property
     def model_checkpoint(self) -> str:
@@ -165,17 +128,18 @@ class Checkpoint(RunDocument):
     @property
     def parameters_digest(self) -> str:
         """A SHA-256 of the shards' checksums and the data's fingerprint, which tells models apart."""
-        return _digest({"data": self.job.data_fingerprint, "shards": [file.sha256 for file in self.shards]})
+        return checksum({"data": self.job.data_fingerprint, "shards": [file.sha256 for file in self.shards]})
 
     def require_run_id(self, run_id: str) -> None:
+        """Raise a DamagedError unless the run with this id wrote the checkpoint."""
         if self.job.run_id != run_id:
             raise DamagedError("this checkpoint belongs to a different run")
 
 
 class FinalEvaluation(RunDocument):
-    """The final evaluation."""
+    """The content of result.json: the trained model's test figures and classification thresholds."""
 
-    checkpoint: str
-    test_triples: int | None
+    checkpoint: str  # the one that was evaluated
+    test_triples: int | None  # the size of the sample that was asked for; None for all
     test: dict[str, Any] | None
     thresholds: list[float] | None  # by relation: a triple is true if its score is at least this

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from dist_rte.checkpoint.integrity import FILES_AT_ONCE, verify
 from dist_rte.checkpoint.manifest import Checkpoint, FinalEvaluation, ShardFile
-from dist_rte.checkpoint.run import Run
+from dist_rte.checkpoint.run import FILES_AT_ONCE, Run, verify
 from dist_rte.checkpoint.shards import map_file, values_in
 from dist_rte.errors import DamagedError, StorageError
 from dist_rte.models import Block
@@ -39,13 +38,14 @@ class RunSnapshot(Run):
 
     @classmethod
     def of(cls, run: Run, checkpoint: str) -> "RunSnapshot":
+        """Return a snapshot of `run` whose model is the named checkpoint."""
         if isinstance(run, RunSnapshot) and run.model.name == checkpoint:
             return run
         model = run.checkpoint(checkpoint)
         return cls(run.location, model, run.settings(), run.result_of(checkpoint), _hold(run, model))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel to a worker without the held files. The checksums still tie it to the same model."""
+        """Pickle without the held files. The checksums still tie a worker's copy to the same model."""
         return RunSnapshot, (self.location, self.model, self._settings, self._result, {})
 
     def settings(self) -> Settings:
@@ -74,7 +74,7 @@ class RunSnapshot(Run):
         return self._verified(self._held[file.name], file).numpy().tobytes()
 
     def values(self, file: ShardFile, block: Block) -> Tensor:
-        """Return the verified parameters in one shard file. Those of a local file are not copied."""
+        """Return one shard file's parameters, [rows, width], verified. A local file is not copied."""
         if not self.location.is_local:
             content = self._held.get(file.name)
             if content is None:
@@ -93,7 +93,7 @@ class RunSnapshot(Run):
         return content
 
     def _require_held(self, file: ShardFile, error: DamagedError) -> None:
-        """After a failed read, raise unless the checkpoint was deleted and this file is held."""
+        """After a failed read, raise a DamagedError unless the snapshot's copy can replace a deleted file."""
         stored = None
         with suppress(DamagedError):
             stored = super().checkpoint(self.model.name)
@@ -107,7 +107,10 @@ class RunSnapshot(Run):
 
 
 def _hold(run: Run, checkpoint: Checkpoint) -> dict[str, Tensor]:
-    """Return the bytes of those files that are cheap to hold. Damage is left for the query that meets it."""
+    """Return the bytes of a checkpoint's shard files by name, if they are cheap to map or download.
+
+    A damaged file is left out, so that only a query which needs it fails.
+    """
     held, files = {}, checkpoint.shards
 
     def download(file: ShardFile) -> None:

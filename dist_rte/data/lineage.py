@@ -14,7 +14,7 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from dist_rte.data.manifest import GraphContents, digest_of
+from dist_rte.data.manifest import GraphContents
 from dist_rte.data.prepared import PreparedGraph, as_table
 from dist_rte.data.stages.spill import (
     HASH_SLOTS,
@@ -28,6 +28,7 @@ from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.data.triple_keys import are_among, digest_of_keys, keys_of, train_keys
 from dist_rte.storage import Location
+from dist_rte.storage.documents import digest_of
 
 _BYTES_PER_KEY = 40
 

@@ -1,48 +1,94 @@
-"""The file that describes a prepared graph. Writing it is what commits one."""
+"""manifest.json, the file that describes a prepared graph. Writing it is what commits the graph."""
 
-import hashlib
-import json
 import logging
 import re
-from typing import Any
+from typing import Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, model_validator
 
-from dist_rte.data.summary import ImportSummary
+from dist_rte.data.attributes import ENTITY_ATTRIBUTES, TRIPLE_ATTRIBUTES, entity_table_name
 from dist_rte.data.tables import StoredFile
-from dist_rte.errors import DamagedError, InputError
+from dist_rte.errors import DamagedError
 from dist_rte.storage import Location, RefusedError
+from dist_rte.storage.documents import GRAPH_FORMAT, Document, Record
 
 logger = logging.getLogger(__name__)
 
 MANIFEST_NAME = "manifest.json"
 GRAPH_FOLDER = re.compile(r"graph-[0-9a-f]{16}")
 
-_FORMAT = "dist-rte prepared graph"
-_VERSION = 1
+_TABLES = {"entities", "relations", "buckets", "train", "valid", "test", "withheld", "inherited"}
 
 
-class GraphContents(BaseModel, frozen=True):
-    """What a graph holds, wherever it lies and whatever it was made from."""
+class ImportSummary(Record):
+    """Counts of the oddities that preparing a graph found, and of the rows that it left out.
 
-    fingerprint: str
+    A count is None if the release that prepared the graph did not take it.
+    """
+
+    repeated_rows: int  # of train, left out
+    self_loops: int  # among the distinct train triples, kept
+    held_out_in_train: int  # true valid and test rows that train has too, kept
+    held_out_mirrored: int | None = None  # those whose entities train links in the other direction, kept
+    entities_not_in_train: int  # kept, and evaluated
+    relations_not_in_train: int | None = None
+    false_rows: int  # of train, left out
+    literals: int  # left out
+    skipped_rows: int
+    title_lines: int
+    name_variants: int | None = None  # names that repeat another but for case, outer spaces or Unicode form
+    name_variants_example: str | None = None
+
+    def log(self) -> None:
+        """Log the counts that are not zero, in one line."""
+        found = [
+            f"{name.replace('_', ' ')} {count:,}" for name, count in self if count and isinstance(count, int)
+        ]
+        example = f" (such as {self.name_variants_example})" if self.name_variants_example else ""
+        logger.info("Import: %s%s", ", ".join(found) or "no repeats, self-loops or rows left out", example)
+
+
+class GraphContents(Record):
+    """The sizes, files and fingerprint of a prepared graph: its manifest without folder and input."""
+
+    fingerprint: str  # the same for two graphs only if they have the same names, splits and attributes
     entities: int
     relations: int
     partition_size: int
     tables: dict[str, list[StoredFile]]
+    # The type of each optional column that the splits may have, and of each that the entities have.
+    triple_attributes: dict[str, str] = Field(default_factory=dict)
+    entity_attributes: dict[str, str] = Field(default_factory=dict)
+    entity_attributes_digest: str | None = None  # of their values
     summary: ImportSummary | None = None
     split_seed: int | None = None  # of a drawn split
-    grown_from: str | None = None  # in a grown run, the fingerprint of the old run's graph
+    grown_from: str | None = None  # in a run begun with --init-from, the fingerprint of the old run's graph
     source_fingerprint: str | None = None  # the fingerprint before `with_lineage`, if that changed it
 
+    @model_validator(mode="after")
+    def _refuse_unknown_columns_and_tables(self) -> Self:
+        triple_types = {name: attribute.type for name, attribute in TRIPLE_ATTRIBUTES.items()}
+        for stored, known in (
+            (self.triple_attributes, triple_types),
+            (self.entity_attributes, ENTITY_ATTRIBUTES),
+        ):
+            for name, stored_type in stored.items():
+                if name not in known or str(known[name]) != stored_type:
+                    raise ValueError(f"the attribute {name} of type {stored_type} is unknown")
+        if unknown := set(self.tables) - _TABLES - set(map(entity_table_name, self.entity_attributes)):
+            raise ValueError(f"the table {min(unknown)} is unknown")
+        return self
+
     def files(self) -> list[StoredFile]:
+        """Return the files of all the graph's tables."""
         return [file for files in self.tables.values() for file in files]
 
     def rows(self, table: str) -> int:
+        """Return the number of rows in the named table, or 0 if the graph has no such table."""
         return sum(file.rows for file in self.tables.get(table, []))
 
     def log_summary(self) -> None:
-        """Log how the splits came about, and what the import found."""
+        """Log the splits' sizes, whether they were given or drawn, and the counts of the import."""
         if self.split_seed is not None:
             origin = f"drawn with split seed {self.split_seed}"
         elif self.summary and self.summary.held_out_mirrored is not None:
@@ -57,21 +103,25 @@ class GraphContents(BaseModel, frozen=True):
             self.summary.log()
 
     def counts(self) -> dict[str, int]:
+        """Return the numbers of entities, relations and each split's triples, by their names in messages."""
         triples = {f"{split} triples": self.rows(split) for split in ("train", "valid", "test")}
         return {"entities": self.entities, "relations": self.relations, **triples}
 
 
-class GraphManifest(GraphContents, frozen=True):
-    folder: str = Field(pattern=f"^{GRAPH_FOLDER.pattern}$")
-    input_signature: str
+class GraphManifest(GraphContents, Document):
+    """The content of a prepared graph's manifest.json: what the graph holds, where, and from which input."""
 
-    def write(self, location: Location) -> None:
-        document = {"format": _FORMAT, "version": _VERSION, **self.model_dump()}
-        (location / MANIFEST_NAME).write_json(document | {"checksum": digest_of(document)})
+    FORMAT = GRAPH_FORMAT
+
+    folder: str = Field(pattern=f"^{GRAPH_FOLDER.pattern}$")  # the subfolder that has the tables' files
+    input_signature: str  # changes whenever the input files or the settings for reading them do
 
 
 def read_manifest(location: Location) -> GraphManifest | None:
-    """None if no prepared graph lies here, though runs and users' folders may have manifests of their own."""
+    """Return the manifest of the prepared graph at `location`, or None if there is no such graph.
+
+    A manifest.json of another format, such as a user's own, also gives None.
+    """
     file = location / MANIFEST_NAME
     try:
         document = file.read_json()
@@ -85,17 +135,4 @@ def read_manifest(location: Location) -> GraphManifest | None:
         if any(map(GRAPH_FOLDER.fullmatch, location.children())):
             raise
         return None
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
-        return None
-    if isinstance(version := document.get("version"), int) and version > _VERSION:
-        raise InputError(f"{location} has format version {version}, but we read {_VERSION}: upgrade dist-rte")
-    if document.pop("checksum", None) != digest_of(document):
-        raise DamagedError(f"{file} is damaged: its checksum differs")
-    try:
-        return GraphManifest.model_validate(document)
-    except ValidationError as error:
-        raise DamagedError(f"{file} is damaged: {error}") from None
-
-
-def digest_of(document: Any) -> str:
-    return hashlib.sha256(json.dumps(document, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    return GraphManifest.parse(document, file) if GraphManifest.is_format_of(document) else None

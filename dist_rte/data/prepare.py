@@ -10,7 +10,7 @@ from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
 from dist_rte.data.lineage import Ancestor, with_lineage
-from dist_rte.data.manifest import GRAPH_FOLDER, GraphContents, GraphManifest, digest_of, read_manifest
+from dist_rte.data.manifest import GRAPH_FOLDER, MANIFEST_NAME, GraphContents, GraphManifest, read_manifest
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
@@ -25,6 +25,7 @@ from dist_rte.executor import Executor
 from dist_rte.settings import Settings
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
+from dist_rte.storage.documents import digest_of
 
 DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 
@@ -82,7 +83,7 @@ def prepare(
         if isinstance(error, FileNotFoundError) or (isinstance(error, DamagedError) and _claim(out) != old):
             raise SupersededError(f"files vanished from {out}: another job may be preparing it") from None
         raise
-    manifest.write(out)
+    manifest.write(out / MANIFEST_NAME)
     # Another job may have committed since, and its files must stay too.
     in_use = {manifest.folder, PreparedGraph.open(out).manifest.folder}
     for name in {*earlier, workspace.folder.name} - in_use:

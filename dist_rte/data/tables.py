@@ -9,21 +9,22 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from dist_rte.data.ranged_file import RangedFile, fetch_each
 from dist_rte.errors import DamagedError
 from dist_rte.storage import Location
+from dist_rte.storage.documents import Record
 
 Result = TypeVar("Result")
 
 _ROWS_PER_REQUEST = 2**19
 
 
-class StoredFile(BaseModel, frozen=True):
+class StoredFile(Record):
     """Parquet's page checksums do not cover the footer, so it has one of its own."""
 
-    name: str = Field(pattern=r"^[a-z]+-\d+\.parquet$")
+    name: str = Field(pattern=r"^[a-z_]+-\d+\.parquet$")
     rows: int
     bytes: int
     crc32: int

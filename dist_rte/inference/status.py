@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from dist_rte.checkpoint.integrity import FILES_AT_ONCE, verify_stored
 from dist_rte.checkpoint.manifest import Checkpoint, RunManifest
-from dist_rte.checkpoint.run import Run
+from dist_rte.checkpoint.run import FILES_AT_ONCE, Run, verify_stored
 from dist_rte.data.manifest import read_manifest
 from dist_rte.data.tables import StoredFile, read_file
 from dist_rte.errors import DamagedError, InputError

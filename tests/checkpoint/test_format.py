@@ -1,4 +1,4 @@
-"""version-1/ is never rewritten: it stands for the runs that users have."""
+"""The folders version-N/ are never rewritten: they stand for the runs that users have."""
 
 import json
 import shutil
@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import dist_rte
-from dist_rte.checkpoint.manifest import VERSION, Checkpoint
-from dist_rte.checkpoint.shards import read_shard, write_shard
+from dist_rte.checkpoint.manifest import Checkpoint
+from dist_rte.checkpoint.shards import map_file, read_shard, values_in, write_shard
 from dist_rte.errors import InputError
 from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.inference.status import status
@@ -18,38 +18,69 @@ from dist_rte.models import Block, build_model
 from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
+from dist_rte.storage.documents import VERSION
 from dist_rte.training.events import Advanced
-from tests.checkpoint.runs import run_at, stopped_after, trained
+from tests.checkpoint.runs import flip_a_bit, run_at, shard_of, stopped_after, trained
 from tests.data.graphs import contents
 from tests.fixtures.graphs import metrics_of
 
-KEPT = Path(__file__).parent / "version-1"
+SAMPLES = Path(__file__).parent
+GRAPH = SAMPLES / "version-1" / "graph.tsv"  # of the runs of all versions
+
+
+@pytest.fixture(params=range(1, VERSION + 1), ids="version {}".format)
+def sample(request):
+    return SAMPLES / f"version-{request.param}"
 
 
 @pytest.fixture
-def old_run(out):
-    return shutil.copytree(KEPT / "run", out)
+def stored_run(sample, out):
+    return shutil.copytree(sample / "run", out)
 
 
-def test_a_run_of_version_1_verifies_and_scores_as_it_did(old_run):
+def given_settings(run):
+    manifest = run_at(run).manifest()
+    return {name: manifest.settings[name] for name in manifest.given} | {"workers": 1}
+
+
+def test_a_stored_run_verifies_and_scores_as_it_did_without_being_rewritten(sample, stored_run):
+    before = contents(stored_run)
     *triples, scores = zip(
-        *(line.split("\t") for line in (KEPT / "scores.tsv").read_text().splitlines()), strict=True
+        *(line.split("\t") for line in (sample / "scores.tsv").read_text().splitlines()), strict=True
     )
-    np.testing.assert_allclose(dist_rte.load(old_run).score(*triples), np.array(scores, float), rtol=1e-5)
-    assert [each["verified"] for each in status(run_at(old_run))["checkpoints"]] == [True, True]
+    np.testing.assert_allclose(dist_rte.load(stored_run).score(*triples), np.array(scores, float), rtol=1e-5)
+    assert [each["verified"] for each in status(run_at(stored_run))["checkpoints"]] == [True, True]
+    assert contents(stored_run) == before
 
 
-def test_a_run_of_version_1_resumes_within_its_epoch(old_run):
-    manifest = run_at(old_run).manifest()
-    given = {name: manifest.settings[name] for name in manifest.given} | {"workers": 1}
-    summary = trained(KEPT / "graph.tsv", old_run, **given)
+@pytest.mark.parametrize("graph", [GRAPH, None], ids=["with data", "without data"])
+def test_a_stored_run_resumes_within_its_epoch(stored_run, graph):
+    position = run_at(stored_run).latest_checkpoint().progress.position
+    assert (position.epoch, position.assignments > 0, position.schedule.workers) == (2, True, 2)
+    events = []
+    summary = trained(graph, stored_run, events.append, **given_settings(stored_run))
     assert (summary["resumed_from_epoch"], summary["epochs"]) == (2, 4)
-    assert [line["triples"] for line in metrics_of(old_run)] == [summary["triples"]] * 4, (
+    assert next(event.epochs_done for event in events if isinstance(event, Advanced)) > 2
+    assert [line["triples"] for line in metrics_of(stored_run)] == [summary["triples"]] * 4, (
         "the schedule has changed: raise SCHEDULE_VERSION"
     )
 
 
-def test_an_epoch_that_another_release_dealt_is_begun_again(data, out, monkeypatch):
+def test_a_resumed_run_falls_back_from_a_new_checkpoint_to_one_of_version_1(out):
+    run = run_at(shutil.copytree(SAMPLES / "version-1" / "run", out))
+    stopped_after(2.9, None, out, **given_settings(out))
+    newest, *older = run.checkpoint_names()
+    versions = [
+        (run.checkpoints / name / "manifest.json").read_json()["version"] for name in (newest, *older)
+    ]
+    assert versions == [VERSION, 1, 1]
+    assert [each["verified"] for each in status(run)["checkpoints"]] == [True] * 3
+    flip_a_bit(shard_of(run, newest))
+    assert trained(None, out, **given_settings(out))["resumed_from_epoch"] == 2
+    assert run.latest_checkpoint().damaged == [newest]
+
+
+def test_an_epoch_that_another_release_scheduled_is_begun_again(data, out, monkeypatch):
     assert stopped_after(1.3, data, out).assignments
     monkeypatch.setattr("dist_rte.training.progress.SCHEDULE_VERSION", 0)
     events = []
@@ -70,14 +101,18 @@ def test_a_newer_version_is_refused_and_left_alone(data, out, pattern):
     assert contents(out) == before
 
 
-def test_keys_that_a_later_release_adds_are_ignored(data, out):
+def test_a_key_that_a_later_release_adds_is_refused_and_left_alone(data, out):
     class Later(Checkpoint):
-        remark: str
+        novelty: str
 
     trained(data, out, epochs=1)
     run = run_at(out)
-    run.commit(Later(**dict(run.latest_checkpoint()), remark="new"))
-    assert trained(data, out)["resumed_from_epoch"] == 1
+    run.commit(Later(**dict(run.latest_checkpoint()), novelty="new"))
+    before = contents(out / "checkpoints")
+    for use in (lambda: trained(data, out), lambda: dist_rte.load(out), lambda: status(run)):
+        with pytest.raises(InputError, match=r"upgrade dist-rte.*novelty"):
+            use()
+    assert contents(out / "checkpoints") == before
 
 
 def test_a_setting_of_a_later_release_asks_for_an_upgrade(data, out):
@@ -109,3 +144,19 @@ def test_shards_hold_blocks_of_any_scope_and_precision(tmp_path, optimizer):
     assert all(torch.equal(read.tables[name], table) for name, table in written.tables.items())
     with pytest.raises(InputError, match="weights"):
         read_shard(lacking, run_at(tmp_path), "first", files)
+
+
+@pytest.mark.parametrize(("dim", "dtype"), [(4, torch.float64), (8, torch.float32)])
+def test_rows_of_another_precision_or_width_are_refused(tmp_path, dim, dtype):
+    stored = Block("embedding", "entity", build_model(Settings(dim=dim)).manifold, dtype)
+    expected = Block("embedding", "entity", build_model(Settings(dim=4)).manifold)
+    written, read = (
+        Shard([block], OPTIMIZERS["sgd"], Sizes(np.array([0, 7]), 3), SoloGroup())
+        for block in (stored, expected)
+    )
+    folder = run_at(tmp_path).checkpoints / "first"
+    files = write_shard(written, folder)
+    with pytest.raises(InputError, match=r"embedding is stored as .* upgrade"):
+        read_shard(read, run_at(tmp_path), "first", files)
+    with pytest.raises(InputError, match=r"embedding is stored as .* upgrade"):
+        values_in(map_file(folder / files[0].name), expected)

@@ -161,8 +161,8 @@ def test_damage_is_an_error_and_never_a_wrong_result(tmp_path, pattern):
 
 def test_a_newer_format_is_refused_as_such(folder, tmp_path):
     manifest = json.loads((folder / "manifest.json").read_text())
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    (tmp_path / "manifest.json").write_text(json.dumps(manifest | {"version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         opened(tmp_path)
 
 
@@ -175,3 +175,12 @@ def test_a_graph_stored_in_version_1_still_opens_and_keeps_its_splits_for_the_sa
     assert (again.fingerprint, split_of(again, "test")) == (graph.fingerprint, split_of(graph, "test"))
     given = {split: split_of(graph, split) for split in ("train", "valid", "test")}
     assert prepared(given, tmp_path / "given").fingerprint == graph.fingerprint
+
+
+def test_a_graph_stored_in_version_2_still_opens_and_the_same_input_gives_its_fingerprint(tmp_path):
+    rows, graph = sorted(set(random_graph(200, 40))), opened(VERSION_1.with_name("version-2"))
+    assert all_rows(graph) == rows
+    assert graph.held_out("test").labels.tolist() == [True, False] * 5
+    labelled = [(*row, label) for row, label in zip(rows[10:20], [1, -1] * 5, strict=True)]
+    given = {"train": rows[20:], "valid": rows[:10], "test": labelled}
+    assert prepared(given, tmp_path).fingerprint == graph.fingerprint

@@ -8,7 +8,7 @@ import pyarrow as pa
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.layout import BucketLayout
-from dist_rte.data.manifest import GraphContents, digest_of
+from dist_rte.data.manifest import GraphContents, ImportSummary
 from dist_rte.data.prepared import as_table, as_triples
 from dist_rte.data.stages.deduplicate import deduplicate
 from dist_rte.data.stages.holdout import SplitDraw, draw_held_out
@@ -19,11 +19,11 @@ from dist_rte.data.stages.scan import Scanned, scan
 from dist_rte.data.stages.store_train import store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
-from dist_rte.data.summary import ImportSummary
 from dist_rte.data.tables import StoredFile, read_table
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
+from dist_rte.storage.documents import digest_of
 
 
 def build(
@@ -93,6 +93,7 @@ def build(
         relations=layout.relations,
         partition_size=layout.partition_size,
         tables=tables,
+        triple_attributes={"label": "bool"},
         summary=summary,
         split_seed=draw.seed if is_drawn else None,
     )
