@@ -21,7 +21,7 @@ from benchmarks.common import print_table, resident_bytes
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.generate import write_power_law
 from dist_rte.storage import Location, in_background
-from dist_rte.training.rounds import PHASES
+from dist_rte.training.loop.rounds import PHASES
 from harness.driver import SAVED
 from harness.local_cluster import TRAIN, last_json, local_cluster
 from harness.minio import BUCKET, MinioServer, running_minio

@@ -18,7 +18,7 @@ from benchmarks.peers import time_pbg
 from benchmarks.workloads import HEAVY
 from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
-from dist_rte.training.rounds import PHASES
+from dist_rte.training.loop.rounds import PHASES
 
 PBG_BATCH = 4096
 _OPTIONS = (

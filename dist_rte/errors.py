@@ -17,7 +17,7 @@ class StorageError(DistRteError):
     """Storage refused a request, as a full disk does."""
 
 
-class PassingError(DistRteError):
+class TransientError(DistRteError):
     """A lost worker or silent storage: worth another try from the last checkpoint."""
 
 

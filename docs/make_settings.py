@@ -10,12 +10,11 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 from dist_rte.recipes import RECIPES
 from dist_rte.settings import FIXED_SECTIONS, EvaluationSettings, Settings
+from dist_rte.settings.commands import InspectionSettings, ReportSettings, TuningSettings
 from dist_rte.settings.defaults import own_defaults
 from dist_rte.settings.models import DECLARATIONS
 from dist_rte.settings.reference import DEFAULT_MODEL, declaring_section, entries
-from dist_rte.settings.report import ReportSettings
 from dist_rte.settings.section import Section
-from dist_rte.settings.tuning import InspectionSettings, TuningSettings
 
 PAGE = Path(__file__).with_name("settings.md")
 

@@ -10,23 +10,25 @@ from dist_rte.cluster.interface import Check, Job, ThisProcess
 from dist_rte.parameter_server.group import GlooGroup, SoloGroup
 from dist_rte.settings import ResourceSettings
 from dist_rte.storage import in_background
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
 
 class Threads(ThisProcess):
-    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
-        return run_on_threads(job, settings.workers or 1, link)[0]
+    def run(
+        self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    ) -> dict[str, Any]:
+        return run_on_threads(job, settings.workers or 1, channel)[0]
 
 
-def run_on_threads(job: Job, workers: int, link: Link) -> list[Any]:
+def run_on_threads(job: Job, workers: int, channel: DriverChannel) -> list[Any]:
     """Every worker's result."""
     if workers == 1:
-        return [job(SoloGroup(), link)]
+        return [job(SoloGroup(), channel)]
     meeting, groups = HashStore(), []
 
     def work(rank: int) -> Any:
         groups.append(group := GlooGroup(meeting, rank, workers, "127.0.0.1"))
-        return job(group, link if rank == 0 else link._replace(emit=lambda event: None))
+        return job(group, channel if rank == 0 else channel._replace(emit=lambda event: None))
 
     outcomes = [in_background(partial(work, rank)) for rank in range(workers)]
     for outcome in wait(outcomes, return_when=FIRST_EXCEPTION).done:

@@ -4,6 +4,7 @@ import pytest
 
 from dist_rte.jobs.training import train
 from dist_rte.recipes import BASE, RECIPES, layered
+from dist_rte.resolution import resolve, unused_settings
 from dist_rte.settings import (
     LossSettings,
     MarginSettings,
@@ -12,8 +13,6 @@ from dist_rte.settings import (
     StoppingSettings,
     ValidationSettings,
 )
-from dist_rte.training.resolution import resolve
-from dist_rte.training.unused_settings import unused_settings
 
 
 @pytest.mark.parametrize("name", RECIPES)

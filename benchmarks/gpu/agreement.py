@@ -49,7 +49,7 @@ def _errors(name: str, compiles: bool, graph: Path, device: Device) -> tuple[lis
     with tempfile.TemporaryDirectory() as scratch:
         reference = dist_rte.fit(graph, Path(scratch, "cpu"), model=name, **_SETTINGS)
         expected, rank, errors = _entities(reference), reference.evaluate(backend="torch")["mean_rank"], []
-        for room in (device.room, 0):
+        for room in (device.table_bytes, 0):
             # To compile and to record a graph, the host has to wait.
             strictness = _refusing_to_wait() if device.name == "cuda" and not compiles else nullcontext()
             given = {"model": name, "device": device.name, "torch_compile": compiles, **_SETTINGS}

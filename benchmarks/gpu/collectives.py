@@ -35,12 +35,12 @@ def _work(device: str, folder: Path, rank: int, size: int) -> None:
     if device == "cuda":  # as Ray does for an actor
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[rank] if visible else str(rank)
     group = GROUPS[device](FileStore(str(folder / "meeting"), size), rank, size, "127.0.0.1")
-    assert group.share({"rank": rank}) == [{"rank": other} for other in range(size)]
+    assert group.all_gather({"rank": rank}) == [{"rank": other} for other in range(size)]
     for dtype in (np.int32, np.int64, np.float32, np.float64):
         assert group.sum(np.array([1, rank], dtype)).tolist() == [size, sum(range(size))]
         for scale in (0, 1, 50_000):
             runs = [_run(rank, other, scale, dtype) for other in range(size)]
-            received, _ = group.exchange(np.concatenate(runs), [len(run) for run in runs])
+            received, _ = group.all_to_all(np.concatenate(runs), [len(run) for run in runs])
             assert np.array_equal(
                 received, np.concatenate([_run(other, rank, scale, dtype) for other in range(size)])
             )

@@ -6,10 +6,10 @@ from typing import Any
 
 from dist_rte.data.given import Data
 from dist_rte.data.prepared import PreparedGraph
-from dist_rte.jobs.outputs import PathLike
+from dist_rte.jobs.locations import PathLike
 from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
-from dist_rte.settings.tuning import InspectionSettings
+from dist_rte.settings.commands import InspectionSettings
 from dist_rte.storage import Location
 from dist_rte.tuning import inspection
 

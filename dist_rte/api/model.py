@@ -25,15 +25,14 @@ from dist_rte.inference.coordinates import Coordinates
 from dist_rte.inference.export import Format, export
 from dist_rte.inference.prediction import Wanted
 from dist_rte.inference.trained import TrainedModel
-from dist_rte.jobs.access import prove_access
-from dist_rte.jobs.outputs import PathLike, output_location
+from dist_rte.jobs.locations import PathLike, output_location, require_shared_access
 from dist_rte.jobs.progress import watching
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.jobs.training import train
 from dist_rte.recipes import layered
+from dist_rte.resolution import resolve_for_evaluation, with_defaults
 from dist_rte.settings import EvaluationSettings, ReadingSettings, ResourceSettings, Settings
 from dist_rte.storage import Location
-from dist_rte.training.resolution import resolve_for_evaluation, with_defaults
 from dist_rte.training.worker import EvaluationJob
 
 
@@ -124,7 +123,7 @@ class Embedding(TrainedModel):
         check_output(file, questions.source)
 
         def plan(cluster: Cluster, settings: Settings) -> Job:
-            prove_access(cluster, folder, None, ReadingSettings())
+            require_shared_access(cluster, folder, None, ReadingSettings())
             return BatchJob(self.run, self.checkpoint, questions, file, settings.threads or 1)
 
         return self._on_workers(ResourceSettings.parse({"workers": workers}), plan)["rows"]
@@ -137,7 +136,9 @@ class Embedding(TrainedModel):
         with open_cluster(settings) as cluster:
             settings = with_defaults(settings, **cluster.size(settings, self.graph.partitions))
             job = plan(cluster, settings)
-            return supervisor.persist(partial(cluster.run, job, self.run.manifest, settings, supervisor.link))
+            return supervisor.run_with_retries(
+                partial(cluster.run, job, self.run.manifest, settings, supervisor.channel)
+            )
 
 
 def fit(

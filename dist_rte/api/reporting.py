@@ -14,17 +14,17 @@ from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import InputError
-from dist_rte.jobs.outputs import PathLike, output_location
+from dist_rte.jobs.locations import PathLike, output_location
 from dist_rte.report.comparison import Comparison, Split
 from dist_rte.report.examples import example_predictions
 from dist_rte.report.history import describe
 from dist_rte.report.page import is_report, render
 from dist_rte.report.picture import MOST_RELATIONS, picture
 from dist_rte.report.sample import best_connected
+from dist_rte.resolution import resolve_for_evaluation
 from dist_rte.settings import EvaluationSettings, ResourceSettings
-from dist_rte.settings.report import ReportSettings
+from dist_rte.settings.commands import ReportSettings
 from dist_rte.storage import Location
-from dist_rte.training.resolution import resolve_for_evaluation
 from dist_rte.training.worker import EvaluationJob
 
 logger = logging.getLogger(__name__)

@@ -27,7 +27,7 @@ def load(run: Run, name: str, shard: Shard, run_id: str | None = None) -> Checkp
         read_shard(shard, run, name, checkpoint.shards)
     except DamagedError as error:
         damage = str(error)
-    for found in filter(None, shard.group.share(damage)):
+    for found in filter(None, shard.group.all_gather(damage)):
         raise DamagedError(found)
     return checkpoint
 
@@ -58,7 +58,7 @@ class CheckpointManager:
         run, group = self._token.run, self._shard.group
         # One listing for all, as a superseded job may still commit.
         listing = (self._token.older_checkpoints(), run.checkpoint_names()) if group.rank == 0 else None
-        folders, committed = group.share(listing)[0]
+        folders, committed = group.all_gather(listing)[0]
         for name in folders:
             if name not in committed:
                 say(f"Checkpoint {name} has no manifest, so falling back to the one before, if any")
@@ -96,7 +96,7 @@ class CheckpointManager:
             written_at=datetime.now(UTC).isoformat(timespec="seconds"),
             job=self._job,
             progress=progress,
-            shards=[ShardFile(**file) for files in group.share(mine) for file in files],
+            shards=[ShardFile(**file) for files in group.all_gather(mine) for file in files],
             fallbacks=self._fallbacks(),
             damaged=sorted(set(self._damaged)),
         )
@@ -105,7 +105,7 @@ class CheckpointManager:
             run.commit(checkpoint)
             self._prune(checkpoint)
         # No worker may report that it has saved before the commit.
-        group.share(None)
+        group.all_gather(None)
         self.latest, self._saved = checkpoint, self._saved + 1
 
     def load_model(self, say: Callable[[str], None]) -> str:

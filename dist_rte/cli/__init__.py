@@ -1,15 +1,15 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import inspect
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from cyclopts import App, CycloptsError, Parameter
+from cyclopts import App, CycloptsError, MissingArgumentError, Parameter, UnusedCliTokensError
 
 from dist_rte.cli import choosing, data, queries, reporting, runs, vectors
-from dist_rte.cli.usage import explain
 from dist_rte.errors import DistRteError, InputError, StoppedError
 from dist_rte.system import set_up_process
 from dist_rte.version import __version__
@@ -59,3 +59,32 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def _fail(error: DistRteError) -> NoReturn:
     print(f"dist-rte: {error}", file=sys.stderr)
     sys.exit(error.exit_status)
+
+
+_OPTIONAL_FLAGS_SHOWN = 3
+
+
+def explain(error: CycloptsError) -> str:
+    if error.target and isinstance(error, UnusedCliTokensError):
+        stray = " ".join(map(repr, error.unused_tokens or ()))
+        cause = f"did not expect {stray}: a value follows its flag, and needs quotes if it has spaces"
+    elif error.target and isinstance(error, MissingArgumentError) and error.argument:
+        cause = f"give {error.argument.name}" + (" a value" if error.keyword else "")
+    else:
+        return str(error)
+    return f"{cause}. Usage: {_usage(error.target)}"
+
+
+def _usage(command: Callable[..., object]) -> str:
+    words, optional = ["dist-rte", command.__name__], []
+    for name, parameter in inspect.signature(command).parameters.items():
+        word = name.upper()
+        if parameter.kind is inspect.Parameter.KEYWORD_ONLY:
+            word = f"--{name.replace('_', '-')} {word}"
+        if parameter.kind is inspect.Parameter.VAR_POSITIONAL:
+            words.append(f"[{word} ...]")
+        elif parameter.default is inspect.Parameter.empty:
+            words.append(word)
+        elif parameter.default is not False:
+            optional.append(f"[{word}]")
+    return " ".join([*words, *optional[:_OPTIONAL_FLAGS_SHOWN], "[--help]"])

@@ -6,7 +6,7 @@ from typing import Any
 from dist_rte.cli.flags import Json, with_flags
 from dist_rte.cli.imports import importing
 from dist_rte.cli.output import print_report, readable
-from dist_rte.settings.tuning import InspectionSettings, TuningSettings
+from dist_rte.settings.commands import InspectionSettings, TuningSettings
 
 
 @with_flags(InspectionSettings)

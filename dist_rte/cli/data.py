@@ -80,7 +80,7 @@ def generate(
     """
     with importing():
         from dist_rte.data.generate import write_family, write_power_law
-        from dist_rte.jobs.outputs import output_location
+        from dist_rte.jobs.locations import output_location
 
     Settings.parse({"seed": seed})
     if kind == "power-law":

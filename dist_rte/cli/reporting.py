@@ -5,7 +5,7 @@ from typing import Any
 
 from dist_rte.cli.flags import with_flags
 from dist_rte.cli.imports import importing
-from dist_rte.settings.report import ReportSettings
+from dist_rte.settings.commands import ReportSettings
 
 
 @with_flags(ReportSettings)

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from dist_rte.executor import Executor, LocalExecutor, usable_cores
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
 if TYPE_CHECKING:
-    from dist_rte.parameter_server.group import Group
+    from dist_rte.parameter_server.group import WorkerGroup
 
-# What each worker runs, given the group of all workers and its link to the driver.
-Job: TypeAlias = Callable[["Group", Link], dict[str, Any]]
+# What each worker runs, given the group of all workers and its channel to the driver.
+Job: TypeAlias = Callable[["WorkerGroup", DriverChannel], dict[str, Any]]
 # Raises an error if the machine that runs it cannot do the job.
 Check: TypeAlias = Callable[[], object]
 
@@ -34,7 +34,9 @@ class Cluster(Protocol):
     def on_each_machine(self, check: Check) -> None:
         """Run the check on every machine that may get work."""
 
-    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+    def run(
+        self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    ) -> dict[str, Any]:
         """Run the check and then the job on all workers, and return the first one's result."""
 
 
@@ -54,7 +56,9 @@ class ThisProcess:
     def on_each_machine(self, check: Check) -> None:
         check()
 
-    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+    def run(
+        self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    ) -> dict[str, Any]:
         from dist_rte.parameter_server.group import SoloGroup  # preparing data needs no torch
 
-        return job(SoloGroup(), link)
+        return job(SoloGroup(), channel)

@@ -13,15 +13,21 @@ import pyarrow as pa
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from dist_rte.cluster.calls import outcome, reporting_errors
-from dist_rte.cluster.connection import connected
 from dist_rte.cluster.interface import Check, Job
-from dist_rte.cluster.placement import capacity, in_words, needs_of, working_nodes
+from dist_rte.cluster.ray_runtime import (
+    capacity,
+    connected,
+    in_words,
+    needs_of,
+    outcome,
+    reporting_errors,
+    working_nodes,
+)
 from dist_rte.cluster.worker_pool import run_on_actors
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
 
 @ray.remote(num_cpus=1)
@@ -84,8 +90,10 @@ class JoinedCluster:
         ]:
             outcome(call)
 
-    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
-        return run_on_actors(job, check, settings, link)
+    def run(
+        self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    ) -> dict[str, Any]:
+        return run_on_actors(job, check, settings, channel)
 
 
 @contextmanager

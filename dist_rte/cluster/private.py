@@ -21,11 +21,11 @@ from unittest import mock
 
 from ray._private import ray_constants, services
 
-from dist_rte.cluster.connection import connected
 from dist_rte.cluster.interface import Check, Job, ThisProcess
+from dist_rte.cluster.ray_runtime import connected
 from dist_rte.cluster.worker_pool import run_on_actors
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
 _QUIET_ON_LOOPBACK = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -45,11 +45,13 @@ class PrivateCluster(ThisProcess):
     def __init__(self, resources: ExitStack) -> None:
         self._resources, self._is_started = resources, False
 
-    def run(self, job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+    def run(
+        self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    ) -> dict[str, Any]:
         if not self._is_started:
             self._resources.enter_context(_local_ray(settings))
             self._is_started = True
-        return run_on_actors(job, check, settings, link)
+        return run_on_actors(job, check, settings, channel)
 
 
 @contextmanager

@@ -1,31 +1,38 @@
 """One attempt at a job on Ray: start the workers, watch them, and leave none behind."""
 
+import queue
+import socket
+import threading
 import time
 from contextlib import suppress
+from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
+from torch.distributed import TCPStore
 
-from dist_rte.cluster.actor import Worker
-from dist_rte.cluster.calls import outcome
 from dist_rte.cluster.interface import Check, Job
-from dist_rte.cluster.placement import needs_of, reserved
-from dist_rte.errors import PassingError
+from dist_rte.cluster.ray_runtime import needs_of, outcome, reporting_errors, reserved
+from dist_rte.errors import TransientError
+from dist_rte.parameter_server.group import GROUPS, SoloGroup, WorkerGroup, lost_peers_as_transient
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel, Event
 
 _POLL_SECONDS = 0.2
 # A new worker must first import torch, perhaps from a cold disk.
 _LEAST_SECONDS_TO_START = 60
 
 
-def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link) -> dict[str, Any]:
+def run_on_actors(
+    job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+) -> dict[str, Any]:
     """Run the check and then the job on a new actor for each worker, and return rank 0's result."""
     needs = needs_of(settings)
     options: Any = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0), "max_concurrency": 2}
     actor: Any = ray.remote(**options)(Worker)
-    with reserved(settings, link) as group:
+    with reserved(settings, channel) as group:
         workers = [
             actor.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote(
                 rank, group.bundle_count, settings.device
@@ -33,7 +40,7 @@ def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link
             for rank in range(group.bundle_count)
         ]
         try:
-            monitor = _Monitor(workers, settings.stall_seconds, link)
+            monitor = _Monitor(workers, settings.stall_seconds, channel)
             (address,) = monitor.until_done([workers[0].start_rendezvous.remote()])
             return monitor.until_done([worker.work.remote(job, check, address) for worker in workers])[0]
         finally:
@@ -44,8 +51,8 @@ def run_on_actors(job: Job, check: Check, settings: ResourceSettings, link: Link
 class _Monitor:
     """Polls the workers for events, and notices a frozen one: a worker that is only slow still answers."""
 
-    def __init__(self, workers: list[Any], stall_seconds: float, link: Link) -> None:
-        self._workers, self._stall_seconds, self._link = workers, stall_seconds, link
+    def __init__(self, workers: list[Any], stall_seconds: float, channel: DriverChannel) -> None:
+        self._workers, self._stall_seconds, self._channel = workers, stall_seconds, channel
         self._polls = [worker.poll.remote(False) for worker in workers]
         self._deadlines = [time.monotonic() + max(stall_seconds, _LEAST_SECONDS_TO_START)] * len(workers)
         self._nodes = {ray.get_runtime_context().get_node_id()}
@@ -68,30 +75,76 @@ class _Monitor:
         # Ray has no public call for this. A pod's eviction sends the driver no signal.
         if (
             self._nodes.intersection(ray._private.state.state.get_draining_nodes())
-            and not self._link.stop.is_set()
+            and not self._channel.stop.is_set()
         ):
-            self._link.say("A node is shutting down, so the job saves and stops")
-            self._link.stop.set()
+            self._channel.log("A node is shutting down, so the job saves and stops")
+            self._channel.stop.set()
         answered = set(ray.wait(self._polls, num_returns=len(self._polls), timeout=0)[0])
         for rank, poll in enumerate(self._polls):
             if poll in answered:
                 self._receive(rank)
                 self._deadlines[rank] = time.monotonic() + self._stall_seconds
             elif time.monotonic() > self._deadlines[rank]:
-                raise PassingError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
+                raise TransientError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
 
     def _receive(self, rank: int) -> None:
         """Emit a poll's events. The next poll is sent first, so that none repeats if a listener raises."""
         answer = self._polls[rank]
-        self._polls[rank] = self._workers[rank].poll.remote(self._link.stop.is_set())
+        self._polls[rank] = self._workers[rank].poll.remote(self._channel.stop.is_set())
         node, events = outcome(answer)
         self._nodes.add(node)
         for event in events:
-            self._link.emit(event)
+            self._channel.emit(event)
 
     def _receive_last_events(self) -> None:
         for _ in range(2):
             if not ray.wait(self._polls[:1], timeout=1)[0]:
                 return
-            with suppress(PassingError):
+            with suppress(TransientError):
                 self._receive(0)
+
+
+Address = tuple[str, int]
+_RENDEZVOUS_TIMEOUT = timedelta(minutes=5)
+
+
+class Worker:
+    """Runs the job in `work` on one thread, and answers the driver's `poll` on another."""
+
+    def __init__(self, rank: int, size: int, device: str) -> None:
+        self._device = device
+        self._rank, self._size, self._host = rank, size, ray.util.get_node_ip_address()
+        self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+        self._stop = threading.Event()
+        # Kept after a failure: closing it would make the others fail too, and hide the cause.
+        self._group: WorkerGroup = SoloGroup()
+
+    def start_rendezvous(self) -> Address:
+        """Start the rendezvous store on this node's address alone. torch's own would listen on all."""
+        listener = socket.create_server((self._host, 0), family=socket.getaddrinfo(self._host, 0)[0][0])
+        port = listener.getsockname()[1]
+        self._store = TCPStore(
+            self._host, port, None, True, _RENDEZVOUS_TIMEOUT, master_listen_fd=listener.detach()
+        )
+        return self._host, port
+
+    def work(self, job: Job, check: Check, rendezvous: Address) -> Any:
+        return reporting_errors(partial(self._work, job, check, rendezvous))
+
+    def poll(self, stop: bool) -> tuple[str, list[Event]]:
+        """Pass on a request to stop, and return the worker's node and its events since the last poll."""
+        if stop:
+            self._stop.set()
+        events = [self._events.get() for _ in range(self._events.qsize())]
+        return ray.get_runtime_context().get_node_id(), events
+
+    def _work(self, job: Job, check: Check, rendezvous: Address) -> dict[str, Any]:
+        check()
+        if self._size > 1:
+            with lost_peers_as_transient():
+                store = TCPStore(*rendezvous, timeout=_RENDEZVOUS_TIMEOUT)
+            self._group = GROUPS[self._device](store, self._rank, self._size, self._host)
+        return job(
+            self._group,
+            DriverChannel(self._events.put if self._rank == 0 else lambda event: None, self._stop),
+        )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 
 _LEAST_ANSWERS_TO_SORT = 1 << 16
 
@@ -27,10 +27,10 @@ class Answers(NamedTuple):
         """From 1, for answers that are in order."""
         return np.arange(1, len(self.queries) + 1) - np.searchsorted(self.queries, self.queries)
 
-    def gathered(self, group: Group, top: int) -> "Answers":
+    def gathered(self, group: WorkerGroup, top: int) -> "Answers":
         """The best of all workers' answers, on the first worker. The others get none."""
         counts = [len(self.queries), *[0] * (group.size - 1)]
-        return best_of([Answers(*(group.exchange(column, counts)[0] for column in self))], top)
+        return best_of([Answers(*(group.all_to_all(column, counts)[0] for column in self))], top)
 
 
 def best_of(parts: Iterable[Answers], top: int) -> Answers:

@@ -19,10 +19,10 @@ from dist_rte.inference.columns import side_by_side
 from dist_rte.inference.prediction import Wanted
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.inference.written import parquet_metadata
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.settings import ReadingSettings
 from dist_rte.storage import Location
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
 # Each batch may read all of the run's names, so batches are large.
 _ROWS_IN_A_BATCH = 1 << 19
@@ -92,7 +92,7 @@ class BatchJob:
     out: Location
     threads: int
 
-    def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+    def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
         if group.size > 1:
             torch.set_num_threads(self.threads)
         tables = self.questions.answers(

@@ -12,7 +12,7 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.executor import LocalExecutor
 from dist_rte.models import Block, Model
-from dist_rte.parameter_server.group import Group, SoloGroup
+from dist_rte.parameter_server.group import SoloGroup, WorkerGroup
 from dist_rte.parameter_server.shard import overlap, shifted
 from dist_rte.training.allocation import allocate
 
@@ -23,7 +23,7 @@ _MOST_ROWS_IN_A_PIECE = 1 << 17
 class Parameters:
     """Each file is verified when it is first used. Local ones are mapped, and so take no memory of ours."""
 
-    group: Group = SoloGroup()
+    group: WorkerGroup = SoloGroup()
 
     def __init__(self, run: Run, checkpoint: str, blocks: list[Block]) -> None:
         self._blocks, snapshot = blocks, RunSnapshot.of(run, checkpoint)
@@ -77,7 +77,7 @@ class Parameters:
 class SpreadParameters(Parameters):
     """Each worker holds a range of the entities. All of them must call `entities` together."""
 
-    def __init__(self, run: Run, checkpoint: str, model: Model, group: Group) -> None:
+    def __init__(self, run: Run, checkpoint: str, model: Model, group: WorkerGroup) -> None:
         super().__init__(run, checkpoint, model.blocks())
         without_state = run.settings().model_copy(update={"optimizer": "sgd"})
         self.group, self._shard = group, allocate(model, run.graph(), without_state, group)

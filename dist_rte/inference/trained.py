@@ -27,7 +27,7 @@ from dist_rte.inference.search import Search
 from dist_rte.inference.thresholds import thresholds_of
 from dist_rte.inference.vocabulary import NameList, Vocabulary
 from dist_rte.models import HEAD, TAIL, build_model
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class TrainedModel:
         self,
         run: Run,
         checkpoint: str | None = None,
-        group: Group | None = None,
+        group: WorkerGroup | None = None,
         executor: Executor | None = None,
     ) -> None:
         """The workers of a `group` must make the same calls, and only the first gets predictions."""

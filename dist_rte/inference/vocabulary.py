@@ -16,7 +16,7 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import train_pieces
 from dist_rte.errors import InputError
-from dist_rte.parameter_server.group import Group, SoloGroup
+from dist_rte.parameter_server.group import SoloGroup, WorkerGroup
 from dist_rte.scoring import names as lookup
 
 _RECORD_NAME = "untrained.json"
@@ -33,7 +33,7 @@ class UntrainedRecord(RunDocument):
 class Vocabulary:
     """Finds the ids of trained names. The workers of a `group` must make the same calls."""
 
-    def __init__(self, run: Run, graph: PreparedGraph, group: Group | None = None) -> None:
+    def __init__(self, run: Run, graph: PreparedGraph, group: WorkerGroup | None = None) -> None:
         self._run, self._graph, self._group = run, graph, group or SoloGroup()
         # In Python 3.11 all instances share a cached_property's lock, on which workers would deadlock.
         self._untrained = cache(self._find_untrained)
@@ -181,7 +181,7 @@ def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> tuple[tupl
     )
 
 
-def _absent_from_train(graph: PreparedGraph, group: Group) -> tuple[np.ndarray, np.ndarray]:
+def _absent_from_train(graph: PreparedGraph, group: WorkerGroup) -> tuple[np.ndarray, np.ndarray]:
     """The ids of the entities and the relations that train lacks. Only if it lacks an entity is it read."""
     relations, summary = np.flatnonzero(graph.relation_counts.triples == 0), graph.manifest.summary
     if summary and not summary.entities_not_in_train:
@@ -194,12 +194,12 @@ def _absent_from_train(graph: PreparedGraph, group: Group) -> tuple[np.ndarray, 
     return np.flatnonzero(~is_seen), relations
 
 
-def _union(bits: np.ndarray, group: Group) -> np.ndarray:
+def _union(bits: np.ndarray, group: WorkerGroup) -> np.ndarray:
     """The bitwise or over all workers. Each combines one range, so that none receives many whole copies."""
     counts = [len(part) for part in np.array_split(bits, group.size)]
-    received = group.exchange(bits, counts)[0]
+    received = group.all_to_all(bits, counts)[0]
     ours = np.bitwise_or.reduce(received.reshape(group.size, counts[group.rank]))
-    return group.exchange(np.tile(ours, group.size), [len(ours)] * group.size)[0]
+    return group.all_to_all(np.tile(ours, group.size), [len(ours)] * group.size)[0]
 
 
 def _is_trained(ids: np.ndarray, untrained: np.ndarray) -> np.ndarray:

@@ -12,8 +12,7 @@ from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepare import check_source, prepare
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError
-from dist_rte.jobs.access import prove_access
-from dist_rte.jobs.outputs import PathLike, output_location
+from dist_rte.jobs.locations import PathLike, output_location, require_shared_access
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
 from dist_rte.tuning.study import Study
@@ -31,7 +30,7 @@ def prepare_on_site(
 ) -> PreparedGraph:
     check_source(source, settings)
     with open_cluster(settings) as cluster:
-        prove_access(cluster, out, source, settings)
+        require_shared_access(cluster, out, source, settings)
         return prepare(
             source,
             out,

@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from dist_rte.training.events import Advanced, EpochEnded, Event, Saved, TrainingBegan, TrainingEnded
-from dist_rte.training.rounds import PHASES
+from dist_rte.training.loop.rounds import PHASES
 
 logger = logging.getLogger(__name__)
 

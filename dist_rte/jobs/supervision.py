@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import TypeVar
 
-from dist_rte.errors import PassingError, StoppedError
-from dist_rte.training.events import Event, Link, Note, Restored, Saved, TrainingBegan, TrainingEnded
+from dist_rte.errors import StoppedError, TransientError
+from dist_rte.training.events import DriverChannel, Event, Note, Restored, Saved, TrainingBegan, TrainingEnded
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ Outcome = TypeVar("Outcome")
 
 class Supervisor:
     def __init__(self, retries: int, watch: Callable[[Event], None] | None = None) -> None:
-        self.link = Link(self._hear, threading.Event())
+        self.channel = DriverChannel(self._hear, threading.Event())
         self.began: TrainingBegan | None = None  # in the first attempt that came so far
         self._retries, self._watch = retries, watch
         self._failures, self._can_save = 0, False
@@ -29,12 +29,12 @@ class Supervisor:
             while True:
                 try:
                     return attempt()
-                except PassingError as error:
+                except TransientError as error:
                     self._failures, self._can_save = self._failures + 1, False
-                    if self.link.stop.is_set():
+                    if self.channel.stop.is_set():
                         raise StoppedError(f"stopped without a new checkpoint: {error}") from None
                     if self._failures > self._retries:
-                        raise PassingError(f"{error}. Gave up after {self._retries} retries") from None
+                        raise TransientError(f"{error}. Gave up after {self._retries} retries") from None
                     logger.warning("Trying again (%d of %d): %s", self._failures, self._retries, error)
                 time.sleep(min(2 ** (self._failures - 1) - 1, 30))
 
@@ -50,16 +50,16 @@ class Supervisor:
                 self._failures = 0
             case TrainingEnded():
                 self._can_save = False
-                if self.link.stop.is_set():
+                if self.channel.stop.is_set():
                     raise StoppedError("stopped before the evaluation: the same command resumes")
         if self._watch:
             self._watch(event)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         """Ctrl-C twice stops at once, and leaves the last checkpoint whole."""
-        if not self._can_save or (number == signal.SIGINT and self.link.stop.is_set()):
+        if not self._can_save or (number == signal.SIGINT and self.channel.stop.is_set()):
             raise KeyboardInterrupt
-        self.link.stop.set()
+        self.channel.stop.set()
 
     @contextmanager
     def _handling_signals(self) -> Iterator[None]:

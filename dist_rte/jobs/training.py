@@ -19,16 +19,20 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.inference.vocabulary import record_untrained
-from dist_rte.jobs.access import prove_access, require_visible
-from dist_rte.jobs.outputs import PathLike, new_run_path, output_location
+from dist_rte.jobs.locations import (
+    PathLike,
+    new_run_path,
+    output_location,
+    require_shared_access,
+    require_visible,
+)
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.recipes import explicit_names
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
+from dist_rte.resolution import refuse_changes, refuse_unused, resolve, resolve_for_data, with_defaults
 from dist_rte.settings import Settings
 from dist_rte.training.events import Event
-from dist_rte.training.progress import continued
-from dist_rte.training.resolution import refuse_changes, resolve, resolve_for_data, with_defaults
-from dist_rte.training.unused_settings import refuse_unused
+from dist_rte.training.loop.progress import continued
 from dist_rte.training.warm_start.origin import Origin, with_origin
 from dist_rte.training.worker import TrainingJob, require_compiler, require_device
 from dist_rte.tuning.auto import choose_manifold
@@ -49,7 +53,7 @@ def train(
         require_tensorboard()
     driver = _Driver(data, new_run_path() if out is None else out, given, Supervisor(asked.retries, watch))
     with nullcontext(cluster) if cluster else open_cluster(asked) as opened:
-        return driver.supervisor.persist(partial(driver.attempt, opened))
+        return driver.supervisor.run_with_retries(partial(driver.attempt, opened))
 
 
 class _Driver:
@@ -75,7 +79,7 @@ class _Driver:
             )
             # The prepared data is in the run, so a worker that sees the claim sees both.
             check = partial(require_visible, job.token.file)
-            summary = cluster.run(job, check, job.settings, with_tensorboard(self.supervisor.link, job))
+            summary = cluster.run(job, check, job.settings, with_tensorboard(self.supervisor.channel, job))
         except (DamagedError, StorageError, FileNotFoundError):
             if self._token:
                 self._token.check()  # a newer job deletes files, and that is then the thing to report
@@ -177,7 +181,7 @@ class _Driver:
         self, cluster: Cluster, run: Run, settings: Settings, fingerprint: str | None
     ) -> PreparedGraph:
         """Without data of its own to read, a job uses the run's graph, or in a new run the family graph."""
-        prove_access(cluster, run.location, self._source, settings)
+        require_shared_access(cluster, run.location, self._source, settings)
         source = self._source or (run.data if PreparedGraph.exists_at(run.data) else None)
         try:
             return prepare(

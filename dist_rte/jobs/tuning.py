@@ -14,16 +14,14 @@ from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
-from dist_rte.jobs.outputs import PathLike, new_run_path, output_location
+from dist_rte.jobs.locations import PathLike, new_run_path, output_location
 from dist_rte.jobs.preparation import prepare_on_site
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.recipes import explicit_names, layered
-from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, StoppingSettings
-from dist_rte.settings.growth import GrowthSettings
-from dist_rte.settings.tuning import SearchSettings, TuningSettings
+from dist_rte.resolution import refuse_unused, resolve, resolve_for_data, with_defaults
+from dist_rte.settings import FIXED_SECTIONS, GrowthSettings, ResourceSettings, Settings, StoppingSettings
+from dist_rte.settings.commands import SearchSettings, TuningSettings
 from dist_rte.storage import Location
-from dist_rte.training.resolution import resolve, resolve_for_data, with_defaults
-from dist_rte.training.unused_settings import refuse_unused
 from dist_rte.training.worker import require_device
 from dist_rte.tuning.sample import prepare_sample
 from dist_rte.tuning.search import Search, import_optuna
@@ -58,7 +56,9 @@ def tune(
     folder = output_location(new_run_path() if out is None else out, settings.stall_seconds)
     source = source_of(data, settings.stall_seconds)  # once, since data in memory may be an iterator
     with open_cluster(settings) as cluster:
-        return Supervisor(settings.retries).persist(_Driver(source, folder, given, asked, cluster).attempt)
+        return Supervisor(settings.retries).run_with_retries(
+            _Driver(source, folder, given, asked, cluster).attempt
+        )
 
 
 class _Driver:

@@ -13,8 +13,8 @@ class Device(NamedTuple):
     """`Device("cpu", True, room)` takes every path that a GPU takes, which is how those are tested."""
 
     name: str
-    is_apart: bool = False  # it has memory of its own, and the host must not wait for it
-    room: int = 0  # bytes of it that tables may take
+    is_gpu: bool = False  # it has memory of its own, and the host must not wait for it
+    table_bytes: int = 0  # bytes of it that tables may take
 
     @classmethod
     def named(cls, name: str) -> "Device":
@@ -24,7 +24,7 @@ class Device(NamedTuple):
         return cls(name, True, torch.cuda.mem_get_info()[0] // 2)
 
     def receive(self, values: np.ndarray | Tensor) -> Tensor:
-        return torch.as_tensor(values).to(self.name, copy=self.is_apart)
+        return torch.as_tensor(values).to(self.name, copy=self.is_gpu)
 
 
 def numbers_at_once(device: torch.device | str) -> int:
@@ -55,7 +55,7 @@ class Tables(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return len(self._at_home)
 
-    def lent_to(self, device: Device, name: str) -> Tensor:
+    def move_to(self, device: Device, name: str) -> Tensor:
         """Always the same tensor. What `self[name]` gave before is out of date from now on: ask again."""
         if name not in self._on_device:
             self._on_device[name] = device.receive(self._at_home[name])
@@ -64,6 +64,6 @@ class Tables(Mapping[str, Tensor]):
         self._lent.add(name)
         return self._on_device[name]
 
-    def where_it_is(self, name: str) -> Tensor:
+    def current(self, name: str) -> Tensor:
         """The current values, without a journey."""
         return (self._on_device if name in self._lent else self._at_home)[name]

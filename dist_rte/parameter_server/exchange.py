@@ -60,14 +60,16 @@ class Exchange:
         own = slice(*borders[group.rank : group.rank + 2])
         foreign, counts = np.delete(np.arange(len(ids)), own), np.diff(borders)
         counts[group.rank] = 0
-        lent, lent_counts = group.exchange(ids[foreign], counts.tolist())
+        lent, lent_counts = group.all_to_all(ids[foreign], counts.tolist())
         lent, own_rows = lent - shard.owned.start, ids[own] - shard.owned.start
 
         lent_late, guest_late = self._in_flight[lent], np.empty(len(foreign), bool)
-        group.exchange_into(guest_late.view(np.uint8), counts.tolist(), lent_late.view(np.uint8), lent_counts)
+        group.all_to_all_into(
+            guest_late.view(np.uint8), counts.tolist(), lent_late.view(np.uint8), lent_counts
+        )
         places = np.empty(len(ids), np.int32)
         places[own] = own_rows
-        free, loans = len(shard.owned) + self._claims % 2 * (shard.sizes.guests // 2), []
+        free, loans = len(shard.owned) + self._claims % 2 * (shard.sizes.remote_rows // 2), []
         for lent_now, guest_now in ((~lent_late, ~guest_late), (lent_late, guest_late)):
             guests = slice(free, free := free + int(guest_now.sum()))
             places[foreign[guest_now]] = np.arange(guests.start, guests.stop)
@@ -75,7 +77,7 @@ class Exchange:
                 Loan(lent[lent_now], _count(lent_now, lent_counts), guests, _count(guest_now, counts))
             )
         # Kernels check no bounds.
-        assert len(foreign) <= shard.sizes.guests // 2, "the schedule exceeded its bound on rows"
+        assert len(foreign) <= shard.sizes.remote_rows // 2, "the schedule exceeded its bound on rows"
         touched.translate(plan, places)
 
         writers = np.zeros(len(shard.owned), np.uint16)
@@ -112,14 +114,14 @@ class Exchange:
             table = self._shard.tables[block.name].numpy()
             # Any mode but the default writes straight into `out`.
             rows = table.take(loan.lent, 0, out=self._stage(table, len(loan.lent)), mode="clip")
-            self._group.exchange_into(table[loan.guests], loan.guest_counts, rows, loan.lent_counts)
+            self._group.all_to_all_into(table[loan.guests], loan.guest_counts, rows, loan.lent_counts)
 
     def _take_back(self, block: Block, working_set: WorkingSet) -> None:
         table, contended = self._shard.tables[block.name].numpy(), working_set.contended
         row_of, versions = [working_set.contended_here], [table[contended[working_set.contended_here]]]
         for loan in (working_set.early, working_set.late):
             rows = self._stage(table, len(loan.lent))
-            self._group.exchange_into(rows, loan.lent_counts, table[loan.guests], loan.guest_counts)
+            self._group.all_to_all_into(rows, loan.lent_counts, table[loan.guests], loan.guest_counts)
             table[loan.lent] = rows
             if len(contended):
                 is_contended = np.isin(loan.lent, contended, kind="table")
@@ -137,7 +139,7 @@ class Exchange:
         first_only = [len(table)] + [0] * (group.size - 1)
         from_all = [len(table) if group.rank == 0 else 0] * group.size
         versions = np.empty((sum(from_all), table.shape[1]), table.dtype)
-        group.exchange_into(versions, from_all, table, first_only)
+        group.all_to_all_into(versions, from_all, table, first_only)
         if group.rank == 0:
             by_rank = torch.from_numpy(versions).view(group.size, *table.shape)
             ranks, rows = (by_rank != before).any(-1).nonzero(as_tuple=True)
@@ -146,7 +148,7 @@ class Exchange:
                 block, self._shard.optimizer, before[written], by_rank[ranks, rows], row_of
             )
             by_rank[:] = before
-        group.exchange_into(table, first_only, versions, from_all)
+        group.all_to_all_into(table, first_only, versions, from_all)
 
     def _stage(self, table: np.ndarray, count: int) -> np.ndarray:
         """One buffer serves every exchange, because fresh pages cost more than the copy into them."""

@@ -13,17 +13,17 @@ import numpy as np
 import torch
 import torch.distributed as distributed
 
-from dist_rte.errors import PassingError
+from dist_rte.errors import TransientError
 from dist_rte.parameter_server.device import Device
 
 
-class Group(ABC):
+class WorkerGroup(ABC):
     rank = 0
     size = 1
     bytes_sent = 0
 
     @abstractmethod
-    def exchange_into(
+    def all_to_all_into(
         self,
         received: np.ndarray,
         received_counts: Sequence[int],
@@ -35,23 +35,23 @@ class Group(ABC):
     @abstractmethod
     def sum(self, values: np.ndarray) -> np.ndarray: ...
 
-    def exchange(self, sent: np.ndarray, sent_counts: Sequence[int]) -> tuple[np.ndarray, list[int]]:
+    def all_to_all(self, sent: np.ndarray, sent_counts: Sequence[int]) -> tuple[np.ndarray, list[int]]:
         """The same, where the receivers do not know what to expect."""
         counts = np.empty(self.size, np.int64)
-        self.exchange_into(counts, [1] * self.size, np.array(sent_counts, np.int64), [1] * self.size)
+        self.all_to_all_into(counts, [1] * self.size, np.array(sent_counts, np.int64), [1] * self.size)
         received = np.empty((counts.sum(), *sent.shape[1:]), sent.dtype)
-        self.exchange_into(received, counts.tolist(), sent, sent_counts)
+        self.all_to_all_into(received, counts.tolist(), sent, sent_counts)
         return received, counts.tolist()
 
-    def share(self, document: Any) -> list[Any]:
+    def all_gather(self, document: Any) -> list[Any]:
         """Every worker's small JSON document, by rank."""
         text = np.frombuffer(json.dumps(document).encode(), np.uint8)
-        texts, lengths = self.exchange(np.tile(text, self.size), [len(text)] * self.size)
+        texts, lengths = self.all_to_all(np.tile(text, self.size), [len(text)] * self.size)
         return [json.loads(one.tobytes()) for one in np.split(texts, np.cumsum(lengths)[:-1])]
 
 
-class SoloGroup(Group):
-    def exchange_into(
+class SoloGroup(WorkerGroup):
+    def all_to_all_into(
         self,
         received: np.ndarray,
         received_counts: Sequence[int],
@@ -64,7 +64,7 @@ class SoloGroup(Group):
         return values
 
 
-class _TorchGroup(Group):
+class _TorchGroup(WorkerGroup):
     """Over a backend of torch.distributed, whose tensors lie on `_device`."""
 
     # A round may take any time. The driver is what notices a frozen worker.
@@ -72,7 +72,7 @@ class _TorchGroup(Group):
     _backend: Any
     _device = Device("cpu")
 
-    def exchange_into(
+    def all_to_all_into(
         self,
         received: np.ndarray,
         received_counts: Sequence[int],
@@ -80,15 +80,15 @@ class _TorchGroup(Group):
         sent_counts: Sequence[int],
     ) -> None:
         home, outgoing = torch.from_numpy(received), self._device.receive(np.ascontiguousarray(sent))
-        incoming = torch.empty_like(home, device=self._device.name) if self._device.is_apart else home
-        with noticing_lost_peers():
+        incoming = torch.empty_like(home, device=self._device.name) if self._device.is_gpu else home
+        with lost_peers_as_transient():
             self._backend.alltoall_base(incoming, outgoing, list(received_counts), list(sent_counts)).wait()
             home.copy_(incoming)
         self.bytes_sent += sent[: len(sent) - sent_counts[self.rank]].nbytes
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         total = self._device.receive(values.copy())
-        with noticing_lost_peers():
+        with lost_peers_as_transient():
             self._backend.allreduce([total]).wait()
             return total.cpu().numpy()
 
@@ -102,7 +102,7 @@ class GlooGroup(_TorchGroup):
         options = gloo._Options()
         with _starting_patient_threads():
             options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
-        with noticing_lost_peers():
+        with lost_peers_as_transient():
             self._backend = gloo(meeting, rank, size, options)
 
 
@@ -110,13 +110,13 @@ class NcclGroup(_TorchGroup):
     """For workers that each see one GPU, of their own."""
 
     def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
-        self.rank, self.size, self._device = rank, size, Device("cuda", is_apart=True)
+        self.rank, self.size, self._device = rank, size, Device("cuda", is_gpu=True)
         if host.startswith("127."):  # NCCL takes no address, and prefers any other interface
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
         nccl: Any = distributed.ProcessGroupNCCL
         options = nccl.Options()
         options._timeout = self._TIMEOUT
-        with noticing_lost_peers():
+        with lost_peers_as_transient():
             self._backend = nccl(meeting, rank, size, options)
 
 
@@ -140,8 +140,8 @@ def _starting_patient_threads() -> Iterator[None]:
 
 
 @contextmanager
-def noticing_lost_peers() -> Iterator[None]:
+def lost_peers_as_transient() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
-        raise PassingError(f"lost contact with another worker: {str(error).splitlines()[0]}") from None
+        raise TransientError(f"lost contact with another worker: {str(error).splitlines()[0]}") from None

@@ -12,7 +12,7 @@ from dist_rte.executor import LocalExecutor
 from dist_rte.formulas.optimizers import state_width
 from dist_rte.models import Block, Model, Scope
 from dist_rte.parameter_server.device import Tables
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 
 # Starting points are drawn in fixed runs of ids, so they do not depend on who owns them.
 _INITIAL_RUN = 8192
@@ -21,7 +21,7 @@ _INITIAL_RUN = 8192
 class Sizes(NamedTuple):
     owned_rows: np.ndarray  # worker w owns the entities from entry w up to entry w + 1
     relations: int  # rows, which count inverses too
-    guests: int = 0  # room for other workers' entities
+    remote_rows: int = 0  # room for other workers' entities
 
 
 class Shard:
@@ -31,7 +31,7 @@ class Shard:
     the worker's own rows come first, and guests follow.
     """
 
-    def __init__(self, blocks: list[Block], optimizer: int, sizes: Sizes, group: Group) -> None:
+    def __init__(self, blocks: list[Block], optimizer: int, sizes: Sizes, group: WorkerGroup) -> None:
         self.blocks, self.optimizer, self.sizes, self.group = blocks, optimizer, sizes, group
         self.owned = range(*sizes.owned_rows[group.rank : group.rank + 2].tolist())
         self.tables = Tables({block.name: self._allocate(block) for block in blocks})
@@ -56,15 +56,15 @@ class Shard:
         """Those rows, with their state."""
         return self.tables[block.name][: len(self.ids(block.scope))]
 
-    def rows_where_they_are(self) -> list[Tensor]:
+    def current_rows(self) -> list[Tensor]:
         """Of every block, perhaps on a device."""
-        return [self.tables.where_it_is(block.name)[: len(self.ids(block.scope))] for block in self.blocks]
+        return [self.tables.current(block.name)[: len(self.ids(block.scope))] for block in self.blocks]
 
     def is_finite(self) -> bool:
         """On all workers, which must ask together."""
         # The extremes show a NaN too, and need no copy of the table.
-        extremes = (torch.stack(rows.aminmax()) for rows in self.rows_where_they_are() if rows.numel())
-        return all(self.group.share(all(pair.isfinite().all() for pair in extremes)))
+        extremes = (torch.stack(rows.aminmax()) for rows in self.current_rows() if rows.numel())
+        return all(self.group.all_gather(all(pair.isfinite().all() for pair in extremes)))
 
     def values(self, block: Block) -> Tensor:
         return self.rows(block)[:, : block.manifold.width]
@@ -88,12 +88,12 @@ class Shard:
             return [table.index_select(0, torch.tensor(entities)) for table in tables]
         ids, places = np.unique(entities, return_inverse=True)
         counts = np.diff(np.searchsorted(ids, self.sizes.owned_rows)).tolist()
-        asked, asked_counts = self.group.exchange(ids.astype(np.int64), counts)
+        asked, asked_counts = self.group.all_to_all(ids.astype(np.int64), counts)
         found = []
         for table in tables:
             sent = table.numpy()[asked - self.owned.start]
             received = np.empty((len(ids), sent.shape[1]), sent.dtype)
-            self.group.exchange_into(received, counts, sent, asked_counts)
+            self.group.all_to_all_into(received, counts, sent, asked_counts)
             found.append(torch.from_numpy(received[places]))
         return found
 
@@ -119,7 +119,7 @@ class Shard:
         )
 
     def _allocate(self, block: Block) -> Tensor:
-        count = len(self.ids(block.scope)) + (self.sizes.guests if block.scope == "entity" else 0)
+        count = len(self.ids(block.scope)) + (self.sizes.remote_rows if block.scope == "entity" else 0)
         columns = block.manifold.width + state_width(self.optimizer, block.manifold.width) * block.is_trained
         # NumPy asks for huge pages, which matters when rows are read at random.
         return torch.from_numpy(np.zeros((count, columns), torch.empty(0, dtype=block.dtype).numpy().dtype))

@@ -7,8 +7,8 @@ from typing import Any
 from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
 from dist_rte.storage import without_secrets
-from dist_rte.training.progress import triples_per_second
-from dist_rte.training.rounds import PHASES
+from dist_rte.training.loop.progress import triples_per_second
+from dist_rte.training.loop.rounds import PHASES
 
 _MOST_POINTS = 1000
 

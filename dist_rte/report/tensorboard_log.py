@@ -9,9 +9,9 @@ from typing import Any
 from dist_rte.checkpoint.run import FencingToken
 from dist_rte.extras import import_extra
 from dist_rte.report.history import curve_values
-from dist_rte.training.events import EpochEnded, Event, Link, Saved, TrainingBegan, TrainingEnded
-from dist_rte.training.rounds import PHASES
-from dist_rte.training.trainer import PUBLISH_SECONDS
+from dist_rte.training.checkpointing import METRICS_INTERVAL_SECONDS
+from dist_rte.training.events import DriverChannel, EpochEnded, Event, Saved, TrainingBegan, TrainingEnded
+from dist_rte.training.loop.rounds import PHASES
 from dist_rte.training.worker import TrainingJob
 
 
@@ -19,17 +19,17 @@ def require_tensorboard(module: str = "tensorboard") -> ModuleType:
     return import_extra(module, "tensorboard", "logging for TensorBoard")
 
 
-def with_tensorboard(link: Link, job: TrainingJob) -> Link:
-    """The same link, which also logs what it hears if the job asks for that."""
+def with_tensorboard(channel: DriverChannel, job: TrainingJob) -> DriverChannel:
+    """The same channel, which also logs what it hears if the job asks for that."""
     if not job.settings.tensorboard:
-        return link
+        return channel
     log = _Log(job.token)
 
     def emit(event: Event) -> None:
         log.hear(event)
-        link.emit(event)
+        channel.emit(event)
 
-    return link._replace(emit=emit)
+    return channel._replace(emit=emit)
 
 
 class _Log:
@@ -71,7 +71,7 @@ class _Log:
             self._file.request("write", lambda: _continue_file(Path(self._file.path), content))
         else:
             self._file.write(content, durable=False)
-        self._stored_bytes, self._due = len(content), time.monotonic() + PUBLISH_SECONDS
+        self._stored_bytes, self._due = len(content), time.monotonic() + METRICS_INTERVAL_SECONDS
 
 
 def _continue_file(path: Path, content: bytes) -> None:

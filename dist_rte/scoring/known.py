@@ -70,7 +70,7 @@ class KnownTriples:
                 found.append(distinct(entities.astype(np.int64) << 32 | keys))
         by_entity = distinct(np.concatenate(found))
         counts = np.diff(np.searchsorted(by_entity, self._shard.sizes.owned_rows << 32))
-        ours, _ = self._shard.group.exchange(by_entity, counts.tolist())
+        ours, _ = self._shard.group.all_to_all(by_entity, counts.tolist())
         by_key = distinct((ours & 0xFFFFFFFF) << 32 | ours >> 32)
         return Lists(by_key >> 32, by_key & 0xFFFFFFFF)
 

@@ -4,12 +4,12 @@ A field's default holds unless the model has its own: `settings.defaults` gives 
 This package loads before `--help` can answer, so it imports nothing heavy.
 """
 
+import os
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from dist_rte.settings.data import ReadingSettings, SplitSettings
-from dist_rte.settings.growth import GrowthSettings
 from dist_rte.settings.models import DEFAULT_DIM as DEFAULT_DIM
 from dist_rte.settings.models import MAX_DIM as MAX_DIM
 from dist_rte.settings.models import ModelSettings as ModelSettings
@@ -96,6 +96,20 @@ class ValidationSettings(Section):
     """The most validation triples to rank."""
     valid_candidates: int = Field(default=200_000, ge=1)
     """In a graph with more entities than this, validation ranks against a sample of them."""
+
+
+class GrowthSettings(Section):
+    init_from: str | None = Field(default=None, min_length=1)
+    """Start from a trained run. Entities and relations that it has keep their values, and new entities start
+    near their neighbours. The model is that of the old run, and so by default are the loss and the
+    optimizer."""
+    freeze_old: bool = False
+    """With init-from, train only the entities and relations that the old run does not have."""
+
+    @field_validator("init_from", mode="before")
+    @classmethod
+    def _as_text(cls, run: object) -> object:
+        return os.fspath(run) if isinstance(run, os.PathLike) else run
 
 
 class ResourceSettings(Section):

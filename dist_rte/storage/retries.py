@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import tenacity
 
-from dist_rte.errors import DistRteError, PassingError, StorageError
+from dist_rte.errors import DistRteError, StorageError, TransientError
 from dist_rte.storage.urls import without_secrets
 
 Result = TypeVar("Result")
@@ -54,12 +54,12 @@ def with_retries(action: Callable[[], Result], task: str, seconds: float) -> Res
     )
     outcome = in_background(lambda: retrying(action))
     if not wait([outcome], seconds).done:
-        raise PassingError(f"cannot {task}: no answer for {seconds:g} seconds")
+        raise TransientError(f"cannot {task}: no answer for {seconds:g} seconds")
     error = outcome.exception()
     if error is None or isinstance(error, PATH_ERRORS) or not is_from_storage(error):
         return outcome.result()
     if _is_transient(error):
-        raise PassingError(_message(task, error)) from None
+        raise TransientError(_message(task, error)) from None
     raise failure(task, error) from None
 
 

@@ -6,14 +6,14 @@ from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.models import Block, Model
 from dist_rte.models.flat import flat
 from dist_rte.models.model import FROZEN_FLAGS
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
-from dist_rte.training.margins import SUMMARIES
+from dist_rte.training.margins.adaptive import SUMMARIES
 
 
 def allocate(
-    model: Model, graph: PreparedGraph, settings: Settings, group: Group, remote_rows: int = 0
+    model: Model, graph: PreparedGraph, settings: Settings, group: WorkerGroup, remote_rows: int = 0
 ) -> Shard:
     """Return this worker's zeroed shard, with room for `remote_rows` entities pulled from other workers."""
     sizes = Sizes(grid_of(graph).owned_rows(group.size), graph.relations * model.directions, remote_rows)

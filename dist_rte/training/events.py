@@ -40,11 +40,11 @@ class TrainingEnded(NamedTuple):
 Event: TypeAlias = Note | Restored | TrainingBegan | Advanced | EpochEnded | Saved | TrainingEnded
 
 
-class Link(NamedTuple):
+class DriverChannel(NamedTuple):
     """Only the first worker's events are heard. A stop may reach any worker."""
 
     emit: Callable[[Event], None]
     stop: threading.Event
 
-    def say(self, text: str) -> None:
+    def log(self, text: str) -> None:
         self.emit(Note(text))

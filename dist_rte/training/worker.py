@@ -16,21 +16,21 @@ from dist_rte.errors import DamagedError, InputError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.evaluation.foreign import ForeignSplits
 from dist_rte.models import Model, build_model
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.training.allocation import allocate, initialise
-from dist_rte.training.events import Link, Restored, TrainingBegan, TrainingEnded
-from dist_rte.training.planner import Planner
-from dist_rte.training.progress import (
+from dist_rte.training.checkpointing import Trainer
+from dist_rte.training.events import DriverChannel, Restored, TrainingBegan, TrainingEnded
+from dist_rte.training.loop.planner import Planner
+from dist_rte.training.loop.progress import (
     continued,
     resumed_from,
     triples_per_second,
     with_finished_model_as_best,
 )
-from dist_rte.training.stepper import Stepper
-from dist_rte.training.torch_threads import torch_threads
-from dist_rte.training.trainer import Trainer
+from dist_rte.training.loop.stepper import Stepper
+from dist_rte.training.runtime import torch_threads
 from dist_rte.training.warm_start.origin import Origin
 from dist_rte.training.warm_start.rows import grow
 from partitioning.grid import IDLE
@@ -46,20 +46,20 @@ class TrainingJob:
     def settings(self) -> Settings:
         return self.manifest.parsed_settings()
 
-    def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+    def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
         with using_device(self.settings):
-            return self._train(group, link)
+            return self._train(group, channel)
 
-    def _train(self, group: Group, link: Link) -> dict[str, Any]:
+    def _train(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
         run, settings = self.token.run, self.settings
         require_compiler(settings)
         graph, model = run.graph(), build_model(settings)
         shard = self._allocate(model, graph, group)
         checkpoints = CheckpointManager(self.token, self.manifest, shard, settings.keep_checkpoints)
         evaluator = Evaluator(model, shard, graph, settings)
-        stored = checkpoints.restore(link.say)
+        stored = checkpoints.restore(channel.log)
         if checkpoints.latest:
-            link.emit(Restored(checkpoints.latest.name))
+            channel.emit(Restored(checkpoints.latest.name))
             progress = resumed_from(checkpoints.latest, settings)
             if settings.validate_every and len(graph.held_out("valid").triples):
                 progress = _with_finished_model_validated(progress, checkpoints, evaluator)
@@ -69,16 +69,16 @@ class TrainingJob:
         if settings.init_from and not checkpoints.latest:
             if self.origin is None:
                 raise DamagedError(f"{run.location} has no whole checkpoint: give --init-from to begin again")
-            grow(shard, model, graph, self.origin, link.say)
+            grow(shard, model, graph, self.origin, channel.log)
             checkpoints.save(progress)  # from here on, the old run is not needed
 
         if not progress.finished:
             planner, step = Planner(graph, settings, group), Stepper(model, shard, graph, settings)
             # An empty round compiles the kernels, before the clock starts and before a stop has to wait.
             step(planner.plan(IDLE, np.random.default_rng(0)), 0)
-        link.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
+        channel.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
         if not progress.finished:
-            progress = Trainer(settings, shard, self.token, checkpoints, evaluator, link).train(
+            progress = Trainer(settings, shard, self.token, checkpoints, evaluator, channel).train(
                 progress, planner, step
             )
         elif not checkpoints.holds(progress):
@@ -86,15 +86,15 @@ class TrainingJob:
         # An attempt may have died between its last commit and the metrics that follow it.
         if group.rank == 0:
             self.token.write_metrics(progress.history)
-        link.emit(TrainingEnded())
+        channel.emit(TrainingEnded())
 
         speed, test = (
             triples_per_second(progress.history),
-            self._test(graph, shard, checkpoints, evaluator, link),
+            self._test(graph, shard, checkpoints, evaluator, channel),
         )
         return {**graph.counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
 
-    def _allocate(self, model: Model, graph: PreparedGraph, group: Group) -> Shard:
+    def _allocate(self, model: Model, graph: PreparedGraph, group: WorkerGroup) -> Shard:
         # An epoch that has begun keeps the size of its rounds.
         deals = [
             checkpoint.progress.position.schedule for checkpoint in self.token.run.readable_checkpoints()
@@ -109,14 +109,14 @@ class TrainingJob:
         shard: Shard,
         checkpoints: CheckpointManager,
         evaluator: Evaluator,
-        link: Link,
+        channel: DriverChannel,
     ) -> Any:
         """Evaluate the best epoch, unless the run holds that result already."""
         run, asked = self.token.run, self.settings.test_triples
-        name = checkpoints.load_model(link.say)
+        name = checkpoints.load_model(channel.log)
         stored = run.result()
         is_current = stored is not None and (stored.checkpoint, stored.test_triples) == (name, asked)
-        if all(shard.group.share(is_current)):
+        if all(shard.group.all_gather(is_current)):
             return stored and stored.test
         test = evaluator.report(graph.held_out("test"), EvaluationSettings(test_triples=asked))
         result = FinalEvaluation(
@@ -148,11 +148,11 @@ class EvaluationJob:
     foreign: ForeignSplits | None
     order: np.ndarray | None = None  # of the split's rows, if a sample is not to follow the stored order
 
-    def __call__(self, group: Group, link: Link) -> dict[str, Any]:
+    def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
         with using_device(self.settings):
             return self._evaluate(group)
 
-    def _evaluate(self, group: Group) -> dict[str, Any]:
+    def _evaluate(self, group: WorkerGroup) -> dict[str, Any]:
         graph, model = self.run.graph(), build_model(self.settings)
         # SGD has no state, so none is loaded.
         shard = allocate(model, graph, self.settings.model_copy(update={"optimizer": "sgd"}), group)

@@ -12,8 +12,8 @@ from typing import Any
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.executor import usable_cores
+from dist_rte.resolution import resolve, resolve_for_data
 from dist_rte.settings import Settings
-from dist_rte.training.resolution import resolve, resolve_for_data
 from dist_rte.tuning.sample import sampled
 from dist_rte.tuning.trial import require_validation, run_trial
 

@@ -15,7 +15,7 @@ from dist_rte.errors import DivergedError, InputError
 from dist_rte.executor import Executor
 from dist_rte.extras import import_extra
 from dist_rte.settings import Settings
-from dist_rte.settings.tuning import SearchSettings
+from dist_rte.settings.commands import SearchSettings
 from dist_rte.storage import in_background
 from dist_rte.tuning.space import Range, Resolver, Space
 from dist_rte.tuning.study import Study, Trial

@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from dist_rte.errors import InputError
+from dist_rte.resolution import unused_settings
 from dist_rte.settings import Settings
-from dist_rte.training.unused_settings import unused_settings
 
 
 class Range(NamedTuple):

@@ -12,11 +12,11 @@ from dist_rte.models import build_model
 from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.settings import Settings
 from dist_rte.training.allocation import allocate, initialise
-from dist_rte.training.planner import Planner
-from dist_rte.training.progress import after_round, after_validation, continued
-from dist_rte.training.rounds import train_rounds
-from dist_rte.training.safety import has_diverged
-from dist_rte.training.stepper import Stepper
+from dist_rte.training.checkpointing import has_diverged
+from dist_rte.training.loop.planner import Planner
+from dist_rte.training.loop.progress import after_round, after_validation, continued
+from dist_rte.training.loop.rounds import train_rounds
+from dist_rte.training.loop.stepper import Stepper
 from dist_rte.training.worker import using_device
 
 

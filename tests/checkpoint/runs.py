@@ -36,13 +36,13 @@ class _Stopping(Threads):
     def __init__(self, epochs):
         self._epochs = epochs
 
-    def run(self, job, check, settings, link):
+    def run(self, job, check, settings, channel):
         def emit(event):
             if isinstance(event, Advanced) and event.epochs_done >= self._epochs:
-                link.stop.set()
-            link.emit(event)
+                channel.stop.set()
+            channel.emit(event)
 
-        return super().run(job, check, settings, link._replace(emit=emit))
+        return super().run(job, check, settings, channel._replace(emit=emit))
 
 
 def stopped_after(done, data, out, **settings):

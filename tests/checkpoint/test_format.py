@@ -82,7 +82,7 @@ def test_a_resumed_run_falls_back_from_a_new_checkpoint_to_one_of_version_1(out)
 
 def test_an_epoch_that_another_release_scheduled_is_begun_again(data, out, monkeypatch):
     assert stopped_after(1.3, data, out).assignments
-    monkeypatch.setattr("dist_rte.training.progress.SCHEDULE_VERSION", 0)
+    monkeypatch.setattr("dist_rte.training.loop.progress.SCHEDULE_VERSION", 0)
     events = []
     summary = trained(data, out, events.append)
     assert next(event.epochs_done for event in events if isinstance(event, Advanced)) < 1.3

@@ -6,8 +6,9 @@ import pytest
 
 from dist_rte.errors import InputError
 from dist_rte.kernels.sampling.sampler import HostSampler
-from dist_rte.training import rounds, stepper, trainer
+from dist_rte.training import checkpointing as trainer
 from dist_rte.training.events import Advanced
+from dist_rte.training.loop import rounds, stepper
 from dist_rte.triples import as_rows
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph

@@ -15,7 +15,7 @@ import dist_rte
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.jobs.training import train
 from dist_rte.settings import Settings
-from dist_rte.training.events import Link, TrainingBegan
+from dist_rte.training.events import DriverChannel, TrainingBegan
 from harness.processes import is_gone
 from tests.checkpoint.runs import TINY, once, write_graph
 
@@ -51,8 +51,8 @@ def main(home):
     with open_cluster(Settings(**settings)) as cluster:
         watch = once(TrainingBegan, lambda: seen.update(listening_on=listening_on()))
         train(data, home / "long", settings | {"epochs": 30}, watch, cluster)
-        link = Link(print, threading.Event())
-        seen |= cluster.run(lambda *_: {"workers_home": str(Path.home())}, int, Settings(**settings), link)
+        channel = DriverChannel(print, threading.Event())
+        seen |= cluster.run(lambda *_: {"workers_home": str(Path.home())}, int, Settings(**settings), channel)
     before = dict(os.environ)
     for epochs in (2, 4):
         dist_rte.fit(data, home / "run", **settings | {"epochs": epochs})

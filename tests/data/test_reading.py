@@ -6,7 +6,7 @@ import pytest
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.reading import divide, read_piece
 from dist_rte.data.sources import find_files
-from dist_rte.errors import PassingError
+from dist_rte.errors import TransientError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
 from tests.data.graphs import random_graph, read_rows, rows_of, write_parquet, write_tsv
@@ -36,10 +36,10 @@ def test_a_folder_of_splits_is_read_whole_whatever_the_labels(tmp_path):
 @pytest.mark.parametrize("name", ["graph.tsv", "graph.tsv.gz", "graph.tsv.xz", "graph.parquet", "graph.ttl"])
 def test_a_failure_of_storage_is_not_blamed_on_the_data(tmp_path, monkeypatch, name):
     def silent(*_):
-        raise PassingError("no answer")
+        raise TransientError("no answer")
 
     monkeypatch.setattr(Location, "read", silent)
-    with pytest.raises(PassingError):
+    with pytest.raises(TransientError):
         read_rows(write_tsv(tmp_path / name, random_graph(10, 10)))
 
 

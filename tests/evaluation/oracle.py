@@ -4,7 +4,7 @@ import numpy as np
 
 from dist_rte.data.structure import grid_of
 from dist_rte.evaluation.evaluator import Evaluator
-from dist_rte.training.resolution import resolve
+from dist_rte.resolution import resolve
 from tests.fixtures.graphs import on_workers, random_shard
 from tests.fixtures.scores import numpy_scores
 

@@ -6,10 +6,10 @@ import torch
 
 from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import MODELS
+from dist_rte.resolution import resolve
 from dist_rte.scoring.scorers import scorer_for
 from dist_rte.scoring.scorers.by_torch import TorchScorer
 from dist_rte.scoring.scorers.queries import Targets
-from dist_rte.training.resolution import resolve
 from dist_rte.triples import HEAD, TAIL
 from tests.fixtures.graphs import random_shard, seeded
 

@@ -20,15 +20,15 @@ from dist_rte.jobs.supervision import Supervisor
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.settings import ResourceSettings
 
-def job(group, link):
+def job(group, channel):
     deadline = time.monotonic() + 12 * group.rank
     while time.monotonic() < deadline:
         pass
-    return group.share(group.rank)
+    return group.all_gather(group.rank)
 
 settings = ResourceSettings(workers=2, stall_seconds=5)
 with open_cluster(settings) as cluster:
-    ranks = cluster.run(job, int, settings, Supervisor(retries=0).link)
+    ranks = cluster.run(job, int, settings, Supervisor(retries=0).channel)
 print(ranks)
 """
 
@@ -38,11 +38,11 @@ from contextlib import suppress
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.errors import StoppedError
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 
-def job(group, link):
-    link.say("saved")
-    link.say("ended")
+def job(group, channel):
+    channel.log("saved")
+    channel.log("ended")
     threading.Event().wait()
 
 def listen(note):
@@ -52,7 +52,7 @@ def listen(note):
 
 heard, settings = [], ResourceSettings(workers=1)
 with open_cluster(settings) as cluster, suppress(StoppedError):
-    cluster.run(job, int, settings, Link(listen, threading.Event()))
+    cluster.run(job, int, settings, DriverChannel(listen, threading.Event()))
 print(heard)
 """
 

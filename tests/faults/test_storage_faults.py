@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from dist_rte.errors import PassingError, StorageError
+from dist_rte.errors import StorageError, TransientError
 from dist_rte.inference.status import status
 from dist_rte.training.events import Saved
 from harness.digest import parameters_digest
@@ -96,5 +96,5 @@ def test_a_stalled_store_is_noticed_and_the_job_goes_on_when_it_wakes(
 
 
 def test_a_store_that_stays_silent_ends_the_job(data, s3_url, freeze):
-    with pytest.raises(PassingError, match=r"no answer for 2 seconds\. Gave up after 1 retries"):
+    with pytest.raises(TransientError, match=r"no answer for 2 seconds\. Gave up after 1 retries"):
         trained(data, s3_url, once(Saved, freeze), checkpoint_every_epochs=1, stall_seconds=2, retries=1)

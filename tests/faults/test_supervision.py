@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from dist_rte.errors import PassingError, StoppedError
+from dist_rte.errors import StoppedError, TransientError
 from dist_rte.jobs import supervision
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.training.events import Advanced, Saved, TrainingBegan, TrainingEnded
@@ -20,11 +20,11 @@ def test_retries_are_bounded_and_a_checkpoint_renews_them(no_pauses):
     def attempt():
         attempts.append(None)
         if len(attempts) == 3:
-            supervisor.link.emit(Saved("name", 0))
-        raise PassingError("lost")
+            supervisor.channel.emit(Saved("name", 0))
+        raise TransientError("lost")
 
-    with pytest.raises(PassingError, match=r"lost\. Gave up after 2 retries"):
-        supervisor.persist(attempt)
+    with pytest.raises(TransientError, match=r"lost\. Gave up after 2 retries"):
+        supervisor.run_with_retries(attempt)
     assert len(attempts) == 5
 
 
@@ -32,12 +32,12 @@ def test_a_job_that_was_asked_to_stop_is_not_tried_again():
     supervisor = Supervisor(retries=2)
 
     def attempt():
-        supervisor.link.emit(TrainingBegan(None, 1))
+        supervisor.channel.emit(TrainingBegan(None, 1))
         signal.raise_signal(signal.SIGTERM)
-        raise PassingError("lost")
+        raise TransientError("lost")
 
     with pytest.raises(StoppedError, match="without a new checkpoint"):
-        supervisor.persist(attempt)
+        supervisor.run_with_retries(attempt)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -13,7 +13,7 @@ from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.measures import Distance
 from dist_rte.inference.search import Search, _least
 from dist_rte.models import build_model
-from dist_rte.training.resolution import resolve
+from dist_rte.resolution import resolve
 from tests.fixtures.graphs import seeded
 
 POINTS = torch.tensor(np.random.default_rng(0).random((9000, 1)))

@@ -11,8 +11,8 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError
 from dist_rte.jobs import tuning
 from dist_rte.jobs.tuning import tune
+from dist_rte.resolution import resolve, resolve_for_data
 from dist_rte.storage import Location
-from dist_rte.training.resolution import resolve, resolve_for_data
 from dist_rte.tuning import space
 from tests.data.graphs import contents, random_graph, write_tsv
 from tests.fixtures.graphs import clustered_splits, write_splits

@@ -25,7 +25,7 @@ def on_the_host(sampling, rows, *arguments):
 
 
 def on_a_device(sampling, rows, *arguments):
-    plan = DeviceSampler(sampling, Device("cpu", is_apart=True)).plan(as_records(rows), *arguments)
+    plan = DeviceSampler(sampling, Device("cpu", is_gpu=True)).plan(as_records(rows), *arguments)
     plan = plan._replace(triples=torch.stack([plan.triples[name] for name in TRIPLE_COLUMNS], 1))
     return Plan._make(field.numpy() if hasattr(field, "numpy") else field for field in plan)
 

@@ -18,11 +18,11 @@ from dist_rte.kernels.training.losses import LOSSES, Loss
 from dist_rte.models import MODELS as FAMILIES
 from dist_rte.models import build_model, fused_form
 from dist_rte.plan import SAMPLERS, NegativePool, Sampling
+from dist_rte.resolution import resolve
 from dist_rte.settings import Settings
 from dist_rte.training.autograd import losses
 from dist_rte.training.autograd.step import TorchStep
-from dist_rte.training.resolution import resolve
-from dist_rte.training.stepper import FusedStep
+from dist_rte.training.loop.stepper import FusedStep
 from dist_rte.triples import as_records
 from tests.fixtures.graphs import MANIFOLDS, plan_by_hand, random_shard
 

@@ -9,8 +9,8 @@ import dist_rte
 from dist_rte.errors import InputError
 from dist_rte.inference.export import export
 from dist_rte.models import HEAD, MODELS, TAIL
+from dist_rte.resolution import resolve
 from dist_rte.storage import Location
-from dist_rte.training.resolution import resolve
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import TINY, run_at, stopped_after, trained, write_graph
 from tests.evaluation.oracle import figures

@@ -11,8 +11,8 @@ from dist_rte.models import MODELS, Block, build_model, fused_form, kernel_spec_
 from dist_rte.models.riemannian_transe import RiemannianTransE
 from dist_rte.models.rotating import RotatingTransE
 from dist_rte.models.transe import TransE
+from dist_rte.resolution import resolve
 from dist_rte.settings import ModelSettings
-from dist_rte.training.resolution import resolve
 from tests.kernels.test_step import assert_backends_agree
 
 

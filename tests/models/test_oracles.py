@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from dist_rte.training.resolution import resolve
+from dist_rte.resolution import resolve
 from tests.fixtures.graphs import random_shard, seeded
 
 # PyKEEN makes folders there as it is imported.

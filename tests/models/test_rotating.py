@@ -5,7 +5,7 @@ from scipy.linalg import block_diag, expm
 
 from dist_rte.geometry import parse_manifold
 from dist_rte.models import HEAD
-from dist_rte.training.resolution import resolve
+from dist_rte.resolution import resolve
 from tests.fixtures.graphs import random_shard, seeded
 from tests.fixtures.scores import numpy_scores
 

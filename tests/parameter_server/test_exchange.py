@@ -7,8 +7,8 @@ import torch
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.parameter_server.merge import merge
 from dist_rte.settings import Settings
-from dist_rte.training.planner import PlannedRound
-from dist_rte.training.rounds import train_rounds
+from dist_rte.training.loop.planner import PlannedRound
+from dist_rte.training.loop.rounds import train_rounds
 from tests.fixtures.graphs import on_workers, plan_by_hand, random_shard
 
 ENTITIES, RELATIONS, ROUNDS = 70, 4, 8
@@ -67,7 +67,7 @@ def simulate(workers, most):
 @pytest.mark.parametrize("borders", [[0, 35, 70], [0, 5, 64, 70], [0, 40, 40, 70, 70]], ids=str)
 def test_workers_end_with_the_simulated_table_and_lose_no_update(borders, most):
     def work(group):
-        _, shard = random_shard(SETTINGS, ENTITIES, RELATIONS, group, borders, guests=2 * ENTITIES)
+        _, shard = random_shard(SETTINGS, ENTITIES, RELATIONS, group, borders, remote_rows=2 * ENTITIES)
         rounds = (
             PlannedRound(plan_for(turn, group.rank, most), 0, 0, 0, Position()) for turn in range(ROUNDS)
         )

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 import pytest
 
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
 from harness.threads import run_on_threads
 
 
@@ -14,8 +14,8 @@ def test_workers_communicate_in_a_sandbox_that_refuses_scheduler_calls(monkeypat
     def refuse(*arguments):
         raise OSError(errno.EINVAL, "Invalid argument")
 
-    def add_ranks(group, link):
+    def add_ranks(group, channel):
         return group.sum(np.array([group.rank + 1.0])).item()
 
     monkeypatch.setattr(os, call, refuse, raising=False)
-    assert run_on_threads(add_ranks, 2, Link(print, threading.Event())) == [3, 3]
+    assert run_on_threads(add_ranks, 2, DriverChannel(print, threading.Event())) == [3, 3]

@@ -38,7 +38,7 @@ def test_fit_logs_each_epoch_only_when_asked(data_folder, run_folder, tmp_path):
 def test_a_reader_follows_a_running_job_and_forgets_the_epochs_that_a_resumed_one_repeats(
     data_folder, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(tensorboard_log, "PUBLISH_SECONDS", 0)
+    monkeypatch.setattr(tensorboard_log, "METRICS_INTERVAL_SECONDS", 0)
     settings = {"tensorboard": True, "epochs": 7, "checkpoint_every_epochs": 3, "workers": 2}
     reader, seen = EventAccumulator(str(tmp_path / "tensorboard")), []
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import pytest
 
-from dist_rte.errors import DamagedError, InputError, PassingError, StorageError
+from dist_rte.errors import DamagedError, InputError, StorageError, TransientError
 from dist_rte.storage import Location, RefusedError
 
 
@@ -111,7 +111,7 @@ def test_a_write_to_a_missing_bucket_is_refused(folder):
 
 def test_passing_errors_are_retried_until_patience_runs_out(tmp_path):
     assert Location.of(tmp_path).request("read", raising(ConnectionResetError(), TimeoutError())) == "done"
-    with pytest.raises(PassingError, match="cannot read"):
+    with pytest.raises(TransientError, match="cannot read"):
         Location.of(tmp_path, 0.2).request("read", raising(*[ConnectionResetError()] * 100))
 
 
@@ -126,7 +126,7 @@ def test_a_frozen_server_is_noticed(minio, s3_url):
     file.write(b"a\tb\tc\n")
     minio.process.send_signal(signal.SIGSTOP)
     try:
-        with pytest.raises(PassingError, match=r"no answer for 0\.3 seconds"):
+        with pytest.raises(TransientError, match=r"no answer for 0\.3 seconds"):
             replace(file, patience_seconds=0.3).read()
     finally:
         minio.process.send_signal(signal.SIGCONT)

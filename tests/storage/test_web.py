@@ -5,7 +5,7 @@ import pytest
 
 import dist_rte
 from dist_rte.data.ranged_file import RangedFile
-from dist_rte.errors import DamagedError, PassingError
+from dist_rte.errors import DamagedError, TransientError
 from dist_rte.storage import Location, RefusedError
 from tests.storage.servers import answering, ranged
 
@@ -131,7 +131,7 @@ def test_a_busy_server_is_asked_again():
 def test_a_server_that_is_down_is_not_taken_for_a_missing_file():
     with answering(ignoring_ranges) as url:
         file = Location.of(f"{url}/graph.tsv", 0.3)
-    with pytest.raises(PassingError, match="cannot find"):
+    with pytest.raises(TransientError, match="cannot find"):
         file.exists()
 
 

@@ -8,8 +8,8 @@ from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.models import MODELS
 from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS, NegativePool, Sampling
+from dist_rte.resolution import resolve
 from dist_rte.training.autograd.step import TorchStep
-from dist_rte.training.resolution import resolve
 from dist_rte.triples import as_records
 from tests.fixtures.graphs import random_shard
 

@@ -45,7 +45,7 @@ def step_without_data(variant, device):
 
 @every_variant
 def test_a_step_neither_waits_for_the_device_nor_copies_to_it(variant):
-    assert step_without_data(variant, Device("meta", is_apart=True)).is_meta
+    assert step_without_data(variant, Device("meta", is_gpu=True)).is_meta
 
 
 def test_that_check_catches_the_step_of_a_cpu_which_asks_how_many_rows_are_distinct():
@@ -83,7 +83,7 @@ def test_memory_that_torch_only_keeps_for_reuse_counts_as_room(monkeypatch):
     free = [100]
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(700))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (sum(free), 1000))
-    assert Device.named("cuda").room == 400
+    assert Device.named("cuda").table_bytes == 400
 
 
 @pytest.fixture(scope="module")

@@ -11,12 +11,12 @@ from dist_rte.data.structure import grid_of
 from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.kernels.training.margins import LEAST_COSINE, MOST_NEIGHBOURS
 from dist_rte.parameter_server.group import SoloGroup
-from dist_rte.training import margins as margins_module
-from dist_rte.training.margins import SUMMARIES, AdaptiveMargins
-from dist_rte.training.neighbourhoods import hierarchical_relations, sampled_edges
-from dist_rte.training.planner import Planner
-from dist_rte.training.resolution import resolve
-from dist_rte.training.rounds import train_rounds
+from dist_rte.resolution import resolve
+from dist_rte.training.loop.planner import Planner
+from dist_rte.training.loop.rounds import train_rounds
+from dist_rte.training.margins import adaptive as margins_module
+from dist_rte.training.margins.adaptive import SUMMARIES, AdaptiveMargins
+from dist_rte.training.margins.neighbourhoods import hierarchical_relations, sampled_edges
 from tests.data.graphs import prepared
 from tests.fixtures.graphs import on_workers, plan_by_hand, random_shard, seeded, write_splits
 from tests.kernels.test_step import Trial

@@ -5,7 +5,7 @@ import torch
 from dist_rte.formulas.optimizers import ADAGRAD, ADAM, SGD, Optimizer, state_width
 from dist_rte.geometry import parse_manifold
 from dist_rte.training.autograd.descent import updated
-from dist_rte.training.stepper import rate_factor
+from dist_rte.training.loop.stepper import rate_factor
 from tests.fixtures.graphs import MANIFOLDS
 from tests.geometry.oracle import in_geoopt, points, vectors
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from dist_rte.checkpoint.manifest import Position
-from dist_rte.training.planner import Planner
-from dist_rte.training.resolution import resolve
+from dist_rte.resolution import resolve
+from dist_rte.training.loop.planner import Planner
 from dist_rte.triples import as_rows
 from partitioning import SCHEDULES
 from tests.data.graphs import prepared

@@ -1,7 +1,7 @@
 import pytest
 
 from dist_rte.checkpoint.manifest import Position, Progress
-from dist_rte.training.progress import after_validation
+from dist_rte.training.loop.progress import after_validation
 
 
 def after(name, values, patience=0):

@@ -1,7 +1,7 @@
 import pytest
 
 import dist_rte
-from dist_rte.training.resolution import resolve, resolve_for_data
+from dist_rte.resolution import resolve, resolve_for_data
 from tests.checkpoint.runs import stopped_after, trained, write_graph
 from tests.data.graphs import prepared
 

@@ -9,8 +9,8 @@ from dist_rte.errors import DivergedError
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.models import Block
 from dist_rte.models.transe import TransE
-from dist_rte.training import stepper
-from dist_rte.training.stepper import FusedStep
+from dist_rte.training.loop import stepper
+from dist_rte.training.loop.stepper import FusedStep
 from tests.fixtures.graphs import METRICS, metrics_of, train_quickly
 
 LEARNING = {

@@ -8,13 +8,12 @@ from dist_rte.models import MODELS, build_model
 from dist_rte.models.transe import TransE
 from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.recipes import RECIPES, layered
+from dist_rte.resolution import refuse_unused, resolve, resolve_for_data, unused_settings
 from dist_rte.settings import FIXED_SECTIONS
 from dist_rte.training.allocation import allocate, initialise
-from dist_rte.training.planner import Planner
-from dist_rte.training.progress import Progress
-from dist_rte.training.resolution import resolve, resolve_for_data
-from dist_rte.training.stepper import Stepper
-from dist_rte.training.unused_settings import refuse_unused, unused_settings
+from dist_rte.training.loop.planner import Planner
+from dist_rte.training.loop.progress import Progress
+from dist_rte.training.loop.stepper import Stepper
 from tests.checkpoint.runs import write_graph
 from tests.data.graphs import prepared
 

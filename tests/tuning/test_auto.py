@@ -10,7 +10,7 @@ import dist_rte
 from dist_rte.errors import InputError
 from dist_rte.models import MODELS
 from dist_rte.models.riemannian_transe import RiemannianTransE
-from dist_rte.training.stepper import Stepper
+from dist_rte.training.loop.stepper import Stepper
 from dist_rte.tuning import auto
 from tests.checkpoint.runs import stopped_after, trained, write_graph
 from tests.fixtures.graphs import write_splits

@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from dist_rte.models import MODELS
-from dist_rte.training.resolution import resolve, resolve_for_data
+from dist_rte.resolution import resolve, resolve_for_data
 from dist_rte.tuning.space import Range, carried_over, space_around
 from tests.data.graphs import prepared
 

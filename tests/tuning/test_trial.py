@@ -1,7 +1,7 @@
 import pytest
 
 from dist_rte.errors import DivergedError, InputError
-from dist_rte.training.resolution import resolve, resolve_for_data
+from dist_rte.resolution import resolve, resolve_for_data
 from dist_rte.tuning.trial import run_trial
 from tests.data.graphs import contents, prepared
 from tests.fixtures.graphs import QUICK, clustered_splits, metrics_of, train_quickly, write_splits

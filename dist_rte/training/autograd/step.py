@@ -41,7 +41,9 @@ class TorchStep:
         ]
         tables = [shard.tables[block.name] for block in self._blocks]
         # Several workers exchange rows through host memory after each round.
-        self._is_resident = shard.group.size == 1 and sum(table.nbytes for table in tables) <= device.room
+        self._is_resident = (
+            shard.group.size == 1 and sum(table.nbytes for table in tables) <= device.table_bytes
+        )
         self._steps: dict[bool, Callable[[Batch, Optimizer], Tensor]] = {}  # by whether relations learn
         np.empty(_LARGE_BLOCK, np.uint8)  # see `_LARGE_BLOCK`; or each step's temporaries would page-fault
 
@@ -80,7 +82,7 @@ class TorchStep:
             # Global parameters affect the scores of frozen rows too, so they are frozen along with them.
             learning = [block for block in learning if block.scope != "global"]
         device, compiles = self._device, self._settings.torch_compile
-        descent = Descent(self._model, self._settings, tables, learning, device.is_apart or compiles)
+        descent = Descent(self._model, self._settings, tables, learning, device.is_gpu or compiles)
         return CudaGraphStep(descent) if compiles and device.name == "cuda" else descent
 
     @contextmanager
@@ -91,10 +93,10 @@ class TorchStep:
         renumbered to match, and the rows are copied back on exit.
         """
         tables, device = self._shard.tables, self._device
-        if not device.is_apart:
+        if not device.is_gpu:
             yield {block.name: tables[block.name] for block in self._blocks}
         elif self._is_resident:
-            yield {block.name: tables.lent_to(device, block.name) for block in self._blocks}
+            yield {block.name: tables.move_to(device, block.name) for block in self._blocks}
         else:
             touched = plan.renumber().cpu()
             rows = {block.name: touched if block.scope == "entity" else slice(None) for block in self._blocks}

@@ -18,7 +18,7 @@ from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.scoring.names import find_relations
-from dist_rte.training.neighbourhoods import sampled_edges
+from dist_rte.training.margins.neighbourhoods import sampled_edges
 from dist_rte.training.warm_start.origin import Origin
 
 _NAMES_AT_ONCE = 1 << 17
@@ -46,7 +46,7 @@ def grow(
         "global": np.zeros(1, np.int64),
     }
     is_known = sources["entity"] >= 0
-    known, known_relations = sum(shard.group.share(int(is_known.sum()))), int(np.sum(relations >= 0))
+    known, known_relations = sum(shard.group.all_gather(int(is_known.sum()))), int(np.sum(relations >= 0))
     if not known and not known_relations:
         raise InputError(f"the data shares no entity and no relation with {origin.run.location}")
     for block in shard.trained_blocks:
@@ -56,7 +56,7 @@ def grow(
             shard.tables[name].numpy()[: len(sources[scope]), 0] = sources[scope] >= 0
     if model.settings.biases and known:
         biases = shard.values(BIAS).numpy()[:, 0]
-        biases[~is_known] = sum(shard.group.share(float(biases[is_known].sum(dtype=np.float64)))) / known
+        biases[~is_known] = sum(shard.group.all_gather(float(biases[is_known].sum(dtype=np.float64)))) / known
     placed = _place_new(shard, graph, is_known) if known < graph.entities else 0
     say(
         f"Growing from {origin.run.location}: "

@@ -13,7 +13,7 @@ from dist_rte.parameter_server.exchange import Exchange, WorkingSet
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.storage import in_background
-from dist_rte.training.planner import PlannedRound
+from dist_rte.training.loop.planner import PlannedRound
 
 # The times of the phases add up to the wall time: what overlaps with training is not counted.
 PHASES = ("reading", "pulling", "training", "waiting", "pushing")

@@ -13,7 +13,7 @@ from dist_rte.checkpoint.manifest import (
 )
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
-from dist_rte.training.rounds import PHASES
+from dist_rte.training.loop.rounds import PHASES
 
 # Accuracy levels off long before ranks do, and chance should not then pick an early epoch.
 ACCURACY_NOISE = 0.005

@@ -15,7 +15,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
 from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
 from dist_rte.parameter_server.device import Device
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.settings import Settings
 from dist_rte.training.autograd.sampler import DeviceSampler
@@ -64,13 +64,13 @@ class Planner:
     Each depends only on the seed and its place in the schedule, so a resumed run repeats them.
     """
 
-    def __init__(self, graph: PreparedGraph, settings: Settings, group: Group) -> None:
+    def __init__(self, graph: PreparedGraph, settings: Settings, group: WorkerGroup) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
         self._sampling = _sampling_for(graph, settings)
         device = Device.named(settings.device)
         # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, or to
         # compute adaptive margins.
-        draws_on_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_apart
+        draws_on_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_gpu
         self._draw = (
             HostSampler(self._sampling) if draws_on_host else DeviceSampler(self._sampling, device)
         ).plan

@@ -22,7 +22,7 @@ from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.training.autograd.step import TorchStep
-from dist_rte.training.margins import AdaptiveMargins
+from dist_rte.training.margins.adaptive import AdaptiveMargins
 
 
 class Stepper:

@@ -1,16 +1,57 @@
-"""Reserve the cluster's CPUs and GPUs for the workers, or say what is missing."""
+"""Connect to Ray without letting it take over this process."""
 
+import logging
+import signal
+import sys
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import ray
+from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 
-from dist_rte.errors import InputError
+from dist_rte.errors import DistRteError, InputError, TransientError
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import Link
+from dist_rte.training.events import DriverChannel
+
+
+@contextmanager
+def connected(**options: Any) -> Iterator[None]:
+    """Call `ray.init`, but keep our SIGTERM handler, and keep Ray's messages off stdout."""
+    handler = signal.getsignal(signal.SIGTERM)
+    with redirect_stdout(sys.stderr):
+        try:
+            ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGTERM, handler)
+            yield
+        finally:
+            ray.shutdown(wait_for_processes=True)
+
+
+def reporting_errors(action: Callable[[], Any]) -> Any:
+    """Run an action on a worker. An expected error is returned, as Ray would wrap it in a traceback."""
+    try:
+        return action()
+    except (DistRteError, FileNotFoundError) as error:
+        return error
+
+
+def outcome(call: Any) -> Any:
+    """Wait for a remote call, and return its result or raise the error that it returned."""
+    try:
+        result = ray.get(call)
+    except RayTaskError:
+        raise  # a bug, which needs its traceback
+    except RayError as error:
+        raise TransientError(f"lost a worker: {str(error).splitlines()[0]}") from None
+    if isinstance(result, Exception):
+        raise result
+    return result
+
 
 _SECONDS_FOR_A_FIT = 2
 
@@ -37,11 +78,11 @@ def capacity(settings: ResourceSettings) -> int:
 
 
 @contextmanager
-def reserved(settings: ResourceSettings, link: Link) -> Iterator[PlacementGroup]:
+def reserved(settings: ResourceSettings, channel: DriverChannel) -> Iterator[PlacementGroup]:
     """Wait for all workers, as an autoscaler may be bringing nodes. Then settle for as few as allowed."""
     wanted, needs = settings.workers or 1, needs_of(settings)
     if capacity(settings) < wanted:
-        link.say(f"Waiting up to {settings.stall_seconds:g} seconds for room: {_shortage(settings)}")
+        channel.log(f"Waiting up to {settings.stall_seconds:g} seconds for room: {_shortage(settings)}")
     for count in range(wanted, (settings.min_workers or wanted) - 1, -1):
         if wanted > count > capacity(settings):
             continue
@@ -49,7 +90,7 @@ def reserved(settings: ResourceSettings, link: Link) -> Iterator[PlacementGroup]
         try:
             if _becomes_ready(group, settings.stall_seconds if count == wanted else _SECONDS_FOR_A_FIT):
                 if count < wanted:
-                    link.say(f"Going on with {count} of {wanted} workers")
+                    channel.log(f"Going on with {count} of {wanted} workers")
                 yield group
                 return
         finally:

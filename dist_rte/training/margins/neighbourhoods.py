@@ -15,7 +15,7 @@ from dist_rte.data.structure import (
 )
 from dist_rte.kernels.hashing import triple_hashes
 from dist_rte.kernels.training.margins import MOST_NEIGHBOURS
-from dist_rte.parameter_server.group import Group
+from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.triples import Side
 
 
@@ -28,7 +28,7 @@ class Edges(NamedTuple):
     neighbours: np.ndarray
 
 
-def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
+def sampled_edges(graph: PreparedGraph, group: WorkerGroup) -> Iterator[Edges]:
     """Yield the edges of this worker's entities, for one partition and one side at a time.
 
     An entity with more than `MOST_NEIGHBOURS` edges on a side keeps a fixed sample of that many.
@@ -37,7 +37,7 @@ def sampled_edges(graph: PreparedGraph, group: Group) -> Iterator[Edges]:
         yield from (_sample(Side(side), triples) for side, triples in enumerate(by_side))
 
 
-def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
+def hierarchical_relations(graph: PreparedGraph, group: WorkerGroup) -> np.ndarray:
     """Return, for each relation, whether hTransA counts it as hierarchical.
 
     All workers must call this together.
@@ -49,7 +49,7 @@ def hierarchical_relations(graph: PreparedGraph, group: Group) -> np.ndarray:
     return is_hierarchical(counts, group.sum(twins) / np.maximum(1, counts.triples))
 
 
-def _own_partitions(graph: PreparedGraph, group: Group) -> np.ndarray:
+def _own_partitions(graph: PreparedGraph, group: WorkerGroup) -> np.ndarray:
     return np.arange(*grid_of(graph).owned_partitions(group.size)[group.rank : group.rank + 2])
 
 

@@ -32,7 +32,7 @@ from dist_rte.models.flat import flat
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
-from dist_rte.training.neighbourhoods import Edges, hierarchical_relations, sampled_edges
+from dist_rte.training.margins.neighbourhoods import Edges, hierarchical_relations, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
 
@@ -65,7 +65,7 @@ class AdaptiveMargins:
         pieces = (self._note_relations(edges) for edges in sampled_edges(graph, shard.group))
         self._batches = [batch for edges in _joined(pieces) for batch in _batches(edges, shard, weights)]
         # Fetching rows is a collective, so a worker with fewer batches must join it as often as the others.
-        self._most_batches = max(shard.group.share(len(self._batches)))
+        self._most_batches = max(shard.group.all_gather(len(self._batches)))
 
     def refresh_if_due(self, position: Position) -> None:
         """Recompute M_ent for this worker's entities, if a refresh epoch starts here.
