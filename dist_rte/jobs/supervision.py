@@ -24,7 +24,7 @@ class Supervisor:
         self._retries, self._watch = retries, watch
         self._failures, self._can_save = 0, False
 
-    def persist(self, attempt: Callable[[], Outcome]) -> Outcome:
+    def run_with_retries(self, attempt: Callable[[], Outcome]) -> Outcome:
         with self._handling_signals():
             while True:
                 try:
