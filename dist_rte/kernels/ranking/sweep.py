@@ -266,7 +266,7 @@ def _transform_block(
     return points
 
 
-@routine
+@inlined  # as a call, it slows the sweep for some transforms
 def _compare(
     comparison: CandidateComparison,
     queries: SelectedRows,
