@@ -181,7 +181,7 @@ class _OpenArchive:
     def _list_tar(self, compression: str | None) -> Iterator[tuple[str, int | None]]:
         file = self._opened()
         if compression:
-            self._unpack(decompressed(file, compression))
+            self._unpack(_decompressed(file, compression))
             file = cast(IO[bytes], self._unpacked)
             file.seek(0)
         with tarfile.open(fileobj=file, mode="r:") as tar:
@@ -247,7 +247,7 @@ class _Readable(io.RawIOBase):
         return True
 
 
-def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
+def _decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     """A stream of the content. Arrow has every codec that we read except xz."""
     return cast(IO[bytes], lzma.LZMAFile(file) if compression == "xz" else pa.input_stream(file, compression))
 

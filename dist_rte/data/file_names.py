@@ -52,11 +52,13 @@ def _set_of(words: str) -> frozenset[str]:
 _NEVER_DATA = _set_of("py ipynb sh r md rst log yaml yml toml cfg html pdf png jpg svg crc md5 sha256 bak")
 _GRAPH_FORMS = _set_of("ntriples nquads turtle rdfxml obo")
 
-_NEGATIVE = _set_of("neg negs negative negatives false tn corrupt corrupted")
+_NEGATIVE = _set_of(
+    "neg negs negative negatives false tn corrupt corrupted wrong incorrect invalid fake decoys"
+)
 _POSITIVE = _set_of("pos positive positives true tp")
 _HELD_OUT = _set_of("eval evaluation holdout heldout held validate")
 _INDUCTIVE = _set_of("inference inductive ind")
-_TRIPLES = _set_of("edge edges edgelist triple triples triplets facts links relationships rels")
+_TRIPLES = _set_of("edge edges edgelist triple triples triplets facts links relationships rels interactions")
 # These say nothing of what a file holds.
 _NEUTRAL = _set_of(
     "data dataset file set split sample samples sampled examples pairs graph kg all part of hard"
@@ -68,7 +70,8 @@ _NODES = _set_of("node nodes nodelist vertex vertices entities metanodes metaedg
 _DESCRIPTIONS = _NODES | _set_of(
     "entity ent ents relation relations rel id ids idx index map maps mapping mappings dict name names label "
     "labels type types text textlong strings description descriptions feature features attributes embeddings "
-    "meta metadata info schema stat stats statistics summary config constrain results scores predictions logs"
+    "meta metadata info schema stat stats statistics summary config constrain results scores "
+    "predictions logs queries candidates"
 )
 _LINKS = _set_of("to list")
 _SIGNS = _set_of("neg negative negatives pos positive positives")

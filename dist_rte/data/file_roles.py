@@ -3,6 +3,7 @@
 Only names are looked at. Where they leave doubt, `AmbiguousError` says why.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -220,7 +221,8 @@ def _refuse_joined_splits(entries: list[ListedPath]) -> None:
     by_path = {entry.path.lower(): entry for entry in entries if not (entry.is_named or entry.splits)}
     for path, entry in by_path.items():
         twins = [path.replace("train", word) for word, split in SPLITS.items() if split != "train"]
-        if "train" in path and (held_out := [by_path[twin] for twin in twins if twin in by_path]):
+        twins += [re.sub(r"(?<![a-z])tr(?![a-z])", word, path) for word in ("va", "te", "ts")]
+        if held_out := [by_path[twin] for twin in twins if twin in by_path and twin != path]:
             raise AmbiguousError(f"{listed([entry, *held_out])} may be different splits")
 
 
@@ -232,6 +234,11 @@ def _checked(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]
             [entry for entry in firsts if entry.meaning.is_inductive],
             f"an inductive split, as in {{}}, has other entities than {listed(firsts[:1])}",
         )
+    numbers = {tuple(re.findall(r"\d+", " ".join(it.name.stem for it in files))) for files in splits.values()}
+    if len(splits) > 1 and len(numbers) == 1 and numbers.pop()[:2] == ("1", "2") and len(splits["train"]) > 1:
+        # Each fold trains on what the others test on.
+        folds = [entry for files in splits.values() for entry in files if "part" not in entry.meaning.words]
+        _refuse(folds, "{} may be the folds of a cross-validation, and not parts")
     if len({entry.name.form == "openke" or entry.name.ending == "del" for entry in firsts}) > 1:
         raise AmbiguousError(f"some of {listed(firsts)} hold ids, and some hold names")
     return splits

@@ -1,6 +1,7 @@
 """Stop a graph that cannot be what the user meant, because the wrong columns were taken for its triples."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -10,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms.columns import ColumnRoles, header_advice
-from dist_rte.data.forms.headers import with_zeros
-from dist_rte.data.forms.preview import FRACTION, NUMBER, overlap, share
+from dist_rte.data.file_names import SPLITS
+from dist_rte.data.forms.columns import ONLY_RELATION, ColumnRoles, header_advice
+from dist_rte.data.forms.headers import stem_of, with_zeros
+from dist_rte.data.forms.preview import FRACTION, NUMBER, VERB, are_ratings, overlap, share
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.settings.data import ReadingSettings
 
@@ -22,6 +24,8 @@ _SAMPLE_ROWS = 20_000
 _LONGEST_NAME = 200
 # With fewer triples than these, a graph may look odd by chance.
 _FEW, _SOME, _MANY = 3, 8, 50
+_IDENTIFIER = re.compile(r"[A-Za-z][\w.]*::?[A-Z_]*\d+|[A-Z]+\d+|/m/\w+")  # GO:0005, Q42, /m/02mjmr
+_NODE_TABLE = "If this is a table of nodes and their names, give the table of edges instead"
 
 
 class GraphSample:
@@ -70,6 +74,8 @@ class GraphSample:
                 _check_first_row(triples, columns, reading)
             if not reading.columns:
                 _check_roles(triples, tables[0])
+                if len(self._layouts) == 1:
+                    _refuse_column_of_splits(tables[0])
         firsts: dict[str, ColumnRoles] = {}
         for columns in every:
             firsts.setdefault(columns.describe(), columns)
@@ -121,21 +127,40 @@ def _check_parts_agree(layouts: list[ColumnRoles]) -> None:
             raise other.preview.error(f"its columns differ from those of {one.preview.origin}", advice)
 
 
+def _refuse_column_of_splits(columns: ColumnRoles) -> None:
+    """Raise an InputError if an ignored column assigns the rows to splits, which would be pooled."""
+    preview = columns.preview
+    for at, name in enumerate(preview.names or ()):
+        splits = {SPLITS.get(value.lower()) for value in preview.column(at)}
+        is_all_train = splits == {"train"} and "train" in preview.origin.rpartition("/")[2].lower()
+        is_named_so = stem_of(name) in ("split", "set", "subset", "fold", "partition")
+        if is_named_so and splits and None not in splits and not is_all_train:
+            as_read = preview.flag(*map(columns.positions.get, NAME_COLUMNS))
+            advice = [
+                "To keep those splits, give a folder with a file for each, such as train.tsv and test.tsv",
+                f"To pool the rows and draw new splits, give {as_read}",
+            ]
+            raise preview.error(f"column {preview.title(at)} divides the rows into splits", advice)
+
+
 def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
+    """Raise an InputError, with the flags that fit, if the triples look as if their columns were mixed up."""
     heads, relations, tails = values = list(zip(*triples, strict=True))
     preview, positions = columns.preview, columns.positions
-    if not (
-        positions.keys() >= {"head", "tail"}
-        and (cause := _oddity(heads, relations, tails, preview.names is None))
-    ):
+    if len(triples) < _FEW or not positions.keys() >= {"head", "tail"}:
+        return
+    is_guess = preview.names is None
+    if not (cause := _odd_values(*values, is_guess) or _odd_shape(*values, is_guess)):
         return
     as_read = preview.flag(*map(positions.get, NAME_COLUMNS))
-    if (
+    has_a_name_for_each_head = (
         len(triples) >= _SOME
         and len(set(heads)) == len(triples) <= len(set(relations)) / 0.9
         and not overlap(heads, relations)
-    ):
-        advice = ["If this is a table of nodes and their names, give the table of edges instead"]
+        and max(share(VERB, tails), share(NUMBER, tails)) <= 0.5
+    )
+    if has_a_name_for_each_head or _describes_identifiers(heads, tails):
+        advice = [_NODE_TABLE]
     else:
         sample = {
             positions[role]: it for role, it in zip(NAME_COLUMNS, values, strict=True) if role in positions
@@ -147,36 +172,67 @@ def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
     )
 
 
-def _oddity(
+def _odd_values(
     heads: Sequence[str], relations: Sequence[str], tails: Sequence[str], is_guess: bool
 ) -> str | None:
-    """What is implausible about these distinct triples, or None. `is_guess` says there was no header."""
-    count, (head_count, relation_count, tail_count) = (
-        len(heads),
-        (len(set(it)) for it in (heads, relations, tails)),
-    )
-    linked = overlap(heads, tails)
-    if count < _FEW:
-        return None
-    if share(FRACTION, tails) > 0.5 and not (share(FRACTION, heads) > 0.5 and linked):
+    """Say why a column's values do not suit its role, or return None. `is_guess` means it has no header."""
+    count, has_one_relation = len(heads), len(set(relations)) == 1
+    if share(FRACTION, tails) > 0.5 and not (share(FRACTION, heads) > 0.5 and overlap(heads, tails)):
         return "the tails are fractions, as weights are"
     if share(FRACTION, relations) > 0.5:
         return "the relations are fractions, as weights are"
-    if is_guess and share(NUMBER, tails) > 0.9 and share(NUMBER, heads) < 0.5:
+    # One name throughout the middle column is a relation, as in `born`, and cannot be the tails.
+    is_attribute = has_one_relation and relations[0] != ONLY_RELATION
+    if is_guess and share(NUMBER, tails) > 0.9 and share(NUMBER, heads) < 0.5 and not is_attribute:
         return "the tails are numbers, but the heads are not"
-    if tail_count == 1 and count >= (_SOME if is_guess or NUMBER.fullmatch(tails[0]) else _MANY):
-        return f"every tail is {tails[0]!r:.40}"
+    if len(set(tails)) == 1:
+        is_number = bool(NUMBER.fullmatch(tails[0]))
+        if (is_number or not has_one_relation) and count >= (_SOME if is_guess or is_number else _MANY):
+            return f"every tail is {tails[0]!r:.40}"
+    if not is_guess or count < _SOME:
+        return None
+    if all(
+        head[0] + tail[-1] in ("()", "[]") and head[-1] != tail[-1]
+        for head, tail in zip(heads, tails, strict=True)
+    ):
+        return "the brackets around each row have become part of the names. Save it without them"
+    if _describes_identifiers(heads, tails):
+        return "each head is an identifier with one row, and the tails are not identifiers"
+    for role, names in (("heads", heads), ("tails", tails)):
+        if share(VERB, names) > 0.6 and share(VERB, relations) < 0.2 and len({*names}) < len({*relations}):
+            return f"the {role} read like relations, and the relations do not"
+    return None
+
+
+def _odd_shape(
+    heads: Sequence[str], relations: Sequence[str], tails: Sequence[str], is_guess: bool
+) -> str | None:
+    """Say why the columns' sizes or shared names are unlike a graph's, or return None.
+
+    The columns hold distinct triples. `is_guess` means that the table has no header.
+    """
+    count, linked = len(heads), overlap(heads, tails)
+    head_count, relation_count, tail_count = (len(set(it)) for it in (heads, relations, tails))
     # Integer ids of relations and of entities coincide by chance, since both count from 0.
     are_ids = share(NUMBER, relations) > 0.9
-    for role, names, distinct in (("heads", heads, head_count), ("tails", tails, tail_count)):
+    for role, names, distinct, others in (
+        ("heads", heads, head_count, tail_count),
+        ("tails", tails, tail_count, head_count),
+    ):
+        if names == relations or len(set(names) & set(relations)) < 2:
+            continue
+        shared = overlap(names, relations)
         is_telling = not are_ids or (count >= _SOME and relation_count >= max(4, distinct / 2))
-        is_telling &= names != relations
-        if (
-            is_telling
-            and len(set(names) & set(relations)) > 1
-            and overlap(names, relations) > max(0.2, 2 * linked)
-        ):
+        outnumbers = is_guess and count >= _SOME and relation_count > max(3, others)
+        if shared > 0.2 and ((is_telling and shared > 2 * linked) or (outnumbers and shared > linked)):
             return f"the relations are also {role}, as if they were entities"
+    if (
+        is_guess
+        and count >= _SOME
+        and are_ratings(tails, relations)
+        and (linked < 1 or not overlap(tails, relations))
+    ):
+        return "the tails are small integers, as ratings are"
     if count >= _SOME and linked < (0.5 if are_ids else 0.25):
         if relation_count >= max(2 * tail_count, 4 if is_guess else _MANY):
             return f"{count:,} triples have {relation_count:,} relations, but only {tail_count:,} tails"
@@ -186,6 +242,15 @@ def _oddity(
     if count >= _MANY and is_crowded and linked < 0.1:
         return f"{count:,} triples have as many as {relation_count:,} relations"
     return None
+
+
+def _describes_identifiers(heads: Sequence[str], tails: Sequence[str]) -> bool:
+    """Whether each row pairs an identifier such as `GO:0005` with a text, and neither occurs again."""
+    is_one_to_one = len({*heads, *tails}) == 2 * len(heads)
+    are_texts = not any(
+        ":" in tail or NUMBER.fullmatch(tail) or _IDENTIFIER.fullmatch(tail) for tail in tails[:_SOME]
+    )
+    return is_one_to_one and share(_IDENTIFIER, heads) > 0.9 and are_texts
 
 
 def _check_first_row(triples: list[tuple[str, ...]], columns: ColumnRoles, reading: ReadingSettings) -> None:

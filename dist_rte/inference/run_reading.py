@@ -4,23 +4,24 @@ A run stores its flags, but not the layout of its files. So each flag that descr
 against the top of the queries, and is dropped if they are plainly laid out in another way.
 """
 
-import csv
-import json
 import logging
-import lzma
 import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Any, Literal, NamedTuple, cast
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from dist_rte.data.archives import decompressed
 from dist_rte.data.file_names import split_name
+from dist_rte.data.forms import json_lines
+from dist_rte.data.forms.delimited import SEPARATORS, Dialect
 from dist_rte.data.forms.headers import role_of
-from dist_rte.data.forms.piece import SourceFile
+from dist_rte.data.forms.lines import Lines, read_top
+from dist_rte.data.forms.piece import Content, Piece, SourceFile
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.given import Gathered, Source
 from dist_rte.data.prepared import PreparedGraph
@@ -33,17 +34,13 @@ from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)
 
-# What a source holds: whole triples, triples with one blank, or the names of entities.
-Kind = Literal["triples", "queries", "names"]
 Flags = dict[str, Any]
 
 _LAYOUT_FLAGS = ("form", "separator", "header", "columns", "encoding")
-_SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
-_OWN_HEADERS = (b"head\trelation\ttail\tscore", b"name\tdistance")
-_TOP_BYTES, _TOP_LINES = 1 << 16, 20
+_PRINTED_HEADERS = ("head\trelation\ttail\tscore", "name\tdistance")
 
 
-class _Columns(NamedTuple):
+class _TableShape(NamedTuple):
     """What the top of a table shows."""
 
     names: list[str]  # empty if it has no header
@@ -55,23 +52,25 @@ class RunReading:
     settings: ReadingSettings  # the run's own
     graph: PreparedGraph
 
-    def for_queries(self, source: Source, given: Mapping[str, Any], kind: Kind = "triples") -> QueryReading:
+    def for_queries(
+        self, source: Source, given: Mapping[str, Any], content: Content = "triples"
+    ) -> QueryReading:
         """The flags that are `given`, and under them those of the run that apply to `source`."""
         flags = ReadingSettings.parse(given).model_dump(exclude_unset=True, exclude_none=True)
         stored = {name: value for name, value in self.settings.reading_choices().items() if name not in flags}
         layout = {name: stored.pop(name) for name in _LAYOUT_FLAGS if name in stored}
-        inherited = stored | (self._applicable(source, layout, flags, kind) if layout else {})
+        inherited = stored | (self._applicable(source, layout, flags, content) if layout else {})
         if inherited:
             logger.info("Reading %s with the run's own %s", source, _as_flags(inherited))
         return QueryReading.parse(inherited | flags)
 
-    def _applicable(self, source: Source, layout: Flags, given: Flags, kind: Kind) -> Flags:
+    def _applicable(self, source: Source, layout: Flags, given: Flags, content: Content) -> Flags:
         """Those of the run's `layout` flags that fit the source's first file or table."""
         part = next(iter(source.splits.values())) if isinstance(source, Gathered) else source
         if not isinstance(part, Location):
             # Rows in memory are head, relation and tail, unless they have the columns that the run names.
             columns, names = layout.get("columns"), _names_in_memory(part)
-            by_name = columns and _if_named(columns, names, kind)
+            by_name = columns and _if_named(columns, names, content)
             return {"columns": by_name} if by_name else {}
         if PreparedGraph.exists_at(part):
             return {}
@@ -80,34 +79,35 @@ class RunReading:
         fitting: Flags = {}
         columns = None
         # A file that cannot be looked at is left for its reader to explain.
-        with suppress(OSError, EOFError, lzma.LZMAError, pa.ArrowException):
-            fitting, columns = self._look_at(file, layout, given, kind)
-        if "columns" in layout and columns and kind != "names":
-            fitting["columns"] = _fitting_columns(layout["columns"], columns, kind, file.location)
+        with suppress(InputError, OSError, pa.ArrowException):
+            fitting, columns = self._look_at(file, layout, given, content)
+        if "columns" in layout and columns and content != "names":
+            fitting["columns"] = _fitting_columns(layout["columns"], columns, content, file.location)
         return {name: value for name, value in fitting.items() if value and name in layout}
 
     def _look_at(
-        self, file: SourceFile, layout: Flags, given: Flags, kind: Kind
-    ) -> tuple[Flags, _Columns | None]:
+        self, file: SourceFile, layout: Flags, given: Flags, content: Content
+    ) -> tuple[Flags, _TableShape | None]:
         """The flags other than `columns` that fit the file, and its columns if it is a table."""
         name, flags = split_name(file.location.name), layout | given
         form = given.get("form") or name.form or file.form
         if form == "parquet":
             names = [*pq.read_schema(RangedFile(file.location, file.size)).names, *file.partition]
-            return {"form": form == file.form and form}, _Columns(names, len(names))
-        top = _top_bytes(file)
-        if top.startswith(_OWN_HEADERS):
+            return {"form": form == file.form and form}, _TableShape(names, len(names))
+        if _is_printed_answers(file):
             return {"form": name.form != "tsv" and "tsv"}, None
-        lines = top.decode(flags.get("encoding", "utf-8"), "replace").lstrip("\ufeff").splitlines()
-        lines = [line for line in lines if line.strip() and not line.startswith("#")][:_TOP_LINES]
+        piece = Piece.whole(
+            file, ReadingSettings(encoding=flags.get("encoding"), skip_bad_rows=True), content
+        )
+        lines = _without_comments(read_top(piece))
         # Text of any form may be saved as .txt, and only tabs show that it is a table.
-        is_open = name.ending == "txt" and kind != "names" and not _is_split_by("tab", lines)
+        is_open = name.ending == "txt" and content != "names" and not _is_split_by("tab", lines)
         if is_open and file.form not in ("parquet", "openke"):
             form = file.form
         fitting = {"form": form == file.form and form, "encoding": layout.get("encoding")}
-        if form == "jsonl" and lines:
-            return fitting, _json_columns(lines[0])
-        if form not in ("tsv", "csv") or not lines or (kind == "names" and name.ending == "txt"):
+        if form == "jsonl" and (preview := json_lines.preview_of(piece)):
+            return fitting, _TableShape(preview.names or [], preview.width)
+        if form not in ("tsv", "csv") or not lines or (content == "names" and name.ending == "txt"):
             return fitting, None
         usual = ["tab"] if form == "tsv" else ["comma", "semicolon", "tab"]
         # Names may hold spaces, pipes and commas, but hardly a tab.
@@ -116,12 +116,17 @@ class RunReading:
         ]
         separator = given.get("separator") or [*rivals, *usual][0]
         fitting["separator"] = separator == layout.get("separator") and separator
-        if file.form in ("tsv", "csv") and rivals[:1] == [flags.get("separator", "tab")] and kind != "names":
+        if (
+            file.form in ("tsv", "csv")
+            and rivals[:1] == [flags.get("separator", "tab")]
+            and content != "names"
+        ):
             fitting["form"] = file.form  # the run's rule for quotes
-        row = [field.strip() for field in _fields(lines[0], separator)]
+        dialect = Dialect(separator, is_quoted=separator not in ("tab", "space"))
+        row = [field.strip() for field in next(dialect.split([lines[:1]], len(NAME_COLUMNS))).to_lists()[0]]
         has_header = flags["header"] == "yes" if "header" in given else self._is_header(row, flags)
         fitting["header"] = layout.get("header") == ("yes" if has_header else "no") and layout["header"]
-        return fitting, _Columns([*row, *file.partition] if has_header else [], len(row))
+        return fitting, _TableShape([*row, *file.partition] if has_header else [], len(row))
 
     def _is_header(self, row: list[str], flags: Flags) -> bool:
         fields = pa.array(row, pa.string())
@@ -133,11 +138,11 @@ class RunReading:
         return len(telling) >= 2 or (flags.get("header") == "yes" and not is_known.any())
 
 
-def _fitting_columns(stored: str, found: _Columns, kind: Kind, origin: Location) -> str | None:
+def _fitting_columns(stored: str, found: _TableShape, content: Content, origin: Location) -> str | None:
     """The run's `--columns` as far as they apply, or None if the file's own header or order does."""
     entries = [entry.strip() for entry in stored.split(",")]
     if any(map(_is_name, entries[:3])):
-        return _if_named(stored, found.names, kind)
+        return _if_named(stored, found.names, content)
     numbers = [int(entry) for entry in entries[:3] if entry != NO_COLUMN]
     roles = {role_of(name): at + 1 for at, name in enumerate(found.names)}
     by_header = [roles[role] for role in NAME_COLUMNS if role in roles]
@@ -162,12 +167,12 @@ def _fitting_columns(stored: str, found: _Columns, kind: Kind, origin: Location)
     return None
 
 
-def _if_named(stored: str, names: list[str], kind: Kind) -> str | None:
+def _if_named(stored: str, names: list[str], content: Content) -> str | None:
     """The run's `--columns` if they are names, and these are among `names`. The label may be missing."""
     entries = [entry.strip() for entry in stored.split(",")]
     asked = [entry for entry in entries[:3] if _is_name(entry)]
     present = [entry for entry in asked if _is_among(entry, names)]
-    if not present or len(present) < (min(2, len(asked)) if kind == "queries" else len(asked)):
+    if not present or len(present) < (min(2, len(asked)) if content == "queries" else len(asked)):
         return None
     lacks_label = len(entries) == 4 and _is_name(entries[3]) and not _is_among(entries[3], names)
     return ",".join(entries[:3]) if lacks_label else stored
@@ -189,29 +194,24 @@ def _names_in_memory(table: Any) -> list[str]:
     return list(map(str, getattr(table, "columns", ()) if names is None else names))
 
 
-def _top_bytes(file: SourceFile) -> bytes:
-    stream = cast(IO[bytes], RangedFile(file.location, file.size))
-    return (decompressed(stream, file.compression) if file.compression else stream).read(_TOP_BYTES)
+def _is_printed_answers(file: SourceFile) -> bool:
+    """Whether the file begins with a header that our own commands print, always as TSV in UTF-8."""
+    try:
+        top = read_top(Piece.whole(file, ReadingSettings(skip_bad_rows=True)))
+    except InputError:
+        return False
+    return len(top) > 0 and top.text[0].as_py().startswith(_PRINTED_HEADERS)
 
 
-def _is_split_by(separator: str, lines: list[str]) -> bool:
-    return 2 * sum(_SEPARATORS[separator] in line for line in lines) > len(lines)
+def _without_comments(lines: Lines) -> Lines:
+    """The lines that are not blank and do not begin with `#`."""
+    is_kept = pc.invert(pc.match_substring_regex(lines.text, r"^(#|\s*$)"))
+    return Lines(lines.text.filter(is_kept), lines.offsets[np.asarray(is_kept)])
 
 
-def _fields(line: str, separator: str) -> list[str]:
-    if separator == "space":
-        return line.split()
-    return (
-        line.split("\t") if separator == "tab" else next(csv.reader([line], delimiter=_SEPARATORS[separator]))
-    )
-
-
-def _json_columns(line: str) -> _Columns | None:
-    with suppress(ValueError):
-        row = json.loads(line)
-        if isinstance(row, dict | list):
-            return _Columns(list(row) if isinstance(row, dict) else [], len(row))
-    return None
+def _is_split_by(separator: str, lines: Lines) -> bool:
+    """Whether most of the lines hold the separator, which is given by its name."""
+    return 2 * pc.match_substring(lines.text, SEPARATORS[separator]).true_count > len(lines)
 
 
 def _as_flags(flags: Flags) -> str:

@@ -25,6 +25,8 @@ class ReadingSettings(Section):
     or 1,3,2. Two are head and tail, and - stands for no relation or no label. By default the usual names."""
     header: Literal["yes", "no"] | None = None
     """Whether text begins with a header. By default the first rows tell."""
+    comments: Literal["yes", "no"] | None = None
+    """Whether a line of text that begins with # is a comment even if it has the fields of a row."""
     separator: Literal["tab", "comma", "semicolon", "pipe", "space"] | None = None
     """What lies between the fields of text. By default the one that fits."""
     encoding: str | None = None

@@ -7,8 +7,11 @@ import pandas as pd
 import pytest
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
+from dist_rte.data.prepare import prepare
 from dist_rte.errors import InputError
+from dist_rte.executor import LocalExecutor
 from dist_rte.settings.data import ReadingSettings
+from dist_rte.storage import Location
 from tests.data.graphs import all_rows, prepared, random_graph, saved, tsv, write_parquet, write_tsv
 
 ANIMALS = ["wren", "vole", "newt", "moth", "carp", "lynx"]
@@ -22,6 +25,10 @@ IDS = [tuple(name[1:] for name in row) for row in random_graph(300, 40, relation
 RATINGS = [(str(n % 20), "related_to", str(100 + n % 31)) for n in range(200)]
 ORDERS = [(f"buyer {n}", ["buys", "returns"][n % 2], f"good {n % 40}") for n in range(60)]
 MENU = [(f"dish {n}", ["has", "lacks"][n % 2], f"spice {n % 5}") for n in range(20)]
+FEW_RATINGS = [(str(1 + n % 4), "related_to", str(101 + n % 5)) for n in range(12)]
+FEW_IDS = [(str(ANIMALS.index(h)), str(n % 3), str(ANIMALS.index(t))) for n, (h, _, t) in enumerate(EDGES)]
+CAPITALS = [(f"{name} town", "capital_of", f"{name}land") for name in [*ANIMALS, "pike", "hare"]]
+CURES = [(f"drug {n % 4}", ["treats", "causes"][n // 6], f"ailment {n % 5}") for n in range(12)]
 
 
 def first_advice(error):
@@ -42,6 +49,20 @@ MISREAD = {
     "counts": ([(h, t, 150 + n) for n, (h, _, t) in enumerate(EDGES)], LINKS),
     "a constant weight": ([(h, t, 1) for h, _, t in EDGES], LINKS),
     "ratings": ([(h, t, 1 + n % 5) for n, (h, _, t) in enumerate(RATINGS)], RATINGS),
+    "a few ratings": ([(h, t, 1 + n % 5) for n, (h, _, t) in enumerate(FEW_RATINGS)], FEW_RATINGS),
+    "ratings and times": (
+        [(h, t, 1 + n % 3, 9000 + n) for n, (h, _, t) in enumerate(FEW_RATINGS)],
+        FEW_RATINGS,
+    ),
+    "a few ids of relation, head, tail": ([(r, h, t) for h, r, t in FEW_IDS], FEW_IDS),
+    "dates": ([(h, t, f"2020-01-0{1 + n % 2}") for n, (h, _, t) in enumerate(EDGES)], LINKS),
+    "one relation first": ([(r, h, t) for h, r, t in CAPITALS], CAPITALS),
+    "one relation last": ([(h, t, r) for h, r, t in CAPITALS], CAPITALS),
+    "a few rows with the relation first": ([(r, h, t) for h, r, t in CURES], CURES),
+    "a relation of unknown name": ([("source", "target", "key"), *((h, t, r) for h, r, t in EDGES)], EDGES),
+    "Gephi": ([("Source", "Target", "Type", "Label"), *((h, t, "Directed", r) for h, r, t in EDGES)], EDGES),
+    "the numbers that pandas writes": ([("", 0, 1, 2), *((n, *row) for n, row in enumerate(EDGES))], EDGES),
+    "a column of splits": ([(*NAME_COLUMNS, "split"), *((*row, "test") for row in EDGES)], EDGES),
     "ids of edges first": ([(f"e{n}", *row) for n, row in enumerate(EDGES)], EDGES),
     "years last": ([(*row, 1990 + n) for n, row in enumerate(EDGES)], EDGES),
     "a header of common words": ([("drug", "effect", "disease"), *EDGES[:5]], EDGES[:5]),
@@ -89,6 +110,24 @@ def test_a_table_of_nodes_is_not_facts(tmp_path, header):
         prepared(write_tsv(tmp_path / "graph.tsv", header + rows), tmp_path / "out")
 
 
+@pytest.mark.parametrize("kind", [[], ["gene"]])
+def test_identifiers_and_their_names_are_not_facts(tmp_path, kind):
+    with pytest.raises(InputError, match="table of nodes"):
+        prepared([(f"GO:{n}", *kind, f"thing {n}") for n in range(12)], tmp_path)
+
+
+def test_brackets_around_the_rows_do_not_become_names(tmp_path):
+    path = saved(tmp_path / "graph.csv", "".join(f"({', '.join(row)})\n" for row in EDGES))
+    with pytest.raises(InputError, match="brackets"):
+        prepared(path, tmp_path / "out")
+
+
+def test_the_generated_graph_logs_none_of_its_temporary_files(tmp_path, caplog):
+    caplog.set_level(logging.INFO, "dist_rte")
+    assert prepare(None, Location.of(tmp_path), LocalExecutor(1)).triples > 0
+    assert "spills" not in caplog.text
+
+
 def test_parts_with_different_headers_are_refused(tmp_path):
     write_tsv(tmp_path / "parts" / "a.tsv", [NAME_COLUMNS, *EDGES])
     write_tsv(tmp_path / "parts" / "b.tsv", [("source", "target"), ("a", "b")])
@@ -124,6 +163,11 @@ PLAUSIBLE = {
     "some literals": [*EDGES, ("wren", "weighs", "0.01"), ("lynx", "born", "2019")],
     "a rare first relation": [("wren", "sings to", "carp"), *EDGES],
     "a small star": [(name, "is_a", "animal") for name in ANIMALS],
+    "a large star": [(f"leaf {n}", "is_a", "animal") for n in range(60)],
+    "only years": [(name, "born", str(1990 + n)) for n, name in enumerate(ANIMALS * 2)],
+    "pairs": CAPITALS,
+    "two kinds of entity": CURES,
+    "six ids": FEW_IDS,
     "one triple": [("pi", "is", "3.14")],
 }
 
@@ -150,4 +194,4 @@ def test_each_layout_is_logged_once_however_many_files_have_it(tmp_path, caplog)
 
 def test_an_unknown_header_of_a_held_out_split_is_refused_too(tmp_path):
     with pytest.raises(InputError, match="the test data: no other triple has any name of the first row"):
-        prepared({"train": EDGES, "test": [("Who", "Does", "Whom"), *EDGES]}, tmp_path)
+        prepared({"train": EDGES, "test": [("Hunter", "Does", "Prey"), *EDGES]}, tmp_path)

@@ -236,3 +236,25 @@ def test_a_run_beside_the_data_is_not_a_split(tmp_path, run):
 def test_an_empty_path_does_not_stand_for_the_working_folder(command, tmp_path):
     write_tsv(tmp_path / "unrelated.tsv", ["abc"])
     command("prepare", "--data", "", "--out=prepared").assert_refused("path is empty")
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("train1.txt test1.txt train2.txt test2.txt", "folds of a cross-validation"),
+        ("kg_tr.tsv kg_va.tsv kg_te.tsv", "different splits"),
+        ("genes.tsv interactions.tsv", "whether to read genes.tsv"),
+    ],
+)
+def test_files_that_may_not_be_parts_of_one_whole_are_not_pooled(tmp_path, names, cause):
+    for name in names.split():
+        (tmp_path / name).write_text("a\tr\tb\n")
+    with pytest.raises(InputError, match=cause):
+        find_files(Location.of(tmp_path))
+
+
+@pytest.mark.parametrize("other", ["wrong_triples.tsv", "invalid_triples.tsv", "queries.tsv"])
+def test_false_triples_and_queries_beside_a_graph_are_not_read(tmp_path, other):
+    for name in ("kg.tsv", other):
+        (tmp_path / name).write_text("a\tr\tb\n")
+    assert [file.location.name for file in find_files(Location.of(tmp_path))["train"]] == ["kg.tsv"]

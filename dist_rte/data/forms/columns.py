@@ -1,5 +1,7 @@
 """Which column of a table is the head, the relation, the tail and the label."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,16 +10,18 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms import headers
 from dist_rte.data.forms.piece import Content
-from dist_rte.data.forms.preview import FRACTION, NUMBER, Preview, holds_both_labels, share
+from dist_rte.data.forms.preview import ATTRIBUTE, FRACTION, NUMBER, Preview, holds_both_labels, share
 from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, RowFilter, checked_names, checked_rows
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
 
 ONLY_RELATION = "related_to"
 
-_NOT = r"(?i)(^|[|,;])\s*not\s*($|[|,;\s])"
+_NOT = r"(?i)(^|[|,;])\s*(not|negated)\s*($|[|,;\s])"
 _NOT_NEGATED = pa.array(["", "false", "f", "0", "0.0", "no", "n", "-", "na", "nan", "none", "null"])
 NEGATIONS = ("negated", "qualifier", "modifier")
-_LIKE_A_LABEL = ("y", "true", "valid", "isvalid", "correct", "positive", "negative", "class", "gold")
+_LIKE_A_LABEL = re.compile("^y$|label|true|truth|fact|exist|target|valid|correct|pos|polar|class|gold|active")
+# With other values than flags, a column of such a name may hold a corrupted entity.
+_LIKE_A_NEGATION = ("not", "neg", "negative", "false", "isfalse", "isneg")
 _NAMES_OF_NAMES = ("name", "entity", "candidate", "id")
 
 
@@ -53,40 +57,50 @@ class ColumnRoles:
         """The table that readers yield, given the `values` of the columns at the positions."""
         row_filter.report.layouts.setdefault(self.describe(), self)
         if self.preview.has_header_row:
-            row_filter.ignore(self._is_header(values))
+            row_filter.ignore(self.repeats_header(values))
         values = values | {
             role: pa.repeat(name, len(row_filter.is_out)) for role, name in self.constants.items()
         }
         if self.content != "triples":
             return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
-        truths = [_is_affirmed(role, values[role]) for role in NEGATIONS if role in values]
-        # Where no row is negated, a qualifier must not make a table look as if it had labels.
-        truths = [is_true for is_true in truths if not is_true.all()]
-        if "label" in values:
-            truths.append(self._parse_labels(values["label"], row_filter))
-        return checked_rows(values, row_filter, np.logical_and.reduce(truths) if truths else None)
+        further = {
+            role: parse(self, values[role], row_filter) for role, parse in _PARSERS.items() if role in values
+        }
+        for role in filter(values.__contains__, NEGATIONS):
+            is_affirmed = _is_affirmed(role, values[role])
+            # Where no row is negated, a qualifier must not make a table look as if it had labels.
+            if not is_affirmed.all():
+                further["label"] = further.get("label", True) & is_affirmed
+        return checked_rows(values, row_filter, **further)
 
-    def _is_header(self, values: dict[str, pa.StringArray]) -> np.ndarray:
+    def repeats_header(self, values: dict[str, pa.StringArray]) -> np.ndarray:
         """Mark the rows that repeat the header, as files that were joined together have."""
-        names, matches = self.preview.names or [], np.ones(len(next(iter(values.values()))), bool)
+        names = self.preview.names or []
+        matches = np.full(len(next(iter(values.values()))), self.preview.has_header_row)
         for role, at in self.positions.items():
             if at < len(names) and matches.any():
                 matches &= np.asarray(pc.equal(values[role], names[at]).fill_null(False))
         return matches
 
-    def _parse_labels(self, labels: pa.StringArray, row_filter: RowFilter) -> np.ndarray:
-        def cause(index: int) -> str:
-            flag = self.preview.flag(*map(self.positions.get, NAME_COLUMNS), None)
-            value = labels[index].as_py() or ""
-            return (
-                f"the label is {value!r:.40}, but must be 1, -1 or 0. If the column is no label, give {flag}"
-            )
 
-        found = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(labels)), pa.array(LABELS))
-        # If an unnamed column were a weight, skipping would keep just the rows whose weight happens to be 1.
-        is_declared = self.preview.names is not None or "label" in row_filter.reading.named_columns()
-        row_filter.refuse(found.is_null(), cause, may_skip=is_declared)
-        return np.asarray(pa.array(LABELS.values()).take(found).fill_null(True))
+def _parse_labels(columns: ColumnRoles, labels: pa.StringArray, row_filter: RowFilter) -> np.ndarray:
+    """Turn texts such as `1`, `-1` and `false` into booleans, and refuse the rows that have another text."""
+
+    def cause(index: int) -> str:
+        flag = columns.preview.flag(*map(columns.positions.get, NAME_COLUMNS), None)
+        value = labels[index].as_py() or ""
+        return f"the label is {value!r:.40}, but must be 1, -1 or 0. If the column is no label, give {flag}"
+
+    found = pc.index_in(pc.ascii_lower(pc.ascii_trim_whitespace(labels)), pa.array(LABELS))
+    # If an unnamed column were a weight, skipping would keep just the rows whose weight happens to be 1.
+    is_declared = columns.preview.names is not None or "label" in row_filter.reading.named_columns()
+    row_filter.refuse(found.is_null(), cause, may_skip=is_declared)
+    return np.asarray(pa.array(LABELS.values()).take(found).fill_null(True))
+
+
+# The columns that a triple may carry, each with the function that turns its text into values. A role that is
+# listed here and in the usual names of `headers` is found by its name, and read in every tabular form.
+_PARSERS: dict[str, Callable[[ColumnRoles, pa.StringArray, RowFilter], np.ndarray]] = {"label": _parse_labels}
 
 
 def asked_names(reading: ReadingSettings) -> list[str]:
@@ -144,7 +158,9 @@ def choose_columns(
             positions = _by_name(preview, names)
         else:
             positions = _by_order(preview, names)
-        positions |= _truth_columns(preview, names, positions, reading)
+        positions |= _negation_columns(preview, names, positions)
+        positions |= _further_columns(preview, names, positions, reading)
+        _refuse_possible_label(preview, names, positions, reading)
     constants = {role: partition[names[at]] for role, at in positions.items() if at >= len(own)}
     if content == "triples" and "relation" not in positions:
         constants["relation"] = ONLY_RELATION
@@ -164,7 +180,9 @@ def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict
             raise preview.error(f"--columns asks for column {entry}, which is not there", preview.advice())
         if at in positions.values():
             raise preview.error(f"--columns asks for column {entry} twice", [])
-        is_negation = role == "label" and headers.role_of(names[at]) in NEGATIONS
+        is_negation = role == "label" and (
+            headers.role_of(names[at]) in NEGATIONS or _flags_false_rows(preview, names, at)
+        )
         if not is_negation:
             positions[role] = at
     return positions
@@ -198,7 +216,10 @@ def _by_order(preview: Preview, names: list[str]) -> dict[str, int]:
 def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
     heads, relations, tails = (headers.columns_for(role, names) for role in NAME_COLUMNS)
     stems = list(map(headers.stem_of, names))
+    no_header = ["If the first row is no header, give --header no"] if preview.has_header_row else []
     if not (heads and tails) and (pairs := headers.paired_columns(names)):
+        # A relation says which way it points, so in `parent, mother_of, child` the order must stay.
+        pairs = [(min(pair), max(pair)) for pair in pairs] if relations and "parent" in stems else pairs
         heads, tails = map(list, zip(*pairs, strict=True))
     if not (heads and tails):
         if _lists_nodes(names):
@@ -206,7 +227,6 @@ def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
                 "Give the table of edges instead. If these rows are edges, give --columns HEAD,RELATION,TAIL"
             )
             raise preview.error("this looks like a table of nodes, and not of facts", [advice])
-        no_header = ["If the first row is no header, give --header no"] if preview.has_header_row else []
         raise preview.error(
             "its header does not say which columns are head and tail", preview.advice() + no_header
         )
@@ -235,48 +255,89 @@ def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
     head, tail = heads[0], tails[0]
     if relations:
         return {"head": head, "relation": relations[0], "tail": tail}
-    doubts = [
-        at
-        for at, name in enumerate(names)
-        if at not in (head, tail)
-        and not (headers.is_measure(name) or headers.role_of(name) == "negated")
-        and (
-            not _holds_labels(preview.column(at)) and at < preview.width
-            if headers.role_of(name) == "label"
-            else min(head, tail) < at < max(head, tail) or headers.may_be_relation(name)
-        )
-    ]
+    doubts = [at for at in range(len(names)) if _may_be_relation(preview, names, at, head, tail)]
     if doubts:
+        # A column with one value, such as Gephi's `Type`, is the least likely.
+        doubts.sort(key=lambda at: len(set(preview.column(at))) < 2)
         options = [preview.option(head, at, tail) for at in [*doubts[:3], None]]
-        raise preview.error(f"column {preview.title(doubts[0])} may be the relation", options)
+        raise preview.error(f"column {preview.title(doubts[0])} may be the relation", options + no_header)
     return {"head": head, "tail": tail}
 
 
-def _truth_columns(
-    preview: Preview, names: list[str], positions: dict[str, int], reading: ReadingSettings
-) -> dict[str, int]:
-    """The columns that mark rows as false. They count even where `--columns` names only the triple."""
-    found = {role: at for role in NEGATIONS for at in headers.columns_for(role, names)}
-    unused = [at for at in range(len(names)) if at not in positions.values()]
-    unnamed = [at for at in unused if not names[at] and preview.names is None]
-    for at in unnamed:
-        if any(value.partition("|")[0] == "NOT" for value in preview.column(at)):
+def _may_be_relation(preview: Preview, names: list[str], at: int, head: int, tail: int) -> bool:
+    """Whether column `at` could be the relation, by its name or values, in a header that names none."""
+    name, values = names[at], preview.column(at)
+    if at in (head, tail) or headers.is_measure(name) or headers.role_of(name) == "negated":
+        return False
+    if headers.role_of(name) == "label":
+        is_sign = any(value.lower().startswith(("pos", "neg")) for value in values)
+        return at < preview.width and (is_sign or not _holds_labels(values))
+    are_words = not (share(NUMBER, values) or share(ATTRIBUTE, values) or _holds_labels(values))
+    describes_an_end = headers.role_of(headers.words_of(name).partition(" ")[0]) in ("head", "tail")
+    return (
+        min(head, tail) < at < max(head, tail)
+        or headers.may_be_relation(name)
+        or (are_words and not describes_an_end and 2 <= len(set(values)) <= len(values) / 2)
+    )
+
+
+def _negation_columns(preview: Preview, names: list[str], taken: dict[str, int]) -> dict[str, int]:
+    """The positions of the columns that negate rows, by role. They count whatever `--columns` says."""
+    found = {}
+    for at in range(len(names)):
+        values = set(preview.column(at))
+        if at in taken.values():
+            continue
+        if _flags_false_rows(preview, names, at):
+            found["negated"] = at
+        elif preview.names is None and any(value.partition("|")[0] == "NOT" for value in values):
             found["qualifier"] = at
-    if "label" in reading.named_columns():
-        return found
-    for at in headers.columns_for("label", names):
-        if at in unused and (not reading.columns or at >= preview.width or _holds_labels(preview.column(at))):
-            return found | {"label": at}
-    if preview.width == 4 and 3 in unnamed and _holds_labels(preview.column(3)):
-        return found | {"label": 3}
-    for at in unused:
+        elif len(values) <= 2 and {"not", "negated"} & {value.lower() for value in values}:
+            found["modifier"] = at
+    return found | {role: at for role in NEGATIONS for at in headers.columns_for(role, names)}
+
+
+def _flags_false_rows(preview: Preview, names: list[str], at: int) -> bool:
+    """Whether column `at` has a name such as `negative` or `is_false`, and holds only yes-or-no values."""
+    values = {value.strip().lower() for value in preview.column(at)}
+    is_flag = bool(values) and values <= LABELS.keys() - {"pos", "positive"}
+    return is_flag and headers.stem_of(names[at]) in _LIKE_A_NEGATION
+
+
+def _further_columns(
+    preview: Preview, names: list[str], taken: dict[str, int], reading: ReadingSettings
+) -> dict[str, int]:
+    """The positions of the columns that a triple carries, such as its label, if `--columns` omits them."""
+    found = {
+        role: at
+        for role in _PARSERS
+        for at in reversed(headers.columns_for(role, names))
+        if at not in taken.values() and role not in reading.named_columns()
+    }
+    at = found.get("label")
+    # A user who has chosen the columns may have a `label` that holds text to display.
+    if at is not None and reading.columns and at < preview.width and not _holds_labels(preview.column(at)):
+        del found["label"]
+    is_fourth_free = preview.width == 4 and preview.names is None and not names[3] and 3 not in taken.values()
+    if is_fourth_free and "label" not in reading.named_columns() and _holds_labels(preview.column(3)):
+        found.setdefault("label", 3)
+    return found
+
+
+def _refuse_possible_label(
+    preview: Preview, names: list[str], taken: dict[str, int], reading: ReadingSettings
+) -> None:
+    """Raise an InputError if a column without a role looks as if it told true rows from false ones."""
+    if "label" in taken | reading.named_columns():
+        return
+    for at, name in enumerate(names):
         values = preview.column(at)
-        is_suspect = at in unnamed or headers.stem_of(names[at]) in _LIKE_A_LABEL or "-1" in values
-        if is_suspect and at not in found.values() and holds_both_labels(values):
-            triple = positions["head"], positions.get("relation"), positions["tail"]
+        is_unnamed = not name and preview.names is None
+        is_suspect = is_unnamed or _LIKE_A_LABEL.search(headers.stem_of(name)) or "-1" in values
+        if is_suspect and at not in taken.values() and holds_both_labels(values):
+            triple = taken["head"], taken.get("relation"), taken["tail"]
             advice = [preview.option(*triple, at), f"If it does not, give {preview.flag(*triple, None)}"]
             raise preview.error(f"column {preview.title(at)} may say whether a row is true", advice)
-    return found
 
 
 def _of_queries(preview: Preview, names: list[str], reading: ReadingSettings) -> dict[str, int]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ SEPARATORS = {"tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space":
 
 _COMMENT_MARKS = "#%!"
 _MOST_WIDE_TITLE_LINES = 10
+_MAYBE_A_COMMENT = (
+    "it begins as a comment does, but has the fields of a row. If such lines are rows, give --comments no\n"
+    "If they are comments, give --comments yes"
+)
 _MISQUOTED = (
     f"a quoted field must end at a separator, within {MAX_LINE_BYTES:,} bytes. "
     "Double each quote in it, or give --form tsv if quotes are part of the names"
@@ -82,9 +87,10 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
         )
     else:
         columns = choose_columns(preview, piece.reading, piece.content, piece.file.partition)
+    skipped = _rows_above_data(top, header)
     if piece.start == 0:
-        report.title_lines += header or 0
-    last_skipped = -1 if header is None else top.rows[header].offset
+        report.title_lines += len(skipped) - (header is not None)
+    last_skipped = skipped[-1].offset if skipped else -1
     for values, row_filter in read_fields(piece, top.dialect, columns, last_skipped, report):
         yield columns.checked(values, row_filter)
 
@@ -100,23 +106,52 @@ def read_fields(
         is_misfit = widths < columns.needed_width
         if not (piece.reading.columns and piece.content == "triples"):
             is_misfit |= widths > width
-        if piece.content != "names":
-            report.title_lines += row_filter.ignore(_are_comments(rows.lines, dialect, is_misfit))
+        values = {role: rows.column(at) for role, at in columns.positions.items()}
+        is_comment = _are_comments(rows.lines, dialect, is_misfit, piece)
+        if is_comment.any():
+            if not piece.reading.comments:
+                could_be_row = ~(is_misfit | _is_prose(rows.lines, dialect) | columns.repeats_header(values))
+                row_filter.refuse(is_comment & could_be_row, _MAYBE_A_COMMENT, may_skip=False)
+            report.title_lines += row_filter.ignore(is_comment)
         row_filter.refuse(rows.is_misquoted, _MISQUOTED)
         row_filter.refuse(is_misfit, partial(_misfit, rows, dialect, columns))
         if not row_filter.is_out.all():
-            yield {role: rows.column(at) for role, at in columns.positions.items()}, row_filter
+            yield values, row_filter
 
 
-def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray) -> np.ndarray:
-    """Mark the lines that begin with `# `, and those that begin with a comment's mark and are no row."""
+def _rows_above_data(top: _Top, header: int | None) -> list[_Row]:
+    """The title, the header, and the opening comments that have no field in common with the data."""
+    first = 0 if header is None else header + 1
+    names = {field.strip() for fields in top.data for field in fields}
+    comments = takewhile(
+        lambda row: row.is_comment and names.isdisjoint(map(str.strip, row.fields[1:])), top.rows[first:]
+    )
+    return [*top.rows[:first], *comments]
+
+
+def _are_comments(lines: Lines, dialect: Dialect, is_misfit: np.ndarray, piece: Piece) -> np.ndarray:
+    """Mark the comments among the lines. `is_misfit` marks those that lack the table's number of fields.
+
+    A misfit is a comment if it begins with `#`, `%` or `!`. Any other line must begin with `#` and a space,
+    unless `--comments` says otherwise. A list of names has no comments.
+    """
     offsets, text = offsets_and_text(lines.text)
     firsts = text.take(offsets[:-1], mode="clip")
     is_marked = np.logical_or.reduce([firsts == ord(mark) for mark in _COMMENT_MARKS])
-    if not is_marked.any():
-        return is_marked
+    if piece.content == "names" or not is_marked.any():
+        return np.zeros_like(is_marked)
+    if piece.reading.comments:
+        return is_marked & (is_misfit | ((firsts == ord("#")) & (piece.reading.comments == "yes")))
     marks = _COMMENT_MARKS if dialect.separator == "space" else "#"
     return is_marked & (is_misfit | np.asarray(pc.match_substring_regex(lines.text, f"^[{marks}]+ ")))
+
+
+def _is_prose(lines: Lines, dialect: Dialect) -> np.ndarray:
+    """Mark the lines that split into fields only by chance, as sentences do at spaces or at `, `."""
+    if dialect.separator == "space":
+        return np.ones(len(lines), bool)
+    is_punctuation = dialect.separator in ("comma", "semicolon") and not dialect.is_padded
+    return is_punctuation & np.asarray(pc.match_substring(lines.text, f"{SEPARATORS[dialect.separator]} "))
 
 
 def _misfit(rows: Rows, dialect: Dialect, columns: ColumnRoles, at: int) -> str:
@@ -141,10 +176,12 @@ def _choose_dialect(piece: Piece) -> _Top:
         is_guess = not reading.separator
         is_quoted = separator != "space" if is_csv else is_guess and separator in ("comma", "semicolon")
         top = _split_top(lines, Dialect(separator, is_quoted), piece)
-        if not (is_quoted or reading.form) and separator == "tab" and _is_all_quoted(top):
+        if not (is_quoted or reading.form) and (separator == "tab" or is_guess) and _is_all_quoted(top):
             return _split_top(lines, Dialect(separator, is_quoted=True), piece)
         later = [field.startswith(" ") for fields in top.data for field in fields[1:] if field]
-        is_padded = reading.trim_spaces or (is_guess and separator != "tab" and 2 * sum(later) > len(later))
+        # A space after a tab is unusual, so it is padding only if no tab lacks one.
+        is_spaced = len(later) > 2 and all(later) if separator == "tab" else 2 * sum(later) > len(later)
+        is_padded = reading.trim_spaces or (is_guess and is_spaced)
         return _split_top(lines, Dialect(separator, is_quoted, True), piece) if is_padded else top
 
     usual = split(reading.separator or ("comma" if is_csv else "tab"))
@@ -170,6 +207,8 @@ def _choose_dialect(piece: Piece) -> _Top:
 
 def _is_all_quoted(top: _Top) -> bool:
     """Whether every field but the numbers is in quotes, as R and spreadsheets can write TSV."""
+    if top.dialect.separator == "space":  # A quoted name with spaces has been cut into several fields.
+        return bool(top.data) and all(fields[0].startswith('"') for fields in top.data)
     texts = [field for fields in top.data for field in fields if field and not NUMBER.fullmatch(field)]
     return top.width > 1 and bool(texts) and all(text[0] == text[-1] == '"' for text in texts)
 
@@ -185,7 +224,7 @@ def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
     for part in dialect.split([lines] if len(lines) else [], 3):
         is_blank = np.asarray(pc.ascii_is_space(part.lines.text))
         are_comments = [
-            _are_comments(part.lines, dialect, np.full(len(is_blank), it)) for it in (False, True)
+            _are_comments(part.lines, dialect, np.full(len(is_blank), it), piece) for it in (False, True)
         ]
         entries = zip(part.to_lists(), part.lines.offsets.tolist(), is_blank, *are_comments, strict=True)
         rows += [
@@ -194,9 +233,8 @@ def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
     plain = [len(fields) for fields, _, _, is_marked in rows if len(fields) > 1 and not is_marked]
     widths = plain or [len(fields) for fields, _, is_comment, _ in rows if len(fields) > 1 and not is_comment]
     width = Counter(widths).most_common(1)[0][0] if widths else 1
-    has_comments = piece.content != "names"
     marked = [
-        _Row(fields, offset, has_comments and (is_comment or (is_marked and len(fields) != width)))
+        _Row(fields, offset, is_comment or (is_marked and len(fields) != width))
         for fields, offset, is_comment, is_marked in rows
     ]
     header = None if piece.reading.header == "no" else _find_header(marked, width, piece)

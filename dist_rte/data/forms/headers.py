@@ -7,10 +7,10 @@ from typing import Literal
 from dist_rte.data.forms.preview import NUMBER
 
 _USUAL_NAMES = {
-    "head": "head subject subj sub source src from lhs h s",
+    "head": "head subject subj sub source src from lhs h s subjekt sujet sujeto",
     "relation": "relation predicate pred rel property relationship metaedge interaction relationtype "
-    "relationshiptype reltype edgetype r p",
-    "tail": "tail object obj target tgt dst dest destination to rhs t o",
+    "relationshiptype reltype edgetype r p prädikat prédicat predicado",
+    "tail": "tail object obj target tgt dst dest destination to rhs t o objekt objet objeto",
     "label": "label truth istrue ispositive",
     "negated": "negated negation isnegated isnegative",
     "qualifier": "qualifier qualifiers",
@@ -34,7 +34,8 @@ _SUFFIX = re.compile(r"(?<=.)( (id|name|index|idx|node|entity|curie|uri|iri))+$|
 _MEASURES = "weight score rating confidence probability prob count value time timestamp date year"
 _OTHER_WORDS = (
     "index idx curie uri iri type kind category class description title text symbol edge link verb effect "
-    "column col field attribute start end user movie product child parent disease compound u v"
+    "column col field attribute start end user movie product child parent disease compound u v "
+    "who what whom person city country"
 )
 _WORDS = {*_ROLES, *f"{_NUMBERED} {_MEASURES} {_OTHER_WORDS}".split()}
 _LIKE_A_RELATION = re.compile("rel|pred|prop|type|kind|verb|edge|link|action|role|class|category|mode|effect")
@@ -121,6 +122,8 @@ def is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> Literal["ye
     cells, below = [cell for cell in row if cell.strip()], [other for other in below if other != row]
     if len(roles) > 1 and not below:
         return "maybe"
+    if list(row) == ["", *map(str, range(len(row) - 1))]:  # as pandas writes a table without names
+        return "yes"
     # `node1` is a name if `node7` is one.
     seen = {with_zeros(cell) for other in below for cell in other}
     if not below or any(NUMBER.fullmatch(cell) or with_zeros(cell) in seen for cell in cells):

@@ -21,6 +21,7 @@ from dist_rte.data.forms.lines import joined, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
 from dist_rte.data.forms.preview import Preview
 from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport
+from dist_rte.data.names import offsets_and_text
 
 _LINES_AT_ONCE = 2**11  # so that their Python objects stay in the processor's cache
 
@@ -66,23 +67,27 @@ def _parse(lines: pa.StringArray, piece: Piece) -> list[Any]:
     return values
 
 
-def _choose_columns(piece: Piece) -> ColumnRoles | None:
-    """None if the first lines hold no row."""
+def preview_of(piece: Piece) -> Preview | None:
+    """The first rows of the file as text, under their keys if they are objects. None if there are none."""
     top = read_top(piece)
-    values = chain.from_iterable(
-        top.row_filter(piece, ReadReport()).parse_lines(top.text, partial(_parse, piece=piece))
-    )
-    rows = [row for row in values if row and isinstance(row, dict | list)]
+    parsed = top.row_filter(piece, ReadReport()).parse_lines(top.text, partial(_parse, piece=piece))
+    rows = [row for row in chain.from_iterable(parsed) if row and isinstance(row, dict | list)]
     if not rows:
         return None
     if isinstance(rows[0], dict):
         objects = [row for row in rows if isinstance(row, dict)]
         keys = list(dict.fromkeys(chain.from_iterable(objects)))
         texts = [[_spelt(row.get(key)) or "" for key in keys] for row in objects]
-        preview = Preview(str(piece.location), keys, texts, len(keys))
-    else:
-        texts = [[_spelt(value) or "" for value in row] for row in rows if isinstance(row, list)]
-        preview = Preview(str(piece.location), None, texts, len(texts[0]))
+        return Preview(str(piece.location), keys, texts, len(keys))
+    texts = [[_spelt(value) or "" for value in row] for row in rows if isinstance(row, list)]
+    return Preview(str(piece.location), None, texts, len(texts[0]))
+
+
+def _choose_columns(piece: Piece) -> ColumnRoles | None:
+    """The role of each key or position. None if the first lines hold no row."""
+    if not (preview := preview_of(piece)):
+        return None
+    if preview.names is None:
         preview = with_header(preview, piece.reading, piece.content)
     return choose_columns(preview, piece.reading, piece.content, piece.file.partition)
 
@@ -95,8 +100,16 @@ def _is_plain(lines: pa.StringArray, columns: ColumnRoles) -> bool:
         and columns.content == "triples"
         and not (columns.preview.names is None or columns.preview.has_header_row)
         and not pc.starts_with(lines, "{").false_count
-        and np.count_nonzero(joined(lines) == ord('"')) == 12 * len(lines)
+        and _each_has_quotes(lines, 12)
     )
+
+
+def _each_has_quotes(lines: pa.StringArray, count: int) -> bool:
+    """Whether every line has exactly `count` double quotes."""
+    is_quote, offsets = joined(lines) == ord('"'), offsets_and_text(lines)[0]
+    # Sums of one byte are fast. They wrap around at 256, which the total rules out.
+    counts = np.add.reduceat(is_quote.view(np.uint8), offsets[:-1] - offsets[0], dtype=np.uint8)
+    return bool((counts == count).all()) and np.count_nonzero(is_quote) == count * len(lines)
 
 
 def _parse_plain(lines: pa.StringArray, columns: ColumnRoles) -> pa.Table:

@@ -12,6 +12,13 @@ from dist_rte.errors import InputError
 PREVIEW_ROWS = 200
 NUMBER = re.compile(r"\s*[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?\s*")
 FRACTION = re.compile(r"\s*[-+]?(\d*[.,]\d+([eE][-+]?\d+)?|\d[eE]-\d+)\s*")
+# Names such as `treats`, `born in`, `has_part` and `capitalOf`.
+VERB = re.compile(
+    r"(.*[:/#])?_?([a-z]{2,}(s|ed)|(is|has|was)[_ A-Z].*|[a-z].*([_ ](of|in|by|to|at|with)|Of|In|By|To|At))"
+)
+# A fraction, a date or a JSON object says something about a triple, and is hardly ever a part of one.
+ATTRIBUTE = re.compile(rf"{FRACTION.pattern}|\d{{4}}-\d\d-\d\d.*|\{{.*\}}")
+_HIGHEST_RATING = 10
 _SHOWN_ROWS = 3
 _SHOWN_COLUMNS = 20
 
@@ -69,13 +76,17 @@ class Preview:
     def advice(self, sample: Mapping[int, Sequence[str]] | None = None) -> list[str]:
         """The ways to read the table that its first rows or a `sample` of its columns support, best first."""
         columns = sample or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
-        usable = {at: values for at, values in columns.items() if values and share(FRACTION, values) <= 0.5}
+        usable = {at: values for at, values in columns.items() if values and share(ATTRIBUTE, values) <= 0.5}
         ends = _likely_ends(usable, is_sample=sample is not None)
         if ends is None:
             return ["Say which columns to read, by name or by number: --columns HEAD,RELATION,TAIL"]
         head, tail = ends
         others = {at: values for at, values in usable.items() if at not in ends}
-        repeating = [at for at, values in others.items() if len(set(values)) < max(len(values), 4)]
+        repeating = [
+            at
+            for at, values in others.items()
+            if len(set(values)) < max(len(values), 4) or share(VERB, values) > 0.5
+        ]
         numbers = [at for at in repeating if share(NUMBER, others[at]) > 0.5]
         labels = [at for at in others if holds_both_labels(others[at])]
         words = [at for at in repeating if at not in numbers and at not in labels]
@@ -106,8 +117,20 @@ def holds_both_labels(values: Sequence[str]) -> bool:
     return {LABELS.get(value.strip().lower()) for value in values} == {True, False}
 
 
+def are_ratings(values: Sequence[str], items: Sequence[str]) -> bool:
+    """Whether `values` are integers of at most 10, beside `items` that are as many or more, and larger."""
+    if not (values and items and all(value.isdecimal() and len(value) < 19 for value in [*values, *items])):
+        return False
+    highest = max(map(int, values))
+    is_varied = len(set(items)) >= max(3, min(len(set(values)), 4))
+    return highest <= _HIGHEST_RATING and highest < max(map(int, items)) and is_varied
+
+
 def _likely_ends(columns: Mapping[int, Sequence[str]], is_sample: bool) -> tuple[int, int] | None:
     """The columns of head and tail: those that share the most names, or else those around the relation."""
+    # Ratings share values with the users' ids only by chance.
+    if 0 in columns and are_ratings(columns.get(2, ()), columns.get(1, ())):
+        return 0, 1
     # Small numbers are shared by chance more often than names are.
     shared = {
         (one, other): len(set(columns[one]) & set(columns[other]))
@@ -122,6 +145,11 @@ def _likely_ends(columns: Mapping[int, Sequence[str]], is_sample: bool) -> tuple
     first, second, *third = distinct
     if third:
         (last,) = third
+        verbs = [at for at in distinct if share(VERB, columns[at]) > 0.5]
+        has_numbers = any(share(NUMBER, columns[at]) > 0.5 for at in distinct)
+        if len(verbs) == 1 and distinct[verbs[0]] == min(distinct.values()) and not has_numbers:
+            head, tail = sorted(distinct.keys() - verbs)
+            return head, tail
         if distinct[second] <= min(distinct[first], distinct[last]):
             return first, last
         # The first rows of a sorted file have few heads too, so only a sample can tell.

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 NAME_COLUMNS = ("head", "relation", "tail")
 MAX_NAME_BYTES = 2**16
 LABELS = {
-    **dict.fromkeys(("1", "+1", "1.0", "true"), True),
-    **dict.fromkeys(("-1", "0", "-1.0", "0.0", "false"), False),
+    **dict.fromkeys(("1", "+1", "1.0", "true", "t", "yes", "y", "pos", "positive"), True),
+    **dict.fromkeys(("-1", "0", "-1.0", "0.0", "false", "f", "no", "n", "neg", "negative"), False),
 }
 
 
@@ -130,9 +130,12 @@ def row_at(first: int, index: int) -> str:
 
 
 def checked_rows(
-    columns: dict[str, pa.StringArray], row_filter: RowFilter, is_true: np.ndarray | None = None
+    columns: dict[str, pa.StringArray], row_filter: RowFilter, **further: np.ndarray | pa.Array
 ) -> pa.Table:
-    """The table that readers yield: head, relation and tail as text, and a boolean label if there is one."""
+    """Refuse empty and overlong names, and return the remaining rows in the shape that all readers yield.
+
+    That is the text columns head, relation and tail, and then any `further` ones, such as a boolean label.
+    """
     checked = {}
     for role in NAME_COLUMNS:
         names = pc.utf8_trim_whitespace(columns[role]) if row_filter.reading.trim_spaces else columns[role]
@@ -140,7 +143,7 @@ def checked_rows(
         row_filter.refuse(lengths == 0, f"the {role} is empty")
         row_filter.refuse(lengths > MAX_NAME_BYTES, f"the {role} is over {MAX_NAME_BYTES:,} bytes long")
         checked[role] = names
-    return row_filter.remaining(pa.table(checked if is_true is None else checked | {"label": is_true}))
+    return row_filter.remaining(pa.table(checked | further))
 
 
 def checked_names(

@@ -4,6 +4,7 @@ import logging
 import pandas as pd
 import pytest
 
+from dist_rte.errors import InputError
 from tests.data.graphs import read_cut, read_rows, saved, tsv
 
 EDGES = [
@@ -42,6 +43,8 @@ LAYOUTS = {
     "STRING": ("protein1,protein2,combined_score", "{h},{t},70{n}", LINKS),
     "MovieLens": ("userId,movieId,rating,timestamp", "{h},{t},4.5,96{n}", LINKS),
     "a closure": ("id1,id2,weight", "{h},{t},1", LINKS),
+    "a family": ("parent,relation,child", "{h},{r},{t}", EDGES),
+    "German": ("Subjekt,Prädikat,Objekt", "{h},{r},{t}", EDGES),
     "a hierarchy": ("parent,child", "{t},{h}", LINKS),
 }
 
@@ -67,6 +70,9 @@ def test_a_snap_edge_list_is_read(tmp_path, separator):
     [
         ("negated", [None, True, False, None]),
         ("qualifier", ["", "NOT|enables", "notable", "enables"]),
+        ("is_false", [False, True, False, False]),
+        ("negative", [0, 1, 0, 0]),
+        ("assertion", ["affirmed", "negated", "affirmed", "affirmed"]),
         ("predicate_modifier", [None, "Not", None, None]),
     ],
 )
@@ -113,4 +119,19 @@ def test_the_role_of_each_column_is_logged(tmp_path, caplog):
 
 def test_qualifiers_that_negate_nothing_give_no_labels(tmp_path):
     table = table_of("subject,predicate,object,qualifier", "{h},{r},{t},often")
+    assert read_cut(stored(table, "tsv", tmp_path)) == EDGES
+
+
+@pytest.mark.parametrize("column", ["exists", "polarity", "target"])
+@pytest.mark.parametrize(("true", "false"), [("yes", "no"), ("positive", "negative"), ("T", "F")])
+def test_a_column_that_may_be_the_label_stops_the_reading_until_it_is_named(tmp_path, column, true, false):
+    table = table_of("subject,predicate,object", "{h},{r},{t}").assign(**{column: [true, false, true, true]})
+    path, columns = stored(table, "tsv", tmp_path), f"subject,predicate,object,{column}"
+    with pytest.raises(InputError, match=f"give --columns {columns}"):
+        read_rows(path)
+    assert read_cut(path, columns=columns) == [(*edge, number != 1) for number, edge in enumerate(EDGES)]
+
+
+def test_a_column_of_corrupted_tails_negates_nothing(tmp_path):
+    table = table_of("head,relation,tail,negative", "{h},{r},{t},{h}")
     assert read_cut(stored(table, "tsv", tmp_path)) == EDGES

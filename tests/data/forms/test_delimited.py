@@ -23,7 +23,8 @@ SAME_GRAPH = {
     "one trailing separator": CLEAN.replace("\n", "\t\r\n", 1),
     "all quoted": tsv(['"{}"'.format(name.replace('"', '""')) for name in row] for row in ROWS),
     "CR": CLEAN.replace("\n", "\r"),
-    "comments": "# My graph\n#made today\n% by me\n" + CLEAN.replace("\n", "\n# not\tthis\tone\n!\n"),
+    "comments": "# My graph\n# made\tthis\tmorning\n#made today\n% by me\n"
+    + CLEAN.replace("\n", "\n# not\tthis\n!\n"),
     "a header in a comment": "# Nodes: 11\n#object\tpredicate\tsubject\n" + tsv(row[::-1] for row in ROWS),
     "joined files": tsv([("head", "relation", "tail"), *ROWS[:4], ("head", "relation", "tail"), *ROWS[4:]]),
     "a dot at the end": CLEAN.replace("\n", "\t.\n"),
@@ -242,3 +243,19 @@ def test_text_without_tabs_is_split_at_the_separator_that_fits(tmp_path, separat
 def test_a_list_of_names_of_two_words_is_not_taken_for_edges(tmp_path):
     with pytest.raises(InputError, match="give --separator"):
         read_rows(saved(tmp_path / "graph.txt", "Ada Lovelace\nAlan Turing\n"))
+
+
+@pytest.mark.parametrize("place", [0, 5])
+@pytest.mark.parametrize(("name", "separator"), [("graph.tsv", "\t"), ("graph.csv", ",")])
+def test_a_line_that_may_be_a_comment_or_a_row_is_never_dropped_unasked(tmp_path, place, name, separator):
+    rows = [*MENU[:place], ("# of dishes", "has", "spice 1"), *MENU[place:]]
+    path = saved(tmp_path / name, "# a comment\n" + tsv(rows).replace("\t", separator))
+    with pytest.raises(InputError, match=f"line {place + 2}: it begins as a comment does"):
+        read_rows(path, skip_bad_rows=True)
+    assert read_rows(path, comments="no") == rows
+    assert read_rows(path, comments="yes") == MENU
+
+
+@pytest.mark.parametrize("template", ["{}\t {}\t {}\n", '"{}" "{}" "{}"\n'])
+def test_padding_after_tabs_and_quotes_between_spaces_are_no_part_of_the_names(tmp_path, template):
+    assert read_rows(saved(tmp_path / "graph.txt", "".join(template.format(*row) for row in MENU))) == MENU

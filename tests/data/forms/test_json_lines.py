@@ -48,3 +48,8 @@ def test_a_negation_counts_although_the_first_rows_lack_its_key(tmp_path):
     )
     rows = read_cut(saved(tmp_path / "graph.jsonl", FIRST * 1500 + late))
     assert rows[-3:] == [(*"abc", True), (*"abd", False), (*"abe", True)]
+
+
+def test_an_integer_beside_escaped_quotes_is_read(tmp_path):
+    content = '{"s": 1, "p": "b", "o": "c"}\n{"s": "a", "p": "b", "o": "\\"c\\""}'
+    assert read_rows(saved(tmp_path / "graph.jsonl", content)) == [("1", "b", "c"), ("a", "b", '"c"')]
