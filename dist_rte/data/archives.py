@@ -43,6 +43,8 @@ _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOF
 
 @dataclass(frozen=True)
 class Archive:
+    """A zip or tar file, with the size and version that tell whether it has changed."""
+
     location: Location
     size: int
     version: str
@@ -57,6 +59,7 @@ class Member(Location):
 
     @classmethod
     def top_of(cls, location: Location, details: dict[str, Any]) -> "Member":
+        """The folder at the top of the archive at `location`, of which storage tells these `details`."""
         return _member(Archive(location, *size_and_version(location, details)), "")
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -112,7 +115,7 @@ class Member(Location):
 
 
 def inside_archive(location: Location) -> Member | None:
-    """What a path such as graphs.zip/wn18rr stands for, if it leads through an archive."""
+    """The member that a path such as graphs.zip/wn18rr names, or None if it leads through no archive."""
     address, query = split_query(location.url)
     for slash in re.finditer("/", address):
         outer = Location(address[: slash.start()] + query, location.patience_seconds)
@@ -129,6 +132,7 @@ def _member(archive: Archive, inner_path: str) -> Member:
 
 
 def _normalised(path: str) -> str:
+    """A member's path with forward slashes, and without `.`, `..` or a leading slash."""
     return posixpath.normpath("/" + path.replace("\\", "/").lstrip("/")).lstrip("/")
 
 
@@ -148,6 +152,7 @@ class _OpenArchive:
             self._unpacked.close()
 
     def listed(self) -> "_OpenArchive":
+        """Read the archive's table of contents into `folders`, unless that is done, and return self."""
         with self._lock, self._reporting_damage():
             if not self.folders:
                 name = split_name(self._archive.location.name)
@@ -159,6 +164,7 @@ class _OpenArchive:
         return self
 
     def read(self, path: str, start: int, stop: int) -> bytes:
+        """The bytes from `start` to `stop` of the member at `path`, which is unpacked first if need be."""
         with self._lock, self._reporting_damage():
             if path not in self._offsets:
                 assert self._zip is not None
@@ -172,6 +178,7 @@ class _OpenArchive:
         return file.read(stop - start)
 
     def _list_zip(self) -> Iterator[tuple[str, int | None]]:
+        """Yield the path and size of each file in a zip archive. A link has no size."""
         self._zip = zipfile.ZipFile(self._opened())
         for member in self._zip.infolist():
             if not member.is_dir():
@@ -179,6 +186,7 @@ class _OpenArchive:
                 yield member.filename, None if stat.S_ISLNK(member.external_attr >> 16) else member.file_size
 
     def _list_tar(self, compression: str | None) -> Iterator[tuple[str, int | None]]:
+        """Yield the path and size of each file in a tar archive, which is unpacked first if compressed."""
         file = self._opened()
         if compression:
             self._unpack(_decompressed(file, compression))
@@ -256,6 +264,7 @@ _kept_open, _opening = lru_cache(_ARCHIVES_KEPT_OPEN)(_OpenArchive), threading.L
 
 
 def _open_archive(archive: Archive) -> _OpenArchive:
+    """The archive, opened and listed. The most recently used ones stay open."""
     with _opening:
         contents = _kept_open(archive)
     return contents if contents.folders else contents.listed()

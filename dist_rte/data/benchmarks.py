@@ -30,12 +30,16 @@ _INFERBEDDINGS = "uclnlp/inferbeddings/80492a7aebcdcac21e758514c8af403d77e8594a"
 
 
 class Download(NamedTuple):
+    """A published file of a benchmark, and its checksum."""
+
     path: str  # owner/repository/commit/file
     sha256: str
     split: str | None = None  # None for an archive of train.txt, valid.txt and test.txt
 
 
 class Benchmark(NamedTuple):
+    """A benchmark's authors, and the files that hold it."""
+
     credit: str
     downloads: list[Download]
 
@@ -158,7 +162,9 @@ BENCHMARKS = {
 
 
 def fetch(name: str) -> dict[str, Path]:
-    """Each split's file. They are downloaded unless the cache holds them unchanged."""
+    """The path of each split's file of a benchmark. They are downloaded unless the cache holds them
+    unchanged.
+    """
     if (name := name.lower()) not in BENCHMARKS:
         raise InputError(f"there is no benchmark named {name!r}: choose from {', '.join(BENCHMARKS)}")
     cache = os.environ.get("DIST_RTE_CACHE") or platformdirs.user_cache_path("dist-rte") / "data"
@@ -180,6 +186,7 @@ def fetch(name: str) -> dict[str, Path]:
 
 
 def _is_intact(folder: Path, files: dict[str, Path]) -> bool:
+    """Whether all the files are in the cache, with the checksums that were recorded for them."""
     try:
         return (folder / _CHECKSUMS).read_bytes() == _checksums(
             {it.name: it.read_bytes() for it in files.values()}
@@ -189,6 +196,7 @@ def _is_intact(folder: Path, files: dict[str, Path]) -> bool:
 
 
 def _download(download: Download) -> bytes:
+    """The content of a published file. Raises a DamagedError if its checksum is not the expected one."""
     url = f"{(os.environ.get('DIST_RTE_MIRROR') or _ORIGIN).rstrip('/')}/{download.path}"
     try:
         with urllib.request.urlopen(url, timeout=_PATIENCE_SECONDS) as response:
@@ -201,7 +209,7 @@ def _download(download: Download) -> bytes:
 
 
 def _unpack(content: bytes, download: Download) -> dict[str, bytes]:
-    """Members are only read, so no name in the archive can decide where anything is written."""
+    """The content of each split's file in a tar archive. Nothing is extracted to disk."""
     with tarfile.open(fileobj=io.BytesIO(content)) as archive:
         members = {PurePosixPath(member.name).name: member for member in archive if member.isfile()}
         contents = {}
@@ -213,7 +221,7 @@ def _unpack(content: bytes, download: Download) -> dict[str, bytes]:
 
 
 def _store(folder: Path, contents: dict[str, bytes]) -> None:
-    """Two jobs may do this at once: they write the same bytes, and each file appears whole."""
+    """Write the files and their checksums. Each appears whole, so two jobs may do this at once."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     contents = contents | {_CHECKSUMS: _checksums(contents)}
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as draft:
@@ -225,6 +233,7 @@ def _store(folder: Path, contents: dict[str, bytes]) -> None:
 
 
 def _checksums(contents: dict[str, bytes]) -> bytes:
+    """The SHA-256 of each file, in the format of `sha256sum`."""
     return "".join(
         f"{hashlib.sha256(content).hexdigest()}  {name}\n" for name, content in contents.items()
     ).encode()

@@ -84,7 +84,7 @@ _NON_EDGES = re.compile(rf"\bnon ?(?=({'|'.join(_TRIPLES)})\b)")
 
 
 class FileName(NamedTuple):
-    """In lower case. The ending is the one before that of any compression."""
+    """The parts of a file's name, in lower case. `Train.tsv.gz` has the stem `train` and the ending `tsv`."""
 
     stem: str
     form: str | None
@@ -97,10 +97,12 @@ class FileName(NamedTuple):
 
     @property
     def may_be_data(self) -> bool:
+        """False for the endings of scripts, documents, pictures and checksums."""
         return self.ending not in _NEVER_DATA
 
 
 def split_name(name: str) -> FileName:
+    """Take a file's name apart into its stem, its format, its compression and its ending."""
     stem, *endings = name.lower().split(".")
     if endings and endings[-1] in _TAR_ENDINGS:
         endings[-1:] = _TAR_ENDINGS[endings[-1]].split(".")
@@ -114,13 +116,14 @@ def split_name(name: str) -> FileName:
 
 @dataclass(frozen=True)
 class Meaning:
-    """What the words of a name say. `posTrainEdges-01.tsv` has the words pos, train and edges."""
+    """What the words of a file's name say of its content. `posTrainEdges-01.tsv` has pos, train and edges."""
 
     words: tuple[str, ...]
     form: str | None = None
 
     @classmethod
     def of(cls, name: str, is_folder: bool = False) -> "Meaning":
+        """Find the words in the name of a file or a folder."""
         key, equals, value = name.partition("=")
         if is_folder and equals:  # Hive's folders hold values of columns, which may be any word
             return cls(_words(value) if key.lower() == "split" else ())
@@ -132,6 +135,7 @@ class Meaning:
 
     @property
     def splits(self) -> set[str]:
+        """Which of train, valid and test the name mentions."""
         return {SPLITS[word] for word in self.words if word in SPLITS}
 
     @property
@@ -141,7 +145,9 @@ class Meaning:
 
     @property
     def is_only_a_split(self) -> bool:
-        """As `train` and `test_data` are, and `train_routes` is not."""
+        """Whether the name tells only of a split, as `test_data` does and `train_routes` does
+        not.
+        """
         return bool(self.splits) and self.qualifiers <= _NEUTRAL | _TRIPLES | _POSITIVE
 
     @property
@@ -155,30 +161,33 @@ class Meaning:
 
     @property
     def is_derived(self) -> bool:
+        """Whether a word such as `sample` or `filtered` marks a selection or a copy of a split."""
         return bool(self.qualifiers & _DERIVED)
 
     @property
     def is_held_out(self) -> bool:
-        """Whether it is for evaluation, without saying that it is valid or test."""
+        """Whether the name says that the file is for evaluation, but not whether it is valid or test."""
         return bool(self.qualifiers & _HELD_OUT) and not self.splits
 
     @property
     def is_inductive(self) -> bool:
+        """Whether a word such as `inference` marks a split with other entities than train."""
         return bool(self.qualifiers & _INDUCTIVE)
 
     @property
     def says_triples(self) -> bool:
+        """Whether a word such as `edges` or `facts` says that the file holds triples."""
         return bool(self.qualifiers & _TRIPLES)
 
     @property
     def may_be_negatives(self) -> bool:
-        """`test_with_negatives` and `test_pos_neg` hold both kinds of rows, which their labels tell apart."""
+        """Whether a word such as `neg` points to false triples, and none to true ones as in `test_pos_neg`."""
         mixed = _POSITIVE - {"true"} | {"with", "and", "no", "without"}
         return bool(self.qualifiers & _NEGATIVE) and not self.qualifiers & mixed
 
     @property
     def is_negatives(self) -> bool:
-        """As `neg_train` and `negative_edges` are. `negative_regulation` may hold true triples."""
+        """Whether the file surely holds false triples, as `neg_train` does and `negative_regulation` may not."""
         is_plain = self.qualifiers <= _NEGATIVE | _NEUTRAL | _TRIPLES | _HELD_OUT | {"true"}
         return self.may_be_negatives and (is_plain or bool(self.splits))
 
@@ -195,16 +204,18 @@ class Meaning:
 
     @property
     def is_description(self) -> bool:
-        """As `README`, `merged-kg_nodes` and `entity2id` are. `has_type` may hold triples."""
+        """Whether the file surely holds no triples, as with `README` or `entity2id` but not `has_type`."""
         is_plain = self.qualifiers <= _DESCRIPTIONS | _NEUTRAL | _LINKS | {"edge"}
         return self.is_nodes_or_document or (self.may_be_description and is_plain)
 
     @property
     def is_nodes_or_document(self) -> bool:
+        """Whether the name is that of a table of nodes, or of a document such as a README."""
         return self.may_be_description and bool(self.qualifiers & (_NODES | _DOCUMENTS))
 
 
 def _words(text: str) -> tuple[str, ...]:
+    """The lower-case words of a name, split at punctuation, digits and capitals, and in `trainset` too."""
     words: list[str] = []
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", _hash_as_number(text)).lower()
     for word in _NON_EDGES.sub("neg ", spaced).split():
@@ -213,7 +224,7 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 def _hash_as_number(name: str) -> str:
-    """Hugging Face and Spark put hexadecimal digits into the names of parts, which are not words."""
+    """The name with 0 in place of the hexadecimal ids that Hugging Face and Spark give to parts."""
     return re.sub(r"(?<=[-_])[0-9a-f]{8}[-0-9a-f]*", "0", name)
 
 

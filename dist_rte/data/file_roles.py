@@ -18,12 +18,12 @@ _NAMES_SHOWN = 6
 
 
 class AmbiguousError(Exception):
-    """The names do not settle what to read. The caller adds the place, and how to say what is meant."""
+    """The files' names do not settle what to read. The caller turns it into an InputError with advice."""
 
 
 @dataclass(frozen=True, eq=False)
 class ListedPath:
-    """A file or folder that may be read."""
+    """A file or folder that was found in a folder or by a pattern, and what its path says of its content."""
 
     path: str  # below the folder that was given, or below the fixed start of a pattern
     location: Location
@@ -40,31 +40,34 @@ class ListedPath:
 
     @cached_property
     def meanings(self) -> list[Meaning]:
-        """That of each folder in its path, and then its own."""
+        """What the name of each folder in the path says, and last what the entry's own name says."""
         *folders, own = self.path.split("/")
         return [*(Meaning.of(folder, True) for folder in folders), Meaning.of(own, self.is_folder)]
 
     @property
     def meaning(self) -> Meaning:
+        """What the entry's own name says of its content."""
         return self.meanings[-1]
 
     @property
     def splits(self) -> set[str]:
-        """Those of the innermost name that has any."""
+        """The splits that the innermost name in the path mentions, of those names that mention any."""
         return next((meaning.splits for meaning in reversed(self.meanings) if meaning.splits), set())
 
     @property
     def split_path(self) -> str:
-        """Its path, up to the first name of its split. The parts in one split's folder have the same."""
+        """The path up to the first name that mentions its split. All parts in `train/` give `train`."""
         depth = next(depth for depth, meaning in enumerate(self.meanings) if meaning.splits == self.splits)
         return "/".join(self.path.split("/")[: depth + 1])
 
     @property
     def is_negatives(self) -> bool:
+        """Whether its name, or that of a folder in its path, says that it holds false triples."""
         return any(meaning.is_negatives for meaning in self.meanings)
 
     @property
     def is_description(self) -> bool:
+        """Whether its name says that it holds no triples, and the user did not ask for it by name."""
         return not self.is_named and (self.meaning.is_description or not self.name.may_be_data)
 
 
@@ -155,7 +158,7 @@ def parts_in_folder(entries: Sequence[ListedPath], form: str | None) -> list[Lis
 
 
 def listed(entries: Iterable[ListedPath]) -> str:
-    """The first few paths, and the number of the others."""
+    """The entries' paths as a phrase for a message, such as `a.tsv, b.tsv and 7 more`."""
     paths = [entry.path + "/" * entry.is_folder for entry in entries]
     if len(paths) > _NAMES_SHOWN:
         paths[_NAMES_SHOWN - 1 :] = [f"{len(paths) - _NAMES_SHOWN + 1:,} more"]
@@ -163,6 +166,7 @@ def listed(entries: Iterable[ListedPath]) -> str:
 
 
 def _choose_for_split(split: str, rivals: list[ListedPath], form: str | None) -> list[ListedPath]:
+    """Of the entries whose names mention `split`, those to read. Raises AmbiguousError if in doubt."""
     rivals = _first_that_selects(
         rivals,
         lambda entry: form is not None and (entry.name.form == form or entry.is_folder),
@@ -197,21 +201,24 @@ def _without_copies(entries: list[ListedPath]) -> list[ListedPath]:
 
 
 def _is_preferred(entry: ListedPath) -> bool:
-    """LibKGE's .del files hold ids, where the text files beside them hold names."""
+    """Whether the file is TSV or Parquet. LibKGE's .del files do not count, as they hold only ids."""
     return entry.name.form in ("tsv", "parquet") and entry.name.ending != "del"
 
 
 def _first_that_selects(entries: list[ListedPath], *tests: Callable[[ListedPath], bool]) -> list[ListedPath]:
+    """The entries that pass the first of the tests that any entry passes, or none."""
     return next(filter(None, ([entry for entry in entries if test(entry)] for test in tests)), [])
 
 
 def _refuse_rivals(split: str, entries: list[ListedPath]) -> None:
+    """Raise AmbiguousError if several entries could be the split, and are not numbered parts of it."""
     by_path = {entry.split_path: entry for entry in entries}
     if len(by_path) > 1 and not are_numbered_parts(by_path):
         raise AmbiguousError(f"{listed(by_path.values())} could each be the {split} data")
 
 
 def _refuse_possible_negatives(entries: list[ListedPath]) -> None:
+    """Raise AmbiguousError if the name of a file that the user did not spell out hints at false triples."""
     doubtful = [it for it in entries if not it.is_named and any(m.may_be_negatives for m in it.meanings)]
     _refuse(doubtful, "{} may hold false triples")
 
@@ -227,7 +234,7 @@ def _refuse_joined_splits(entries: list[ListedPath]) -> None:
 
 
 def _checked(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]:
-    """Refuse splits that do not belong together."""
+    """Return the splits, or raise AmbiguousError if their files do not seem to belong together."""
     firsts = [entries[0] for entries in _with_train(splits).values()]
     if not firsts[0].meaning.is_inductive:
         _refuse(
@@ -245,6 +252,7 @@ def _checked(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]
 
 
 def _with_train(splits: dict[str, list[ListedPath]]) -> dict[str, list[ListedPath]]:
+    """Return the splits, or raise AmbiguousError if train is not among them."""
     if "train" not in splits:
         found = listed(entry for entries in splits.values() for entry in entries)
         raise AmbiguousError(f"there is {' and '.join(splits)} data in {found}, but no train file")

@@ -1,4 +1,4 @@
-"""What users may give as data, and the source that it stands for."""
+"""The kinds of value that users may give as data, and their conversion to a source that can be read."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,12 +12,17 @@ from dist_rte.storage import Location
 
 
 class ArrowTable(Protocol):
+    """Any table that exports Arrow's C stream, as those of PyArrow and Polars do."""
+
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Gathered:
-    """Data that only this process can see: for each split, triples in memory or the place of its files."""
+    """Data that a cluster's workers cannot read for themselves: triples in memory, or a cached benchmark.
+
+    `splits` maps each split to its triples or to the location of its files.
+    """
 
     name: str
     splits: dict[str, Any]
@@ -32,7 +37,10 @@ Data: TypeAlias = str | os.PathLike[str] | Source | ArrowTable | Iterable[Any]
 
 
 def source_of(data: Data, patience_seconds: float = 60.0) -> Source:
-    """This downloads a benchmark that is not yet in the cache."""
+    """Turn what a user gave as data into the location of its files, or into its splits in this process.
+
+    A benchmark that is not yet in the cache is downloaded. `patience_seconds` bounds the retries of storage.
+    """
     if isinstance(data, str) and data.lower() in BENCHMARKS and not os.path.lexists(data):
         files = fetch(data)
         return Gathered(data, {split: Location.of(path) for split, path in files.items()})
@@ -53,7 +61,7 @@ def source_of(data: Data, patience_seconds: float = 60.0) -> Source:
 
 
 def _part_of(data: Any, patience_seconds: float) -> Any:
-    """Something that can be read more than once, as a retry does."""
+    """One split's data as a location, or as triples that can be read more than once, as a retry needs."""
     if isinstance(data, Location):
         return data
     if isinstance(data, str) and not data:

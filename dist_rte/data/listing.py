@@ -16,13 +16,16 @@ Entries = dict[str, dict[str, Any]]
 
 
 def visible_entries(folder: Location) -> Entries:
+    """What storage tells of each file and subfolder that is not hidden, by name, with links followed."""
     refuse_unfinished(folder)
     entries = folder.entries()
     return {name: followed(folder / name, entries[name]) for name in entries if not is_hidden(name)}
 
 
 def followed(location: Location, listed: dict[str, Any]) -> dict[str, Any]:
-    """The details of a link's target. A link's own time stays the same when its target changes."""
+    """The details of a link's target, or `listed` for anything else. A link's time misses its target's
+    changes.
+    """
     return location.details() if listed.get("islink") and location.exists() else listed
 
 
@@ -38,6 +41,7 @@ def size_and_version(location: Location, details: dict[str, Any]) -> tuple[int, 
 
 
 def refuse_unfinished(folder: Location) -> None:
+    """Raise an InputError if the folder holds the marker of a generator that did not finish."""
     if (folder / UNFINISHED_MARKER).exists():
         raise InputError(f"{folder} was not written to the end: delete it and generate it again")
 

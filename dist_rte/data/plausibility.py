@@ -29,7 +29,7 @@ _NODE_TABLE = "If this is a table of nodes and their names, give the table of ed
 
 
 class GraphSample:
-    """The layouts of a source's files, and a uniform sample of its training triples."""
+    """A uniform sample of the training triples, and the columns' roles, for checking plausibility."""
 
     def __init__(self, reading: ReadingSettings) -> None:
         self._reading = reading
@@ -39,7 +39,7 @@ class GraphSample:
         ).empty_table()
 
     def add_table(self, split: str, table: pa.Table, layouts: dict[str, ColumnRoles]) -> None:
-        """Take note of a split's rows, and of the `layouts` that its files have shown so far."""
+        """Sample the table's rows if they are train, and record the roles of the split's columns so far."""
         self._add_layouts(split, layouts)
         if split != "train" or not layouts:
             return
@@ -54,6 +54,7 @@ class GraphSample:
         self._merge(pa.table(columns | {"key": keys[chosen]}))
 
     def add(self, other: "GraphSample") -> None:
+        """Merge in the sample that another task has drawn."""
         for split, layouts in other._layouts.items():
             self._add_layouts(split, layouts)
         self._merge(other._sample)
@@ -86,16 +87,19 @@ class GraphSample:
             self._layouts.setdefault(split, {}).setdefault(description, columns)
 
     def _merge(self, rows: pa.Table) -> None:
+        """Add rows to the sample, and keep those with the smallest random keys."""
         both = pa.concat_tables([self._sample, rows])
         self._sample = both.take(_smallest(both["key"].to_numpy()))
 
 
 def log_layouts(layouts: Iterable[ColumnRoles]) -> None:
+    """Log one line for each table that says which column took which role."""
     for columns in layouts:
         logger.info("Columns of %s: %s", columns.preview.origin, columns.describe())
 
 
 def _smallest(keys: np.ndarray) -> np.ndarray:
+    """The indexes of the smallest keys, as many as a sample holds, in no particular order."""
     return (
         np.argpartition(keys, _SAMPLE_ROWS)[:_SAMPLE_ROWS]
         if len(keys) > _SAMPLE_ROWS
@@ -104,7 +108,10 @@ def _smallest(keys: np.ndarray) -> np.ndarray:
 
 
 def _check_parts_agree(layouts: list[ColumnRoles]) -> None:
-    """The parts of a split must use the same names, or where one has none, the same positions."""
+    """Raise an InputError unless a split's files take their triples from the same columns.
+
+    Columns are compared by name, or by position if one of the files has no header.
+    """
 
     def used(columns: ColumnRoles, by_name: bool) -> dict[str, object]:
         names = columns.preview.names or []
@@ -254,7 +261,10 @@ def _describes_identifiers(heads: Sequence[str], tails: Sequence[str]) -> bool:
 
 
 def _check_first_row(triples: list[tuple[str, ...]], columns: ColumnRoles, reading: ReadingSettings) -> None:
-    """A header of unknown names becomes the one triple that has no name in common with any other."""
+    """Raise an InputError if the first row is the only triple that shares no name with any other.
+
+    That is how a header of unknown names looks once it has been read as a triple.
+    """
     preview = columns.preview
     places = {role: at for role, at in columns.positions.items() if role in NAME_COLUMNS}
     rows = [

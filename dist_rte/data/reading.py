@@ -1,4 +1,4 @@
-"""The one path by which every command reads users' triples."""
+"""Read users' triples, queries and names as Arrow tables. Every command reads through this module."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -24,6 +24,8 @@ CHECKED_COPY = "copy"  # the form of Parquet files that hold rows which were rea
 
 @dataclass(frozen=True)
 class _Form:
+    """A file format's reader, and what is needed to divide its files among tasks."""
+
     read: Callable[[Piece, ReadReport], Iterator[pa.Table]]
     has_a_row_a_line: bool = False
     expansion: int = 1  # roughly, the bytes of names that a byte of the file holds
@@ -67,7 +69,7 @@ def read_names(source: Location, reading: ReadingSettings | None = None) -> Iter
 
 
 def _read_table(source: Location, reading: ReadingSettings, content: Content) -> Iterator[pa.Table]:
-    """Yield the rows of files of queries or of names, in input order."""
+    """Yield the rows of files of queries or of names, in input order. They must be in a tabular format."""
     report, files = ReadReport(), list(chain.from_iterable(find_files(source, reading).values()))
     for file in files:
         if file.form not in _TABLE_FORMS:
@@ -79,7 +81,7 @@ def _read_table(source: Location, reading: ReadingSettings, content: Content) ->
 def read_splits(
     source: Source, reading: ReadingSettings, report: ReadReport
 ) -> dict[str, Iterator[pa.Table]]:
-    """Each split's tables, which are read as they are asked for."""
+    """For each split, an iterator that reads its tables of triples when they are asked for."""
     if isinstance(source, Gathered):
         is_split = len(source.splits) > 1
         return {
@@ -97,7 +99,10 @@ def read_piece(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) -> list[list[Piece]]:
-    """Cut large files and gather small ones, into shares of about `share_bytes` of names, in input order."""
+    """Group the files into the pieces that each task reads, about `share_bytes` of names, in input order.
+
+    Large files are cut into several pieces if their format allows it, and small files share a task.
+    """
     shares: list[list[Piece]] = []
     room = 0
     for file in files:
@@ -115,7 +120,7 @@ def divide(files: list[SourceFile], share_bytes: int, reading: ReadingSettings) 
 
 
 def _reported(tables: Iterator[pa.Table], report: ReadReport) -> Iterator[pa.Table]:
-    """The same tables. Each new layout is logged before its rows, and the bad rows at the end."""
+    """Yield the tables, and log the roles of each new set of columns, and at the end any skipped rows."""
     logged = 0
     for table in tables:
         log_layouts(islice(report.layouts.values(), logged, None))
@@ -125,11 +130,13 @@ def _reported(tables: Iterator[pa.Table], report: ReadReport) -> Iterator[pa.Tab
 
 
 def _can_cut(file: SourceFile, reading: ReadingSettings) -> bool:
+    """Whether several tasks can each read a byte range of the file."""
     is_plain = not (file.compression or reading.encoding)
     return file.form in ("parquet", CHECKED_COPY) or (_FORMS[file.form].has_a_row_a_line and is_plain)
 
 
 def _read_part(part: object, origin: str, reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
+    """Read one split, given as triples in memory or as the location of its files."""
     if not isinstance(part, Location):
         return filter(len, memory.read(part, origin, reading, report))
     splits = find_files(part, reading)
@@ -139,5 +146,6 @@ def _read_part(part: object, origin: str, reading: ReadingSettings, report: Read
 
 
 def _read_files(files: list[SourceFile], reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the tables of one whole file after another."""
     for file in files:
         yield from read_piece(Piece.whole(file, reading), report)

@@ -69,7 +69,7 @@ def find_files(
 
 @dataclass
 class _Finder:
-    """Walks folders, patterns and archives, and remembers what it has seen there."""
+    """Walks folders, patterns and archives to find each split's files, and notes the others for the log."""
 
     reading: ReadingSettings
     folder: Location | None = None  # the one that holds the splits or parts
@@ -77,6 +77,7 @@ class _Finder:
     entered: set[ListedPath] = field(default_factory=set)
 
     def find(self, source: Location) -> _Splits:
+        """The files of each split, for a path that is a file, a folder, an archive or a pattern."""
         if not source.exists():
             member = inside_archive(source)
             return self.find(member) if member and member.exists() else self._in_pattern(member or source)
@@ -88,6 +89,7 @@ class _Finder:
         return {"train": [entry]}
 
     def source_file(self, number: int, entry: ListedPath) -> SourceFile:
+        """Describe a chosen file for its reader: its format, size, compression and Hive columns."""
         is_xml = entry.is_named and entry.name.ending == "xml"
         form = self.reading.form or ("rdfxml" if is_xml else entry.name.form)
         if not form:
@@ -102,6 +104,7 @@ class _Finder:
         )
 
     def log(self, source: Location, splits: _Splits) -> None:
+        """Log which files became which split, and which were ignored."""
         used = self.entered.union(*splits.values())
         if splits["train"][0].name.form == "openke":
             used.update(entry for entry in self.seen if entry.name.stem in ("entity2id", "relation2id"))
@@ -122,6 +125,7 @@ class _Finder:
         return isinstance(self.reading, QueryReading)
 
     def _in_folder(self, folder: ListedPath) -> _Splits:
+        """The files of each split in a folder or an archive. If no name tells of a split, all are train."""
         # A run that the user called test_run or train is not a split.
         entries = [entry for entry in self._enter(folder) if not (entry.splits and _is_run(entry))]
         if splits := splits_in_folder(entries, self.reading.form):
@@ -136,7 +140,7 @@ class _Finder:
         return {"train": self._files_of(parts, "train")}
 
     def _enter(self, folder: ListedPath) -> list[ListedPath]:
-        """What a folder or an archive holds. An archive's one top folder stands for the archive."""
+        """List a folder or an archive. If an archive holds just one top folder, list that folder instead."""
         self.entered.add(folder)
         location = folder.location if folder.is_folder else Member.top_of(folder.location, folder.details)
         found = visible_entries(location)
@@ -165,7 +169,7 @@ class _Finder:
         return entries
 
     def _passed(self, entry: ListedPath) -> ListedPath:
-        """Note that the entry leads to the data, so that it is not reported as ignored."""
+        """Record that the entry leads to the data, so that it is not logged as ignored, and return it."""
         self.entered.add(entry)
         return entry
 
@@ -191,6 +195,7 @@ class _Finder:
         return files
 
     def _in_pattern(self, pattern: Location) -> _Splits:
+        """The files of each split, among those that a glob or names in braces match."""
         if not (glob.has_magic(str(pattern)) or _ALTERNATIVES.search(str(pattern))):
             raise InputError(f"{pattern} does not exist")
         self.folder, rest = _fixed_start(pattern)
@@ -210,10 +215,12 @@ class _Finder:
 
 
 def _is_run(entry: ListedPath) -> bool:
+    """Whether the entry is the folder of a training run."""
     return entry.is_folder and (entry.location / "run.json").exists()
 
 
 def _nothing_to_read(folder: ListedPath, entries: list[ListedPath]) -> InputError:
+    """The error for a folder in which none of the entries is a file of triples."""
     found = f", only {listed(entries)}. To read one of those, give its path" if entries else ""
     return InputError(f"{folder.location} holds no files of triples{found}: {SUPPORTED}")
 
@@ -237,6 +244,7 @@ def _expanded(pattern: str) -> list[str]:
 
 
 def _matches(folder: Location, pattern: str) -> Iterator[ListedPath]:
+    """Yield the visible files below `folder` that a glob matches, or the one file that a plain name gives."""
     location = folder / pattern
     if not glob.has_magic(pattern):
         if not location.exists():
@@ -259,6 +267,7 @@ def _parent(file: Location) -> Location:
 
 
 def _described(location: Location, details: dict[str, Any], form: str) -> SourceFile:
+    """A file with its size, version and compression. Raises an InputError for compressed Parquet."""
     size, version = size_and_version(location, details)
     compression = split_name(location.name).compression or location.content_encoding()
     if compression and form == "parquet":

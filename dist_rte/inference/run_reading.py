@@ -41,7 +41,7 @@ _PRINTED_HEADERS = ("head\trelation\ttail\tscore", "name\tdistance")
 
 
 class _TableShape(NamedTuple):
-    """What the top of a table shows."""
+    """The names of a table's columns, and their number."""
 
     names: list[str]  # empty if it has no header
     width: int
@@ -49,13 +49,15 @@ class _TableShape(NamedTuple):
 
 @dataclass(frozen=True)
 class RunReading:
+    """Chooses the reading flags for queries from those that a run's training data was read with."""
+
     settings: ReadingSettings  # the run's own
     graph: PreparedGraph
 
     def for_queries(
         self, source: Source, given: Mapping[str, Any], content: Content = "triples"
     ) -> QueryReading:
-        """The flags that are `given`, and under them those of the run that apply to `source`."""
+        """The settings for reading `source`: the flags that the user has `given`, then the run's that fit."""
         flags = ReadingSettings.parse(given).model_dump(exclude_unset=True, exclude_none=True)
         stored = {name: value for name, value in self.settings.reading_choices().items() if name not in flags}
         layout = {name: stored.pop(name) for name in _LAYOUT_FLAGS if name in stored}
@@ -65,7 +67,7 @@ class RunReading:
         return QueryReading.parse(inherited | flags)
 
     def _applicable(self, source: Source, layout: Flags, given: Flags, content: Content) -> Flags:
-        """Those of the run's `layout` flags that fit the source's first file or table."""
+        """Those of the run's flags in `layout`, such as its separator, that fit the source's first file."""
         part = next(iter(source.splits.values())) if isinstance(source, Gathered) else source
         if not isinstance(part, Location):
             # Rows in memory are head, relation and tail, unless they have the columns that the run names.
@@ -88,7 +90,10 @@ class RunReading:
     def _look_at(
         self, file: SourceFile, layout: Flags, given: Flags, content: Content
     ) -> tuple[Flags, _TableShape | None]:
-        """The flags other than `columns` that fit the file, and its columns if it is a table."""
+        """Read the file's first lines, and return the flags other than `columns` that fit, and its shape.
+
+        The shape is None if the file is not a table, or if the run's `--columns` cannot apply to it.
+        """
         name, flags = split_name(file.location.name), layout | given
         form = given.get("form") or name.form or file.form
         if form == "parquet":
@@ -129,6 +134,7 @@ class RunReading:
         return fitting, _TableShape([*row, *file.partition] if has_header else [], len(row))
 
     def _is_header(self, row: list[str], flags: Flags) -> bool:
+        """Whether a first row is a header. It is not if two of its fields are names in the run's graph."""
         fields = pa.array(row, pa.string())
         is_known = (self.graph.entity_ids(fields) >= 0) | (find_relations(self.graph, fields) >= 0)
         if is_known.sum() >= min(2, len(row)):
@@ -139,7 +145,10 @@ class RunReading:
 
 
 def _fitting_columns(stored: str, found: _TableShape, content: Content, origin: Location) -> str | None:
-    """The run's `--columns` as far as they apply, or None if the file's own header or order does."""
+    """The run's `--columns` as far as they fit a file, or None if its own header or order should decide.
+
+    Raises an InputError if the file could be meant in either the run's order or its own.
+    """
     entries = [entry.strip() for entry in stored.split(",")]
     if any(map(_is_name, entries[:3])):
         return _if_named(stored, found.names, content)
@@ -168,7 +177,7 @@ def _fitting_columns(stored: str, found: _TableShape, content: Content, origin: 
 
 
 def _if_named(stored: str, names: list[str], content: Content) -> str | None:
-    """The run's `--columns` if they are names, and these are among `names`. The label may be missing."""
+    """The run's `--columns` if it names columns that are among `names`, without a missing label, or None."""
     entries = [entry.strip() for entry in stored.split(",")]
     asked = [entry for entry in entries[:3] if _is_name(entry)]
     present = [entry for entry in asked if _is_among(entry, names)]
@@ -179,10 +188,12 @@ def _if_named(stored: str, names: list[str], content: Content) -> str | None:
 
 
 def _is_name(entry: str) -> bool:
+    """Whether an entry of `--columns` is a name, and not a number or `-`."""
     return entry.strip() not in ("", NO_COLUMN) and not entry.strip().isdecimal()
 
 
 def _is_among(name: str, names: list[str]) -> bool:
+    """Whether `name` is one of `names`, whatever its case and outer spaces."""
     return name.strip().lower() in (each.strip().lower() for each in names)
 
 
@@ -215,6 +226,7 @@ def _is_split_by(separator: str, lines: Lines) -> bool:
 
 
 def _as_flags(flags: Flags) -> str:
+    """Settings as they would be typed on a command line."""
     return " ".join(
         f"--{name.replace('_', '-')}" + ("" if value is True else f" {shlex.quote(str(value))}")
         for name, value in flags.items()

@@ -63,7 +63,7 @@ class ReadingSettings(Section):
         return encoding
 
     def named_columns(self) -> dict[str, str]:
-        """What `columns` says of each role."""
+        """The entry of `columns` for head, relation, tail and any label, or nothing if it is not set."""
         return _by_role(self.columns) if self.columns else {}
 
     def reading_choices(self) -> dict[str, object]:
@@ -72,6 +72,9 @@ class ReadingSettings(Section):
 
 
 def _by_role(columns: str) -> dict[str, str]:
+    """Map head, relation, tail and label to the entries of `--columns`. Of two entries, neither is a
+    relation.
+    """
     entries = [entry.strip() for entry in columns.split(",")]
     if not 2 <= len(entries) <= 4:
         raise ValueError("give two to four columns, with commas between them")

@@ -1,1 +1,1 @@
-"""The forms that triples come in. Each has a `read` that yields tables in the shape that `rows` defines."""
+"""The readers of each file format. Each yields Arrow tables with the text columns head, relation and tail."""

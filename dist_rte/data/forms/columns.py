@@ -1,4 +1,4 @@
-"""Which column of a table is the head, the relation, the tail and the label."""
+"""Decide which column of a table is the head, the relation, the tail and the label."""
 
 import re
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _NAMES_OF_NAMES = ("name", "entity", "candidate", "id")
 
 @dataclass(frozen=True)
 class ColumnRoles:
-    """The roles of a table's columns."""
+    """Which column of a table has which role. `positions` maps a role, such as `head`, to its column."""
 
     preview: Preview
     content: Content
@@ -36,12 +36,12 @@ class ColumnRoles:
 
     @property
     def needed_width(self) -> int:
-        """The fewest fields that a row may have. Queries have blanks, and negations are mostly empty."""
+        """The fewest fields that a row may have. It may lack a negation, and a query may lack all but one."""
         needed = [at for role, at in self.positions.items() if role not in NEGATIONS]
         return 1 if self.content == "queries" else max(needed, default=0) + 1
 
     def describe(self) -> str:
-        """Which column took which role, and which were ignored."""
+        """A line for the log that says which column took which role, and which were ignored."""
         title = self.preview.title
         parts = [f"{role} = {title(at)}" for role, at in self.positions.items()]
         parts += [f"{role} from the folder's name" for role in self.constants if role != "relation"]
@@ -54,7 +54,10 @@ class ColumnRoles:
         return f"{', '.join(parts)}; ignored: {', '.join(ignored) or 'none':.300}"
 
     def checked(self, values: dict[str, pa.StringArray], row_filter: RowFilter) -> pa.Table:
-        """The table that readers yield, given the `values` of the columns at the positions."""
+        """Turn a batch's text `values`, by role, into a table of the rows that pass the checks.
+
+        Triples get a boolean `label` column if the table has labels, or if a row of the batch is negated.
+        """
         row_filter.report.layouts.setdefault(self.describe(), self)
         if self.preview.has_header_row:
             row_filter.ignore(self.repeats_header(values))
@@ -104,13 +107,16 @@ _PARSERS: dict[str, Callable[[ColumnRoles, pa.StringArray, RowFilter], np.ndarra
 
 
 def asked_names(reading: ReadingSettings) -> list[str]:
-    """The names, unlike the numbers, that the user gave for the parts of a triple."""
+    """The entries of `--columns` for head, relation and tail that are names, and not numbers."""
     asked = [entry for role, entry in reading.named_columns().items() if role != "label"]
     return [entry for entry in asked if entry != NO_COLUMN and not entry.isdecimal()]
 
 
 def with_header(preview: Preview, reading: ReadingSettings, content: Content) -> Preview:
-    """The preview of a table without names, in which the first row has become the names if it is a header."""
+    """Decide whether the first row is a header, and if so return a preview that has it as the names.
+
+    Raises an InputError if the row may be either a header or a triple.
+    """
     if not preview.rows or reading.header == "no":
         return preview
     first, *below = preview.rows
@@ -129,7 +135,7 @@ def with_header(preview: Preview, reading: ReadingSettings, content: Content) ->
 
 
 def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
-    """The flags for a table whose first row may be a header."""
+    """The lines of an error that say which flags to give if the first row is a header, and if it is not."""
     named = replace(preview, names=preview.rows[0], rows=preview.rows[1:], has_header_row=True)
     options = ["Give --header yes"] if reading.columns else named.advice()
     return [
@@ -142,7 +148,11 @@ def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
 def choose_columns(
     preview: Preview, reading: ReadingSettings, content: Content, partition: dict[str, str]
 ) -> ColumnRoles:
-    """Give the columns their roles, or stop. `partition` has the columns in the names of Hive folders."""
+    """Give the columns their roles: by `--columns`, or else by their names, or else by their order.
+
+    Raises an InputError with advice if that is in doubt. `partition` has the columns that come from the names
+    of Hive folders, such as `relation=likes/`.
+    """
     if content == "names":
         return ColumnRoles(preview, content, {"name": _column_of_names(preview)}, {})
     known = preview.names or (headers.published_names(preview.rows) if preview.rows else None)
@@ -170,6 +180,7 @@ def choose_columns(
 
 
 def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict[str, int]:
+    """The position of each role that `--columns` gives a column, by name or by number."""
     positions: dict[str, int] = {}
     for role, entry in asked.items():
         # Train often lacks the label that valid and test have.
@@ -189,7 +200,7 @@ def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict
 
 
 def _is_named_only_by_flag(preview: Preview, reading: ReadingSettings) -> bool:
-    """Whether `--header yes` skips unknown names, none of which speaks against the usual order."""
+    """Whether `--header yes` marks a header of unknown names, so that the columns are read by order."""
     names = preview.names or []
     roles = ("head", "tail") if len(names) == 2 else NAME_COLUMNS
     return (
@@ -202,6 +213,7 @@ def _is_named_only_by_flag(preview: Preview, reading: ReadingSettings) -> bool:
 
 
 def _by_order(preview: Preview, names: list[str]) -> dict[str, int]:
+    """The positions of head, relation and tail in a table without a header. Raises if it is too wide."""
     if preview.width == 2:
         in_folders = headers.columns_for("relation", names)
         return {"head": 0, "relation": in_folders[0], "tail": 1} if in_folders else {"head": 0, "tail": 1}
@@ -214,6 +226,7 @@ def _by_order(preview: Preview, names: list[str]) -> dict[str, int]:
 
 
 def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
+    """The positions of head, tail and any relation, by the columns' names. Raises if these leave doubt."""
     heads, relations, tails = (headers.columns_for(role, names) for role in NAME_COLUMNS)
     stems = list(map(headers.stem_of, names))
     no_header = ["If the first row is no header, give --header no"] if preview.has_header_row else []
@@ -341,7 +354,7 @@ def _refuse_possible_label(
 
 
 def _of_queries(preview: Preview, names: list[str], reading: ReadingSettings) -> dict[str, int]:
-    """Queries may lack any one column."""
+    """The positions of head, relation and tail in a table of queries, which may lack any one of them."""
     found = {role: headers.columns_for(role, names) for role in NAME_COLUMNS}
     usual = {role: at[0] for role, at in found.items() if len(at) == 1}
     asked = {
@@ -360,6 +373,7 @@ def _of_queries(preview: Preview, names: list[str], reading: ReadingSettings) ->
 
 
 def _column_of_names(preview: Preview) -> int:
+    """The position of the names in a table of names: the column called so, or else the only one."""
     found = [headers.position_of(name, preview.names or []) for name in _NAMES_OF_NAMES]
     at = next((at for at in found if at is not None), None)
     if at is None and preview.width > 1:
@@ -368,6 +382,7 @@ def _column_of_names(preview: Preview) -> int:
 
 
 def _lists_nodes(names: list[str]) -> bool:
+    """Whether a header is like that of a table of nodes: it has an id, and a name or a description."""
     words = {headers.words_of(name).rpartition(" ")[2] for name in names}
     return bool(
         words & {"id", "index", "curie"} and words & {"name", "label", "category", "description", "title"}
@@ -375,16 +390,18 @@ def _lists_nodes(names: list[str]) -> bool:
 
 
 def _holds_labels(values: list[str]) -> bool:
-    """Most values are labels, so that one mistyped label is reported and does not disable the others."""
+    """Whether most values are labels. Not all need be, so that a mistyped one is reported as a bad row."""
     others = [value for value in values if value.strip().lower() not in LABELS]
     return 2 * len(others) < len(values) and not share(FRACTION, others)
 
 
 def _holds_confidences(values: list[str]) -> bool:
+    """Whether every value is a number from 0 to 1."""
     return share(NUMBER, values) == 1 and all(0 <= float(it.replace(",", ".")) <= 1 for it in values)
 
 
 def _is_affirmed(role: str, values: pa.StringArray) -> np.ndarray:
+    """Mark the rows that a column does not negate. `negated` holds flags, and other roles the word NOT."""
     values = values.fill_null("")
     if role == "negated":
         return np.asarray(pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values)), _NOT_NEGATED))

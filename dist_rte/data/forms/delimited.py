@@ -1,4 +1,4 @@
-"""TSV, in which every character between two tabs is part of the name, and CSV, which has quotes."""
+"""The reader of TSV and CSV: it chooses the separator, and finds the header and the comments."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -37,11 +37,14 @@ _MISQUOTED = (
 
 @dataclass(frozen=True)
 class Dialect:
+    """How the lines of a text file are split into fields."""
+
     separator: str  # by its name
     is_quoted: bool = False
     is_padded: bool = False  # a space follows each separator, as in `a, b, c`
 
     def split(self, blocks: Iterable[Lines], width: int) -> Iterator[Rows]:
+        """Yield the rows of the blocks of lines. `width` is the likely number of fields in a row."""
         mark = SEPARATORS[self.separator]
         if not self.is_quoted:
             return split_plain(blocks, mark)
@@ -54,13 +57,15 @@ class Dialect:
 
 
 class _Row(NamedTuple):
+    """One of a file's first rows, with the byte offset at which it begins."""
+
     fields: list[str]
     offset: int
     is_comment: bool
 
 
 class _Top(NamedTuple):
-    """The first rows that are not blank, as one dialect splits them."""
+    """A file's first rows that are not blank, as one dialect splits them."""
 
     dialect: Dialect
     rows: list[_Row]
@@ -69,14 +74,17 @@ class _Top(NamedTuple):
 
     @property
     def data(self) -> list[list[str]]:
+        """The fields of the header and of the rows below it, without comments."""
         return [row.fields for row in self.rows[self.header or 0 :] if not row.is_comment]
 
     @property
     def fit(self) -> tuple[bool, int]:
+        """How well the dialect fits: whether it shows a header, and how many rows are equally wide."""
         return self.header is not None, sum(len(fields) == self.width > 1 for fields in self.data)
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the checked rows of a piece of a TSV or CSV file."""
     top = _choose_dialect(piece)
     if top.dialect.is_padded:
         piece = replace(piece, reading=piece.reading.model_copy(update={"trim_spaces": True}))
@@ -98,7 +106,11 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 def read_fields(
     piece: Piece, dialect: Dialect, columns: ColumnRoles, last_skipped: int, report: ReadReport
 ) -> Iterator[tuple[dict[str, pa.StringArray], RowFilter]]:
-    """Yield the columns' fields in the rows that begin after byte `last_skipped`, with their row_filter."""
+    """Yield blocks of the rows that begin after byte `last_skipped`: their fields by role, and a filter.
+
+    The filter has left out blank lines and comments, and has refused the rows with the wrong number of
+    fields.
+    """
     width = columns.preview.width
     for rows in dialect.split(read_lines(piece, report), width):
         row_filter, widths = rows.lines.row_filter(piece, report), rows.filled_widths()
@@ -155,6 +167,7 @@ def _is_prose(lines: Lines, dialect: Dialect) -> np.ndarray:
 
 
 def _misfit(rows: Rows, dialect: Dialect, columns: ColumnRoles, at: int) -> str:
+    """The error message for row `at`, which has too few or too many fields."""
     found, line = rows.filled_widths()[at], rows.lines.text[at].as_py().rstrip("\r\n")
     roles = ", ".join(sorted(columns.positions, key=columns.positions.__getitem__))
     advice = ". If something else separates them, give --separator" if found == 1 else ""
@@ -170,6 +183,10 @@ def _misfit(rows: Rows, dialect: Dialect, columns: ColumnRoles, at: int) -> str:
 
 
 def _choose_dialect(piece: Piece) -> _Top:
+    """Split the file's first rows with the separator and quoting that the flags give or that fit best.
+
+    Raises an InputError if two separators fit equally well.
+    """
     lines, reading, is_csv = read_top(piece), piece.reading, piece.file.form == "csv"
 
     def split(separator: str) -> _Top:
@@ -214,12 +231,13 @@ def _is_all_quoted(top: _Top) -> bool:
 
 
 def _is_regular(top: _Top) -> bool:
-    """Whether the rows split alike, and not merely into the two words that a list of people's names has."""
+    """Whether nine rows in ten are equally wide, and are not merely the two words of people's names."""
     is_edge_list = top.width > 2 or all(any(map(str.isdigit, field)) for row in top.data[1:] for field in row)
     return top.fit[1] >= 0.9 * len(top.data) and (is_edge_list or top.header is not None)
 
 
 def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
+    """Split a file's first lines with one dialect, and find their usual width, comments and header."""
     rows = []
     for part in dialect.split([lines] if len(lines) else [], 3):
         is_blank = np.asarray(pc.ascii_is_space(part.lines.text))
@@ -242,7 +260,10 @@ def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
 
 
 def _find_header(rows: list[_Row], width: int, piece: Piece) -> int | None:
-    """The row that has the columns' names. It may be a comment, or lie below a title."""
+    """The index of the row that has the usual names of columns, or those in `--columns`, if any has.
+
+    That row may be a comment, or lie below a title.
+    """
     if piece.content == "names":
         return (
             0
@@ -275,12 +296,12 @@ def _find_header(rows: list[_Row], width: int, piece: Piece) -> int | None:
 
 
 def _names_in(row: _Row) -> list[str]:
-    """The fields of a header, without a comment's mark that a space has made a field of its own."""
+    """The fields of a header row, without the first if that is only a comment's mark, as in `# a b`."""
     return row.fields[1:] if row.is_comment and not row.fields[0].strip(_COMMENT_MARKS) else row.fields
 
 
 def _preview(piece: Piece, top: _Top) -> tuple[Preview, int | None]:
-    """The table's first rows, and which of the top's rows is its header."""
+    """The table's first rows and its columns' names, and the index of its header in `top.rows`, if any."""
     origin, header = str(piece.location), top.header
     if header is None:
         # Empty cells make a header wider or narrower than most rows. A row that is much narrower is a title.

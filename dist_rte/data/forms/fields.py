@@ -17,7 +17,10 @@ _END = "end"
 
 @dataclass(frozen=True)
 class Rows:
-    """Field `at` of row `i` is `values[starts[i] + at * strides[i]]`, if the row has that many."""
+    """Lines of text that have been split into fields. The rows may differ in their number of fields.
+
+    Field `at` of row `i` is `values[starts[i] + at * strides[i]]`, if `at` is less than `widths[i]`.
+    """
 
     lines: Lines  # the first of each row
     values: pa.StringArray
@@ -45,6 +48,7 @@ class Rows:
         return widths
 
     def to_lists(self) -> list[list[str]]:
+        """Each row as a Python list of its fields, without the empty ones at its end."""
         values, strides = self.values.to_pylist(), np.broadcast_to(self.strides, len(self.starts))
         return [
             values[start : start + width * stride : stride]
@@ -53,7 +57,7 @@ class Rows:
 
 
 def split_plain(blocks: Iterable[Lines], separator: str) -> Iterator[Rows]:
-    """Every separator splits, and a run of spaces is one separator."""
+    """Split lines at every separator, and give quotes no meaning. A run of spaces is one separator."""
     for lines in blocks:
         if separator == " ":
             fields = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines.text))
@@ -64,7 +68,10 @@ def split_plain(blocks: Iterable[Lines], separator: str) -> Iterator[Rows]:
 
 
 def split_quoted(blocks: Iterable[Lines], separator: str, width: int) -> Iterator[Rows]:
-    """A quoted field may hold separators and line ends. `width` is that of most rows, as far as is known."""
+    """Split lines as CSV, in which a quoted field may hold separators and line ends.
+
+    `width` is the likely number of fields in a row. Rows of any other width are read too, but more slowly.
+    """
     pending = NO_LINES
     for block in chain(blocks, [None]):
         pending = pending if block is None else pending + block if len(pending) else block
@@ -84,6 +91,7 @@ def split_quoted(blocks: Iterable[Lines], separator: str, width: int) -> Iterato
 
 
 def _first(rows: Rows, count: int) -> Rows:
+    """The first `count` rows."""
     if count == len(rows.starts):
         return rows
     strides = np.broadcast_to(rows.strides, len(rows.starts))
@@ -92,7 +100,11 @@ def _first(rows: Rows, count: int) -> Rows:
 
 
 def _parse(lines: Lines, separator: str, width: int) -> tuple[Rows, np.ndarray, bool]:
-    """The rows, the line at which each begins and the last ends, and whether a quote is still open."""
+    """Parse lines as CSV, and mark the rows whose quotes are malformed.
+
+    Returns the rows, the index of each row's first line followed by the number of lines, and whether the text
+    ends inside a quoted field.
+    """
     content, firsts = joined(lines.text), np.arange(len(lines) + 1)
     if not (content == ord('"')).any():
         return _read_csv(lines, content, separator, width), firsts, False
@@ -114,7 +126,10 @@ def _parse(lines: Lines, separator: str, width: int) -> tuple[Rows, np.ndarray, 
 
 
 def _read_csv(lines: Lines, content: np.ndarray, separator: str, width: int) -> Rows:
-    """Arrow reads rows of one width at a time, so the others are set aside and then read by their width."""
+    """Parse `content` with Arrow's CSV reader, and return rows of every width in their original order.
+
+    Arrow reads one width at a time, so rows without `width` fields are set aside and read by their own width.
+    """
     others: dict[int, list[csv.InvalidRow]] = {}
 
     def set_aside(row: csv.InvalidRow) -> str:
@@ -165,7 +180,10 @@ def _places(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _mark_misquoted(rows: Rows, text: np.ndarray, cursors: np.ndarray) -> None:
-    """Arrow reads `"a"b` as `ab`. So check that each field that began with a quote also ended with one."""
+    """Set `rows.is_misquoted` where text follows a closing quote, since Arrow reads `"a"b` as `ab`.
+
+    `cursors` holds the offset in `text` at which each row begins, and is overwritten.
+    """
     lengths = np.diff(offsets_and_text(rows.values)[0])
     has_quotes = (joined(rows.values) == ord('"')).any()
     quotes = pc.count_substring(rows.values, '"').to_numpy() if has_quotes else np.zeros_like(lengths)

@@ -49,7 +49,7 @@ def words_of(name: str) -> str:
 
 
 def stem_of(name: str) -> str:
-    """A column's name in one word, without an ending such as `_id`."""
+    """A column's name as one lower-case word, without an ending such as `_id`: `Tail_ID` gives `tail`."""
     return _SUFFIX.sub("", words_of(name)).replace(" ", "")
 
 
@@ -92,6 +92,7 @@ def is_measure(name: str) -> bool:
 
 
 def may_be_relation(name: str) -> bool:
+    """Whether a column's name, such as `edge_kind` or `action`, suggests that it holds relations."""
     return bool(_LIKE_A_RELATION.search(name.lower())) and not is_measure(name)
 
 
@@ -103,13 +104,13 @@ def position_of(name: str, names: Sequence[str]) -> int | None:
 
 
 def roles_in(names: Iterable[str], letters: bool = False) -> set[str]:
-    """Which of head, relation and tail are named. Names such as `s` count only with `letters`."""
+    """Which of head, relation and tail these names stand for. `s` or `h` counts only with `letters`."""
     roles = {role_of(name) for name in names if letters or len(stem_of(name)) > 1}
     return {role for role in ("head", "relation", "tail") if role in roles}
 
 
 def names_every_role(row: Sequence[str], letters: bool = False) -> bool:
-    """Whether a row is a header beyond doubt, even below other rows."""
+    """Whether a row has the usual names of head, tail and, if it has over two cells, relation."""
     needed = {"head", "tail"} if len(row) == 2 else {"head", "relation", "tail"}
     return needed <= roles_in(row, letters) or {"node1", "label", "node2"} <= set(map(stem_of, row))
 
@@ -137,7 +138,7 @@ def is_header(row: Sequence[str], below: Sequence[Sequence[str]]) -> Literal["ye
 
 
 def published_names(rows: Sequence[Sequence[str]]) -> list[str] | None:
-    """Names for the columns of the published layouts that have no header."""
+    """Names for the columns, if the rows have the headerless layout of Freebase, OpenBioLink or GAF."""
     if all(len(row) == 4 and row[3] == "." for row in rows):  # Freebase
         return ["subject", "predicate", "object", "dot"]
     if all(
@@ -156,4 +157,5 @@ def with_zeros(cell: str) -> str:
 
 
 def _last_word(cell: str) -> str:
+    """The last word of a cell, in lower case and without a final number: `Drug Name 2` gives `name`."""
     return words_of(cell).rstrip("0123456789 ").rpartition(" ")[2]

@@ -1,6 +1,8 @@
 """JSON Lines: an object or an array on each line. Integers stand for the names that they spell.
 
-Arrow parses objects of just three texts. It cannot parse arrays or mixed types, so pydantic parses the rest.
+The shape of a block of lines decides which library parses it, and neither is tried after the other. Arrow
+takes objects of exactly three texts, at which it is faster. It cannot parse arrays, or a key that holds both
+texts and integers, so pydantic takes every other block.
 """
 
 import re
@@ -27,6 +29,7 @@ _LINES_AT_ONCE = 2**11  # so that their Python objects stay in the processor's c
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the checked rows of a piece of a JSON Lines file."""
     columns = _choose_columns(piece)
     for lines in read_lines(piece, report):
         row_filter = lines.row_filter(piece, report)
@@ -93,7 +96,7 @@ def _choose_columns(piece: Piece) -> ColumnRoles | None:
 
 
 def _is_plain(lines: pa.StringArray, columns: ColumnRoles) -> bool:
-    """Whether the lines are objects with the quotes of three keys and three texts, and no others."""
+    """Whether each line is an object with the twelve quotes of three keys and three texts."""
     has_three_keys = columns.preview.width == 3 and columns.positions.keys() == set(NAME_COLUMNS)
     return (
         has_three_keys
@@ -113,6 +116,7 @@ def _each_has_quotes(lines: pa.StringArray, count: int) -> bool:
 
 
 def _parse_plain(lines: pa.StringArray, columns: ColumnRoles) -> pa.Table:
+    """Parse objects of three texts with Arrow, into a column for each role. A bad line raises ValueError."""
     keys, content = columns.preview.names or [], joined(lines)
     try:
         table = pyarrow.json.read_json(
@@ -131,7 +135,7 @@ def _parse_plain(lines: pa.StringArray, columns: ColumnRoles) -> pa.Table:
 
 
 def _parse_any(lines: pa.StringArray, columns: ColumnRoles, piece: Piece) -> pa.Table:
-    """A column of text for each role. Raise a ValueError if any line is bad."""
+    """Parse objects or arrays with pydantic, into a column for each role. A bad line raises ValueError."""
     rows, preview = _parse(lines, piece), columns.preview
     if preview.names is None or preview.has_header_row:
         widths = range(columns.needed_width, 2**20) if piece.reading.columns else [preview.width]
@@ -163,12 +167,14 @@ def _parse_any(lines: pa.StringArray, columns: ColumnRoles, piece: Piece) -> pa.
 
 
 def _as_text(values: list[Any], role: str) -> pa.StringArray:
+    """JSON values as an Arrow column of text. Raises a ValueError if a name is not text or an integer."""
     if role in (*NAME_COLUMNS, "name") and set(map(type, values)) - {str, int, type(None)}:
         raise ValueError(f"the {role} is {to_json(values[0]).decode():.40}, not text or an integer")
     return pa.array(list(map(_spelt, values)), pa.string())
 
 
 def _spelt(value: Any) -> str | None:
+    """A JSON value as the text that a TSV file would hold, or None for null."""
     if value is None or type(value) is str:
         return value
     if type(value) is list and all(type(each) is str for each in value):

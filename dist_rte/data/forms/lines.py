@@ -23,6 +23,8 @@ _NOT_UTF8 = "the text is not UTF-8: name its encoding, as in --encoding cp1252 o
 
 @dataclass(frozen=True)
 class Lines:
+    """A block of a text file's lines, each with the byte offset at which it begins."""
+
     text: pa.StringArray  # with their endings
     offsets: np.ndarray  # where each begins in the file, once that is decompressed and in UTF-8
 
@@ -36,7 +38,7 @@ class Lines:
         return Lines(pa.concat_arrays([self.text, other.text]), np.append(self.offsets, other.offsets))
 
     def row_filter(self, piece: Piece, report: ReadReport) -> RowFilter:
-        """A row_filter with a row for each line, which has left out the blank ones."""
+        """A filter with one row for each line, in which the blank lines are already left out."""
         row_filter = row_filter_at(self.offsets, piece, report)
         row_filter.ignore(pc.ascii_is_space(self.text))
         return row_filter
@@ -52,7 +54,7 @@ def joined(lines: pa.Array) -> np.ndarray:
 
 
 def row_filter_at(offsets: np.ndarray, piece: Piece, report: ReadReport) -> RowFilter:
-    """A row_filter for the rows that begin at these bytes of the file."""
+    """A filter for the rows that begin at these byte offsets, whose errors give line numbers."""
     return RowFilter(
         len(offsets), piece.location, lambda at: _line_at(piece, offsets[at]), piece.reading, report
     )
@@ -75,7 +77,10 @@ def read_lines(piece: Piece, report: ReadReport) -> Iterator[Lines]:
 
 
 def read_top(piece: Piece) -> Lines:
-    """The file's first lines, from which every piece learns its layout: enough of them for a preview."""
+    """The first lines of the piece's file, up to about 200 that are neither blank nor comments.
+
+    Every piece of a file reads these same lines, so all agree on the separator and the header.
+    """
     top, counts = NO_LINES, np.zeros(1, int)
     for lines in read_lines(piece.widened(), ReadReport()):
         top += lines[: 50 * PREVIEW_ROWS - len(top)]
@@ -86,7 +91,7 @@ def read_top(piece: Piece) -> Lines:
 
 
 def read_blocks(piece: Piece, offset: int = 0) -> Iterator[bytes]:
-    """The file from `offset` on, decompressed and in UTF-8, with a final newline."""
+    """Yield the file's bytes from `offset` on, decompressed and in UTF-8, and then a final newline."""
     file, compression = RangedFile(piece.location, piece.file.size), piece.file.compression
     file.seek(offset)
     stream = pa.input_stream(file, None if compression == "xz" else compression, _BLOCK_BYTES)
@@ -104,6 +109,7 @@ def read_blocks(piece: Piece, offset: int = 0) -> Iterator[bytes]:
 
 
 def _split_lines(piece: Piece) -> Iterator[tuple[pa.BinaryArray, np.ndarray]]:
+    """Yield blocks of the undecoded lines that begin in the piece, with the byte offset of each line."""
     # The line that holds the byte before the piece belongs to an earlier piece.
     offset, unfinished = max(piece.start - 1, 0), b""
     stop = piece.stop if piece.stop < piece.file.size else np.inf
@@ -127,7 +133,7 @@ def _split_lines(piece: Piece) -> Iterator[tuple[pa.BinaryArray, np.ndarray]]:
 
 
 def _line_at(piece: Piece, offset: int) -> str:
-    """Count the lines up to a byte offset. Only error messages need this, so pieces need not know it."""
+    """Return `line N` for a byte offset, by reading the file up to it. Only error messages need this."""
     line, last = 1, b""
     for block in read_blocks(piece):
         before = block[:offset]

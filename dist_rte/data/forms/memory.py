@@ -22,12 +22,15 @@ _PANDAS_ADVICE = "pandas loses names such as NA, unless it reads with dtype=str,
 
 
 class _Table(NamedTuple):
+    """The columns of data in memory, with their names if they have any."""
+
     columns: list[Any]  # of any kind, because those that are not used may hold anything
     names: list[str] | None = None
     misfits: np.ndarray | None = None  # marks the rows of another width
 
 
 def read(triples: Any, origin: str, reading: ReadingSettings, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the checked rows of triples in memory. `origin` is what error messages call them."""
     table = _table_of(triples, origin)
     if not table.columns or not len(table.columns[0]):
         return
@@ -56,6 +59,7 @@ def read(triples: Any, origin: str, reading: ReadingSettings, report: ReadReport
 
 
 def _table_of(triples: Any, origin: str) -> _Table:
+    """The columns of a data frame, an Arrow table, a mapping of columns, an array or a list of rows."""
     if hasattr(triples, "iloc") and triples.ndim == 2:  # pandas, which numbers the columns that have no names
         is_named = any(isinstance(name, str) for name in triples.columns)
         columns = [triples.iloc[:, at] for at in range(triples.shape[1])]
@@ -79,6 +83,7 @@ def _table_of(triples: Any, origin: str) -> _Table:
 
 
 def _table_of_rows(rows: list[Any], origin: str) -> _Table:
+    """The columns of a list of dicts, tuples or other sequences."""
     if rows and all(isinstance(row, Mapping) for row in rows):
         keys = list(dict.fromkeys(key for row in rows for key in row))
         return _Table([[row.get(key) for row in rows] for key in keys], list(map(str, keys)))
@@ -98,16 +103,19 @@ def _table_of_rows(rows: list[Any], origin: str) -> _Table:
 
 
 def _shown(value: Any) -> str:
+    """A value as text for an error message. A missing value, such as None or NaN, is empty."""
     text = str(value).encode(errors="replace").decode()
     return "" if text in ("None", "nan", "<NA>") and not isinstance(value, str) else text
 
 
 def _is_row(value: Any) -> bool:
+    """Whether a value is a sequence or a one-dimensional array, and not a text."""
     is_sequence = isinstance(value, Sequence | pa.Array | pa.ChunkedArray) or getattr(value, "ndim", 0) == 1
     return is_sequence and not isinstance(value, str | bytes)
 
 
 def _as_arrow(column: Any, origin: str, first_row: int) -> pa.Array | pa.ChunkedArray:
+    """A column as an Arrow array. One that mixes texts with integers becomes the bytes that they spell."""
     if isinstance(column, pa.Array | pa.ChunkedArray):
         return column
     try:
@@ -119,7 +127,7 @@ def _as_arrow(column: Any, origin: str, first_row: int) -> pa.Array | pa.Chunked
 
 
 def _spelt(value: Any, origin: str, row: int) -> bytes | None:
-    """A value of a column that mixes text with integers."""
+    """The UTF-8 bytes of a text or an integer, or None if it is missing. Other values raise an InputError."""
     if value is None or (isinstance(value, float) and np.isnan(value)):
         return None
     if not isinstance(value, str | Integral):

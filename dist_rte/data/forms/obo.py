@@ -18,7 +18,10 @@ _BATCH_ROWS = 2**15
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
-    """The triples are held until the file ends, because any later term may turn out to be obsolete."""
+    """Yield the triples of an OBO file, without those from or to an obsolete term.
+
+    They are held in memory until the file ends, because any later term may turn out to be obsolete.
+    """
     obsolete: list[str] = []
     triples, batches, first = _triples(piece, report, obsolete), [], 0
     while batch := list(islice(triples, _BATCH_ROWS)):

@@ -19,16 +19,21 @@ _ID = r"\d{1,18}"
 
 
 class _Count(NamedTuple):
+    """The number of rows that the first line of an OpenKE file announces."""
+
     rows: int
     offset: int  # of its line
 
 
 class _NamesById(NamedTuple):
+    """The content of entity2id.txt or relation2id.txt: the ids in order, and the name of each."""
+
     origin: str
     ids: np.ndarray  # sorted
     names: pa.LargeStringArray
 
     def look_up(self, ids: pa.StringArray, role: str, row_filter: RowFilter) -> pa.StringArray:
+        """The name of each id. A row whose id is not in the list is refused."""
         is_id = pc.match_substring_regex(ids, f"^{_ID}$").fill_null(False)
         asked = pc.if_else(is_id, ids, "-1").cast(pa.int64()).to_numpy()
         rows = np.minimum(np.searchsorted(self.ids, asked), len(self.ids) - 1)
@@ -39,6 +44,7 @@ class _NamesById(NamedTuple):
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the triples of a file such as train2id.txt, by name if the lists of names lie beside it."""
     count = _read_count(piece)
     if count is None:
         raise InputError(
@@ -62,6 +68,7 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def _read_count(piece: Piece) -> _Count | None:
+    """The count in the file's first line that is not blank, or None if that line is not a number."""
     top = read_top(piece)
     for line, offset in zip(top.text.to_pylist(), top.offsets.tolist(), strict=True):
         if text := line.strip():
@@ -70,12 +77,13 @@ def _read_count(piece: Piece) -> _Count | None:
 
 
 def _check_count(piece: Piece, count: _Count | None, rows: int) -> None:
+    """Raise an InputError if the file announces another number of rows than it has."""
     if count and count.rows != rows:
         raise InputError(f"{piece.location}, line 1: the count is {count.rows:,}, but {rows:,} rows follow")
 
 
 def _read_names(piece: Piece) -> _NamesById:
-    """Each row is a name, which may hold spaces, and then its id."""
+    """Read entity2id.txt or relation2id.txt, in which each row is a name, perhaps with spaces, and its id."""
     count, id_parts, name_parts = _read_count(piece), [], []
     for lines in read_lines(piece, ReadReport()):
         row_filter = lines.row_filter(piece, ReadReport())

@@ -1,4 +1,4 @@
-"""Parquet, a few row groups to a piece."""
+"""The reader of Parquet files, of which each task reads some of the row groups."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -20,6 +20,7 @@ _MOST_BYTES_PER_DICTIONARY_ROW = 4
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
+    """Yield the checked rows of a piece of a Parquet file. A damaged file raises an InputError."""
     try:
         yield from _read_groups(piece, report)
     except (OSError, pa.ArrowException) as error:
@@ -27,6 +28,7 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def _read_groups(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
+    """Choose the columns' roles, and yield the checked rows of the row groups that fall in the piece."""
     source = RangedFile(piece.location, piece.file.size)
     opened = partial(
         pq.ParquetFile, source, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
@@ -63,7 +65,11 @@ def _read_groups(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def _plan(group: pq.RowGroupMetaData, names: list[str]) -> tuple[int, list[str]]:
-    """Bound a batch's memory: the rows to read at once, and the columns whose size on disk tells nothing."""
+    """How to read a row group in bounded memory: the rows in a batch, and the columns to keep as
+    dictionaries.
+
+    A dictionary-encoded column may be far larger in memory than on disk, so it is decoded a part at a time.
+    """
     chunks = [chunk for chunk in map(group.column, range(group.num_columns)) if chunk.path_in_schema in names]
     row_bytes = sum(chunk.total_uncompressed_size for chunk in chunks) // group.num_rows + 1
     return max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes)), [

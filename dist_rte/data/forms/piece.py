@@ -1,4 +1,4 @@
-"""A file of triples, and the part of one that a task reads."""
+"""A file of input, and the byte range of it that one task reads."""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal, TypeAlias
@@ -12,6 +12,8 @@ Content: TypeAlias = Literal["triples", "queries", "names"]
 
 @dataclass(frozen=True)
 class SourceFile:
+    """A file of input, with what is needed to read it: its size, its format and its compression."""
+
     location: Location
     size: int
     version: str  # changes when the content does
@@ -24,7 +26,7 @@ class SourceFile:
 
 @dataclass(frozen=True)
 class Piece:
-    """The rows of a file that begin in the byte range from `start` to `stop`."""
+    """The rows of a file that begin in the byte range from `start` to `stop`, and how to read them."""
 
     file: SourceFile
     start: int
@@ -34,6 +36,7 @@ class Piece:
 
     @classmethod
     def whole(cls, file: SourceFile, reading: ReadingSettings, content: Content = "triples") -> "Piece":
+        """The piece that covers all of the file."""
         return cls(file, 0, file.size, reading, content)
 
     @property
@@ -41,4 +44,5 @@ class Piece:
         return self.file.location
 
     def widened(self) -> "Piece":
+        """A piece with the same settings that covers the whole file."""
         return replace(self, start=0, stop=self.file.size)

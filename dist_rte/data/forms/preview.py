@@ -25,6 +25,8 @@ _SHOWN_COLUMNS = 20
 
 @dataclass(frozen=True)
 class Preview:
+    """The first rows of a table as text, from which its columns' roles are chosen and errors are worded."""
+
     origin: str
     names: list[str] | None  # of the columns
     rows: list[list[str]]  # below any header
@@ -32,7 +34,7 @@ class Preview:
     has_header_row: bool = False  # the names come from a row, and not from a schema or from keys
 
     def column(self, at: int) -> list[str]:
-        """The values that are not empty."""
+        """The values of column `at` in these first rows, without the empty ones."""
         return [row[at] for row in self.rows if at < len(row) and row[at]]
 
     def title(self, at: int) -> str:
@@ -55,7 +57,7 @@ class Preview:
         return f"--columns {shlex.quote(','.join(entries))}{header}"
 
     def option(self, head: int, relation: int | None, tail: int, *label: int | None) -> str:
-        """A sentence that gives one way to read the table, and says when it is the right one."""
+        """A line of advice: `If column 1 is the head ..., give --columns ...`, for these positions."""
         middle = "" if relation is None else f", {self.title(relation)} the relation"
         claim = f"column {self.title(head)} is the head{middle} and {self.title(tail)} the tail"
         if relation is None:
@@ -74,7 +76,11 @@ class Preview:
         return InputError("\n".join([f"{self.origin}: {cause}. It begins:", *table, *advice]))
 
     def advice(self, sample: Mapping[int, Sequence[str]] | None = None) -> list[str]:
-        """The ways to read the table that its first rows or a `sample` of its columns support, best first."""
+        """Lines of advice, likeliest first, each with a `--columns` flag that the table's values support.
+
+        The values are those of the first rows, or else of `sample`, which maps a column's position to its
+        values.
+        """
         columns = sample or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
         usable = {at: values for at, values in columns.items() if values and share(ATTRIBUTE, values) <= 0.5}
         ends = _likely_ends(usable, is_sample=sample is not None)
@@ -104,21 +110,22 @@ class Preview:
 
 
 def share(pattern: re.Pattern[str], values: Sequence[str]) -> float:
-    """The fraction of the values that match."""
+    """The fraction of the values that match the pattern in full."""
     return sum(map(bool, map(pattern.fullmatch, values))) / max(1, len(values))
 
 
 def overlap(one: Sequence[str], other: Sequence[str]) -> float:
-    """The Jaccard index of two columns' values."""
+    """The Jaccard index of two columns: the fraction of all their distinct values that both have."""
     return len(set(one) & set(other)) / max(1, len({*one, *other}))
 
 
 def holds_both_labels(values: Sequence[str]) -> bool:
+    """Whether every value is a label, such as 1 or -1, and both true and false occur."""
     return {LABELS.get(value.strip().lower()) for value in values} == {True, False}
 
 
 def are_ratings(values: Sequence[str], items: Sequence[str]) -> bool:
-    """Whether `values` are integers of at most 10, beside `items` that are as many or more, and larger."""
+    """Whether `values` are integers of at most 10, beside a column of varied and larger integer `items`."""
     if not (values and items and all(value.isdecimal() and len(value) < 19 for value in [*values, *items])):
         return False
     highest = max(map(int, values))
@@ -127,7 +134,11 @@ def are_ratings(values: Sequence[str], items: Sequence[str]) -> bool:
 
 
 def _likely_ends(columns: Mapping[int, Sequence[str]], is_sample: bool) -> tuple[int, int] | None:
-    """The columns of head and tail: those that share the most names, or else those around the relation."""
+    """Guess the positions of head and tail from the columns' values, or return None.
+
+    They are the two columns that share the most names, or else the two beside the likeliest relation.
+    `is_sample` says that the values were drawn from the whole table, and are not just its first rows.
+    """
     # Ratings share values with the users' ids only by chance.
     if 0 in columns and are_ratings(columns.get(2, ()), columns.get(1, ())):
         return 0, 1

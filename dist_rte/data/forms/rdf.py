@@ -1,4 +1,4 @@
-"""RDF. Oxigraph parses each syntax and writes the triples again in one spelling, which Arrow splits."""
+"""The readers of RDF. Oxigraph parses each syntax and writes it again as N-Triples, which Arrow splits."""
 
 import io
 import re
@@ -28,7 +28,7 @@ _OTHER_SYNTAXES = "For Turtle give --form turtle, and save OWL's other syntaxes 
 
 
 def read_statements(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
-    """N-Triples and N-Quads. The graphs of a dataset are merged."""
+    """Yield the triples of a piece of an N-Triples or N-Quads file. The graphs of N-Quads are merged."""
     oxigraph, has_graphs = _oxigraph(), piece.file.form == "nquads"
     form = oxigraph.RdfFormat.N_QUADS if has_graphs else oxigraph.RdfFormat.N_TRIPLES
 
@@ -49,7 +49,7 @@ def read_statements(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def read_document(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
-    """Turtle and RDF/XML. A statement may run over many lines, so nothing can be skipped after a bad one."""
+    """Yield the triples of a Turtle or RDF/XML file. A syntax error always stops the reading."""
     oxigraph, labels, is_xml = _oxigraph(), _Labels(piece.file.number), piece.file.form == "rdfxml"
     stream = _Stream(_whole_xml(piece) if is_xml else _turtle_text(piece, labels))
     form = oxigraph.RdfFormat.RDF_XML if is_xml else oxigraph.RdfFormat.TURTLE
@@ -90,9 +90,9 @@ def read_document(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 class _Labels:
-    """Oxigraph labels each anonymous node at random, but the same file must give the same graph.
+    """Numbers the anonymous nodes that Oxigraph labels at random, so that a file always gives one graph.
 
-    A node may come up again after any number of others, so they are kept in a temporary file.
+    A node may come up again after any number of others, so the labels seen are kept in a temporary database.
     """
 
     def __init__(self, file_number: int) -> None:
@@ -102,10 +102,11 @@ class _Labels:
         self.close = self._seen.close
 
     def keep(self, labels: list[bytes]) -> None:
-        """The file's own, which only look like Oxigraph's."""
+        """Record labels that are written in the file and only look random, so that they are kept."""
         self._seen.executemany("INSERT OR IGNORE INTO seen VALUES (?, 0)", zip(labels))
 
     def lasting(self, label: bytes) -> bytes:
+        """The label to use for a node: a numbered one if Oxigraph made it up, and otherwise its own."""
         if row := self._seen.execute("SELECT number FROM seen WHERE label = ?", [label]).fetchone():
             (number,) = row
         else:
@@ -127,6 +128,7 @@ class _Stream(io.RawIOBase):
 
 
 def _turtle_text(piece: Piece, labels: _Labels) -> Iterator[bytes]:
+    """Yield a Turtle file's text in blocks, and tell `labels` which blank nodes it names itself."""
     strict = Piece.whole(piece.file, piece.reading.model_copy(update={"skip_bad_rows": False}))
     for lines in read_lines(strict, ReadReport()):
         text = joined(lines.text).tobytes()
@@ -135,7 +137,7 @@ def _turtle_text(piece: Piece, labels: _Labels) -> Iterator[bytes]:
 
 
 def _whole_xml(piece: Piece) -> Iterator[bytes]:
-    """The file's bytes. Check its end, since Oxigraph accepts most XML, even if it is cut short."""
+    """Yield an RDF/XML file's bytes. Raise if it is cut short, which Oxigraph would not notice."""
     ending = b""
     for block in read_blocks(piece):
         ending = (ending + block).rstrip()[-_ENDING_BYTES:]
@@ -145,7 +147,10 @@ def _whole_xml(piece: Piece) -> Iterator[bytes]:
 
 
 def _split(triples: pa.StringArray, row_filter: RowFilter, report: ReadReport) -> dict[str, pa.StringArray]:
-    """An IRI is named without its brackets. A blank node and a literal are named as N-Triples spells them."""
+    """Split lines of N-Triples into head, relation and tail, and leave out literals unless they are wanted.
+
+    An IRI is named without its brackets. A blank node and a literal are named as N-Triples spells them.
+    """
     terms = pc.split_pattern(triples, " ", max_splits=2)
     columns = {role: pc.list_element(terms, at) for at, role in enumerate(NAME_COLUMNS)}
     if not row_filter.reading.keep_literals:
@@ -155,15 +160,18 @@ def _split(triples: pa.StringArray, row_filter: RowFilter, report: ReadReport) -
 
 
 def _without_brackets(terms: pa.StringArray) -> pa.StringArray:
+    """The terms, with `<` and `>` removed from those that are IRIs."""
     is_iri, inner = pc.starts_with(terms, "<"), pc.ascii_trim(terms, "<>")
     return pc.if_else(is_iri, inner, terms) if is_iri.false_count else inner
 
 
 def _lines_of(respelt: bytes) -> pa.StringArray:
+    """The statements in N-Triples that Oxigraph wrote, each without its final dot."""
     return pa.array(respelt.split(b" .\n")[:-1], pa.binary()).view(pa.string())
 
 
 def _cause(error: SyntaxError) -> str:
+    """The message of one of Oxigraph's syntax errors, shortened and without its position."""
     return f"{re.sub(r'^Parser error [^:]*: ', '', error.msg):.200}"
 
 

@@ -1,4 +1,4 @@
-"""What all forms share: the checks on a row, and what becomes of one that fails them."""
+"""The checks that every reader applies to rows, and the counts of the rows that were left out."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -29,7 +29,7 @@ LABELS = {
 
 @dataclass
 class ReadReport:
-    """What reading has left out, and the layouts of columns that it has met."""
+    """Counts of the lines and rows that reading left out, and the roles that it gave to the columns."""
 
     title_lines: int = 0  # comments, and lines above a header
     literals: int = 0
@@ -38,6 +38,7 @@ class ReadReport:
     layouts: dict[str, "ColumnRoles"] = field(default_factory=dict)  # the first of each, by its description
 
     def add(self, other: "ReadReport") -> None:
+        """Add the counts and the layouts of another report to this one."""
         self.title_lines += other.title_lines
         self.literals += other.literals
         self.bad_rows += other.bad_rows
@@ -46,12 +47,17 @@ class ReadReport:
             self.layouts.setdefault(description, columns)
 
     def warn(self) -> None:
+        """Log a warning with an example, if any bad rows were skipped."""
         if self.bad_rows:
             logger.warning("Skipped %s bad rows. One is in %s", f"{self.bad_rows:,}", self.first_bad_row)
 
 
 class RowFilter:
-    """Marks the rows of one batch that are left out. A bad one stops the reading, unless such are skipped."""
+    """Marks which rows of one batch are left out, in the boolean array `is_out`.
+
+    A bad row raises an InputError that names its place. With `--skip-bad-rows` it is marked and counted
+    instead.
+    """
 
     def __init__(
         self,
@@ -61,13 +67,13 @@ class RowFilter:
         reading: ReadingSettings,
         report: ReadReport,
     ) -> None:
-        """`place` tells where in `origin` a row is. It may have to read a file again to do so."""
+        """`place` turns a row's index into a text such as `line 7`. It may read the file `origin` again."""
         self.is_out = np.zeros(rows, bool)
         self.reading, self.report = reading, report
         self._origin, self._place = origin, place
 
     def ignore(self, marks: np.ndarray | pa.BooleanArray) -> int:
-        """Leave rows out, and return how many of them were still in."""
+        """Leave out the marked rows without an error, and return how many had not been left out before."""
         if isinstance(marks, pa.Array) and not marks.true_count:
             return 0
         is_new = np.asarray(marks) & ~self.is_out
@@ -77,6 +83,11 @@ class RowFilter:
     def refuse(
         self, is_bad: np.ndarray | pa.BooleanArray, cause: str | Callable[[int], str], may_skip: bool = True
     ) -> None:
+        """Raise an InputError for the first row that `is_bad` marks, unless it is already left out.
+
+        If `may_skip` and the user gave `--skip-bad-rows`, count the rows and leave them out instead. `cause`
+        is the message, or a function that makes it from the row's index.
+        """
         is_new = np.asarray(is_bad) & ~self.is_out
         if not is_new.any():
             return
@@ -90,7 +101,11 @@ class RowFilter:
     def parse_lines(
         self, lines: pa.StringArray, parse: Callable[[pa.StringArray], Parsed], first: int = 0
     ) -> Iterator[Parsed]:
-        """Parse many lines in one call. If that raises a ValueError, find the bad lines by bisection."""
+        """Yield what `parse` makes of the lines, which are the batch's rows from index `first` on.
+
+        All lines are parsed in one call. If that raises a ValueError, bisection finds the bad lines to
+        refuse.
+        """
         try:
             parsed = parse(lines)
         except ValueError as error:
@@ -104,7 +119,7 @@ class RowFilter:
             yield parsed
 
     def as_text(self, values: pa.BinaryArray) -> pa.StringArray:
-        """Read bytes as UTF-8."""
+        """Decode bytes as UTF-8, and refuse the rows in which they are not valid."""
         try:
             return values.cast(pa.string())
         except pa.ArrowInvalid:
@@ -113,10 +128,11 @@ class RowFilter:
             return pc.if_else(is_bad, b"", values).cast(pa.string())
 
     def spread(self, values: pa.Array) -> pa.Array:
-        """Given a value for each row that is still in, return one for every row."""
+        """Given a value for each row that is kept, return one for every row, with fillers for the others."""
         return values.take(np.maximum(np.cumsum(~self.is_out) - 1, 0)) if self.is_out.any() else values
 
     def remaining(self, table: pa.Table) -> pa.Table:
+        """The table without the rows that have been left out."""
         return table.filter(~self.is_out) if self.is_out.any() else table
 
 
@@ -126,6 +142,7 @@ def is_not_utf8(values: pa.BinaryArray) -> np.ndarray:
 
 
 def row_at(first: int, index: int) -> str:
+    """The place of a row for an error message, given its `index` in a batch that begins at row `first`."""
     return f"row {first + index + 1}"
 
 
@@ -149,7 +166,7 @@ def checked_rows(
 def checked_names(
     columns: dict[str, pa.StringArray], row_filter: RowFilter, roles: Sequence[str]
 ) -> pa.Table:
-    """A table of queries or of names, in which an empty or absent value is null."""
+    """The remaining rows of queries or names, with a column for each role. An empty value is null."""
     checked = {}
     for role in roles:
         names = columns.get(role, pa.nulls(len(row_filter.is_out), pa.string()))

@@ -1,4 +1,4 @@
-"""Columns that have types, in Parquet or in memory. Integers stand for the names that they spell."""
+"""Turn typed columns, from Parquet or memory, into text. Integers stand for the names that they spell."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,7 @@ _NAME_TYPES = ("string", "binary", "int", "null")
 
 
 def check_type(origin: object, role: str, column: object, kind: pa.DataType) -> None:
+    """Raise an InputError unless a column of type `kind` suits the role. Names must be text or integers."""
     if role == "qualifier" and _is_list(kind):
         kind = kind.value_type
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -25,7 +26,10 @@ def check_type(origin: object, role: str, column: object, kind: pa.DataType) -> 
 
 
 def as_bytes(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """The batch in parts. Text comes as bytes, because Parquet's reader does not check that it is UTF-8."""
+    """Yield the batch in parts of bounded size, with each value as the bytes of its text.
+
+    They are bytes and not strings, because Parquet's reader does not check that text is UTF-8.
+    """
     columns = [
         pa.DictionaryArray.from_arrays(column.indices, _bytes_of(column.dictionary), safe=False)
         if pa.types.is_dictionary(column.type)
@@ -54,6 +58,7 @@ def _is_list(kind: pa.DataType) -> bool:
 
 
 def _bytes_of(values: pa.Array) -> pa.BinaryArray:
+    """Each value as the bytes of its text. The items of a list are joined with `|`."""
     if _is_list(values.type):  # of qualifiers
         values = pc.binary_join(values.cast(pa.list_(pa.string())), "|")
     return values.cast(pa.string(), safe=False).view(pa.binary())
