@@ -189,7 +189,7 @@ class _OpenArchive:
         """Yield the path and size of each file in a tar archive, which is unpacked first if compressed."""
         file = self._opened()
         if compression:
-            self._unpack(_decompressed(file, compression))
+            self._unpack(decompressed(file, compression))
             file = cast(IO[bytes], self._unpacked)
             file.seek(0)
         with tarfile.open(fileobj=file, mode="r:") as tar:
@@ -255,7 +255,7 @@ class _Readable(io.RawIOBase):
         return True
 
 
-def _decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
+def decompressed(file: IO[bytes], compression: str) -> IO[bytes]:
     """A stream of the content. Arrow has every codec that we read except xz."""
     return cast(IO[bytes], lzma.LZMAFile(file) if compression == "xz" else pa.input_stream(file, compression))
 

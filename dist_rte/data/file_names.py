@@ -166,7 +166,7 @@ class Meaning:
 
     @property
     def is_held_out(self) -> bool:
-        """Whether the name says that the file is for evaluation, but not whether it is valid or test."""
+        """Whether the name says that the file is for evaluation, but not if it is valid or test."""
         return bool(self.qualifiers & _HELD_OUT) and not self.splits
 
     @property
@@ -181,13 +181,13 @@ class Meaning:
 
     @property
     def may_be_negatives(self) -> bool:
-        """Whether a word such as `neg` points to false triples, and none to true ones as in `test_pos_neg`."""
+        """Whether a word such as `neg` suggests false triples only. `test_pos_neg` has both kinds."""
         mixed = _POSITIVE - {"true"} | {"with", "and", "no", "without"}
         return bool(self.qualifiers & _NEGATIVE) and not self.qualifiers & mixed
 
     @property
     def is_negatives(self) -> bool:
-        """Whether the file surely holds false triples, as `neg_train` does and `negative_regulation` may not."""
+        """Whether it surely holds false triples: true of `neg_train`, not of `negative_regulation`."""
         is_plain = self.qualifiers <= _NEGATIVE | _NEUTRAL | _TRIPLES | _HELD_OUT | {"true"}
         return self.may_be_negatives and (is_plain or bool(self.splits))
 

@@ -157,7 +157,8 @@ def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
     if len(triples) < _FEW or not positions.keys() >= {"head", "tail"}:
         return
     is_guess = preview.names is None
-    if not (cause := _odd_values(*values, is_guess) or _odd_shape(*values, is_guess)):
+    cause = _odd_values(heads, relations, tails, is_guess) or _odd_shape(heads, relations, tails, is_guess)
+    if not cause:
         return
     as_read = preview.flag(*map(positions.get, NAME_COLUMNS))
     has_a_name_for_each_head = (
@@ -230,15 +231,11 @@ def _odd_shape(
             continue
         shared = overlap(names, relations)
         is_telling = not are_ids or (count >= _SOME and relation_count >= max(4, distinct / 2))
-        outnumbers = is_guess and count >= _SOME and relation_count > max(3, others)
+        outnumbers = is_guess and count >= _SOME and relation_count > max(3, 1.5 * others)
         if shared > 0.2 and ((is_telling and shared > 2 * linked) or (outnumbers and shared > linked)):
             return f"the relations are also {role}, as if they were entities"
-    if (
-        is_guess
-        and count >= _SOME
-        and are_ratings(tails, relations)
-        and (linked < 1 or not overlap(tails, relations))
-    ):
+    # A graph of ten entities or fewer has small integers as its tails too, but most often counts from 0.
+    if is_guess and count >= _SOME and are_ratings(tails, relations) and not (linked > 0.5 and "0" in tails):
         return "the tails are small integers, as ratings are"
     if count >= _SOME and linked < (0.5 if are_ids else 0.25):
         if relation_count >= max(2 * tail_count, 4 if is_guess else _MANY):

@@ -129,8 +129,9 @@ def are_ratings(values: Sequence[str], items: Sequence[str]) -> bool:
     if not (values and items and all(value.isdecimal() and len(value) < 19 for value in [*values, *items])):
         return False
     highest = max(map(int, values))
-    is_varied = len(set(items)) >= max(3, min(len(set(values)), 4))
-    return highest <= _HIGHEST_RATING and highest < max(map(int, items)) and is_varied
+    # Three items are enough beside the usual five stars. A longer scale needs as many items as it has values.
+    is_varied = len(set(items)) >= (3 if highest <= 5 else max(3, len(set(values))))
+    return highest <= _HIGHEST_RATING and 1.5 * highest < max(map(int, items)) and is_varied
 
 
 def _likely_ends(columns: Mapping[int, Sequence[str]], is_sample: bool) -> tuple[int, int] | None:
