@@ -1,4 +1,4 @@
-"""How entities fall into partitions and triples into buckets, and the limits that follow."""
+"""How entities are divided into partitions and triples into buckets, and the limits on a graph's size."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,11 @@ RESIDENT_TRIPLES = 8_000_000
 
 @dataclass(frozen=True)
 class BucketLayout:
-    """Bucket `head partition * partitions + tail partition` holds triples in the order of their keys."""
+    """The division of a graph into partitions, which are ranges of entity ids, and buckets of triples.
+
+    A triple is in bucket `head partition * partitions + tail partition`. Within it, the triple is packed into
+    one integer key, which sorts by head, relation and tail.
+    """
 
     entities: int
     relations: int
@@ -23,6 +27,7 @@ class BucketLayout:
 
     @classmethod
     def for_graph(cls, entities: int, relations: int, rows: int) -> "BucketLayout":
+        """Return the layout for a graph with these numbers of entities, relations and train rows."""
         if entities > 64_000_000:
             partitions = 256
         elif entities > 32_000_000 or rows > 500_000_000:
@@ -39,7 +44,7 @@ class BucketLayout:
 
     @property
     def partitions(self) -> int:
-        """None is empty, so a graph of under a thousand entities may have fewer than 32."""
+        """The number of partitions. None is empty, so a small graph may have fewer than 32."""
         return -(-self.entities // self.partition_size)
 
     @property
@@ -48,16 +53,20 @@ class BucketLayout:
 
     @property
     def keys_per_bucket(self) -> int:
+        """The number of different triples that one bucket could hold."""
         return self.partition_size**2 * self.relations
 
     def pack(self, heads: np.ndarray, relations: np.ndarray, tails: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each triple's bucket (uint16), and its key in that bucket (uint64)."""
+        """Return each triple's bucket (uint16), and the key that identifies it in that bucket (uint64)."""
         buckets, keys = np.empty(len(heads), np.uint16), np.empty(len(heads), np.uint64)
         _pack(*self._radices, heads, relations, tails, buckets, keys)
         return buckets, keys
 
     def unpack(self, first_bucket: int, keys: np.ndarray) -> np.ndarray:
-        """Heads, relations and tails, as int32 [3, n], of keys that count on from `first_bucket`."""
+        """Return the heads, relations and tails of packed triples, as int32 [3, n].
+
+        A key is a triple's key in its bucket, plus `keys_per_bucket` for each bucket after `first_bucket`.
+        """
         columns = np.empty((3, len(keys)), np.int32)
         keys = keys.view()
         keys.flags.writeable = False  # so that one compiled kernel serves every caller

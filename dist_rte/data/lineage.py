@@ -14,17 +14,18 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from dist_rte.data.attributes import LABEL, attributes_among, values_of
 from dist_rte.data.manifest import GraphContents
-from dist_rte.data.prepared import PreparedGraph, as_table
-from dist_rte.data.stages.spill import (
+from dist_rte.data.prepared import PreparedGraph, as_table, as_triples
+from dist_rte.data.stages.workspace import (
     HASH_SLOTS,
     SpillColumn,
+    Workspace,
     borders_of_hashes,
     read_spills,
     sorted_distinct,
     write_spill,
 )
-from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, write_table
 from dist_rte.data.triple_keys import are_among, digest_of_keys, keys_of, train_keys
 from dist_rte.storage import Location
@@ -35,13 +36,13 @@ _BYTES_PER_KEY = 40
 
 @dataclass(frozen=True)
 class Ancestor:
-    """The graph of the run that a new run starts from, and whether that run was itself grown."""
+    """The run that `--init-from` names: its graph, and whether it too started from an earlier run."""
 
     graph: PreparedGraph
     was_grown: bool
 
     def trained_on(self, keys: np.ndarray, *, is_drawn: bool) -> np.ndarray:
-        """Return whether this run or an ancestor of it trained on each triple.
+        """Return whether this run or an earlier one trained on each triple, given as a hash of its names.
 
         For a drawn split, any triple between the same two entities counts, as it does in the draw.
         """
@@ -49,7 +50,7 @@ class Ancestor:
         return are_among(keys, seen, by_pair=is_drawn)
 
     def keys_outside_train(self, is_drawn: bool) -> Iterator[np.ndarray]:
-        """Yield the keys of what earlier runs trained on, and this run did not."""
+        """Yield the name hashes of the triples that earlier runs trained on and this run did not."""
         yield from self.graph.inherited_keys()
         if is_drawn and self.was_grown and self.graph.manifest.grown_from is None:
             # The run has no record of its ancestors, and they may have trained on all that it held out.
@@ -63,23 +64,20 @@ def with_lineage(graph: PreparedGraph, ancestor: Ancestor, workspace: Workspace)
     """
     contents, is_drawn = graph.manifest, graph.manifest.split_seed is not None
     tables, kept_rows = dict(contents.tables), {}
-    splits = {split: graph.held_out(split) for split in ("valid", "test")}
-    held_out = np.concatenate([split.triples for split in splits.values()])
+    splits = {"valid": graph.held_out_table("valid"), "test": graph.held_out_table("test")}
+    held_out = np.concatenate([as_triples(table) for table in splits.values()])
     is_seen = ancestor.trained_on(keys_of(graph, held_out), is_drawn=is_drawn)
-    withheld = [graph.withheld()]
-    for (name, split), seen in zip(
-        splits.items(), np.split(is_seen, [len(splits["valid"].triples)]), strict=True
-    ):
-        if split.labels is not None:
-            seen = seen & split.labels
+    withheld = [graph.held_out_table("withheld")]
+    for (name, table), seen in zip(splits.items(), np.split(is_seen, [len(splits["valid"])]), strict=True):
+        seen = seen & values_of(table, [LABEL])[LABEL]
         if seen.any():
-            withheld.append(split.triples[seen])
+            withheld.append(table.filter(seen))
             kept_rows[name] = np.flatnonzero(~seen).tolist()
-            table = as_table(split.triples, split.labels).filter(~seen)
-            tables[name] = workspace.store(name, table, replacing=tables[name])
-    tables["withheld"] = workspace.store(
-        "withheld", as_table(np.concatenate(withheld)), replacing=tables.get("withheld", [])
-    )
+            tables[name] = workspace.store(name, table.filter(~seen), replacing=tables[name])
+    rows = pa.concat_tables(withheld, promote_options="default")
+    # Withheld rows are all true, so they have the columns that train would keep.
+    rows = as_table(as_triples(rows), values_of(rows, attributes_among(rows.column_names, "train")))
+    tables["withheld"] = workspace.store("withheld", rows, replacing=tables.get("withheld", []))
     tables["inherited"], inherited_digest = _store_inherited(graph, ancestor, is_drawn, workspace)
     changes = {"tables": tables, "grown_from": ancestor.graph.fingerprint}
     if kept_rows or tables["inherited"]:
@@ -115,6 +113,8 @@ def _store_inherited(
 
 @dataclass
 class _SpilledKeys:
+    """Scratch files of uint64 triple hashes, each sorted so that a range of hash slots can be read."""
+
     files: list[Location]
     sizes: np.ndarray  # the number of keys in each slot
 
@@ -151,6 +151,7 @@ def _spill(pieces: Iterable[np.ndarray], folder: Location) -> _SpilledKeys:
 
 
 def _subtract(task: tuple[list[Location], list[Location], range, Location]) -> tuple[StoredFile | None, int]:
+    """Store the seen keys of one range of slots that train lacks. Return the file, if any, and a digest."""
     seen_files, own_files, slots, target = task
     seen, own = (
         sorted_distinct(np.concatenate([keys.values for (keys,) in read_spills(files, slots, np.uint64)]))

@@ -1,10 +1,12 @@
 """Turn users' files into a prepared graph, and commit it whole or not at all."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+
+import pyarrow as pa
 
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.generate import write_family
@@ -15,11 +17,12 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
-from dist_rte.data.stages.gather import gather
+from dist_rte.data.stages.entity_attributes import with_entity_attributes
 from dist_rte.data.stages.holdout import SplitDraw
+from dist_rte.data.stages.scan import gather
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import read_file
-from dist_rte.data.triple_keys import digest_of_triples
+from dist_rte.data.triple_keys import digest_of_attributes, digest_of_triples
 from dist_rte.errors import DamagedError, DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
 from dist_rte.settings import Settings
@@ -31,7 +34,7 @@ DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
 
 
 def check_source(source: Source, reading: ReadingSettings | None = None) -> None:
-    """Raise an InputError unless `source` is a prepared graph or stands for files that we can read."""
+    """Raise an InputError unless `source` is data in memory, a prepared graph, or files that can be read."""
     if isinstance(source, Location) and not PreparedGraph.exists_at(source):
         find_files(source, reading, logs_choice=False)
 
@@ -44,6 +47,7 @@ def prepare(
     reading: ReadingSettings | None = None,
     split_seed: int = 0,
     memory_mb: int = DEFAULT_MEMORY_MB,
+    entity_tables: Iterable[pa.Table] | None = None,
     ancestor: Ancestor | None = None,
     expected_fingerprint: str | None = None,
 ) -> PreparedGraph:
@@ -53,12 +57,15 @@ def prepare(
         source: The data. None stands for the generated family graph.
         split_seed: Seeds valid and test, if the data has neither.
         memory_mb: Roughly how much memory each machine uses for the work.
+        entity_tables: Batches of a table with the column `name` and attributes of those entities.
         ancestor: The run that training will start from. Nothing that it has seen is held out.
         expected_fingerprint: That of the graph which a run or a study already depends on. Other data is
             refused, and `out` is left as it was.
     """
     signature, write = _plan(source, reading or ReadingSettings(), SplitDraw(split_seed, ancestor))
-    old = _claim(out)
+    if entity_tables is not None:
+        signature = _unique_signature()
+    old = _replaceable_graph(out)
     intact = PreparedGraph(out, old) if old and _is_complete(out, old) else None
     if intact and _is_up_to_date(intact.manifest, signature, ancestor, expected_fingerprint):
         return intact
@@ -72,6 +79,8 @@ def prepare(
 
     try:
         new = described(write(workspace))
+        if entity_tables is not None:
+            new = described(with_entity_attributes(new.manifest, entity_tables, workspace))
         if ancestor:
             new = described(with_lineage(new, ancestor, workspace))
         manifest = _manifest_to_commit(new, intact, expected_fingerprint, old)
@@ -80,7 +89,9 @@ def prepare(
     except BaseException as error:
         with suppress(DistRteError):
             workspace.folder.remove()
-        if isinstance(error, FileNotFoundError) or (isinstance(error, DamagedError) and _claim(out) != old):
+        if isinstance(error, FileNotFoundError) or (
+            isinstance(error, DamagedError) and _replaceable_graph(out) != old
+        ):
             raise SupersededError(f"files vanished from {out}: another job may be preparing it") from None
         raise
     manifest.write(out / MANIFEST_NAME)
@@ -94,12 +105,11 @@ def prepare(
 def _plan(
     source: Source | None, reading: ReadingSettings, draw: SplitDraw
 ) -> tuple[str, Callable[[Workspace], GraphContents]]:
-    """Return a signature that changes whenever the input does, and a function that writes the graph."""
+    """Return a signature that changes whenever the input does, and a function that writes its graph."""
     if source is None:
         return digest_of({"generated": "family", "split_seed": draw.seed}), partial(_build_family, draw)
     if isinstance(source, Gathered):
-        # Nothing tells whether data in memory has changed, short of preparing it.
-        return secrets.token_hex(32), partial(_build_gathered, source, reading, draw)
+        return _unique_signature(), partial(_build_gathered, source, reading, draw)
     if prepared := read_manifest(source):
         return prepared.fingerprint, partial(_copy, source / prepared.folder, prepared)
     splits = find_files(source, reading)
@@ -114,6 +124,11 @@ def _plan(
     split_seed = draw.seed if len(splits) == 1 else None
     signature = digest_of({"files": listing, "split_seed": split_seed, **reading.reading_choices()})
     return signature, lambda workspace: build(source, splits, reading, ReadReport(), workspace, draw)
+
+
+def _unique_signature() -> str:
+    """Return an input signature that matches no other, for data in memory, which may always have changed."""
+    return secrets.token_hex(32)
 
 
 def _build_family(draw: SplitDraw, workspace: Workspace) -> GraphContents:
@@ -133,6 +148,7 @@ def _build_gathered(
 
 
 def _copy(origin: Location, manifest: GraphManifest, workspace: Workspace) -> GraphContents:
+    """Copy the files of a prepared graph from the folder `origin` to the workspace, verifying each."""
     for file in manifest.files():
         (workspace.folder / file.name).write(read_file(origin, file))
     return manifest
@@ -141,9 +157,10 @@ def _copy(origin: Location, manifest: GraphManifest, workspace: Workspace) -> Gr
 def _is_up_to_date(
     old: GraphManifest, signature: str, ancestor: Ancestor | None, expected: str | None
 ) -> bool:
-    """Return whether preparing would give the stored graph.
+    """Return whether the stored graph `old` is what preparing the input with this signature would give.
 
-    The signature of a source that is itself a prepared graph is its fingerprint.
+    `expected` is the fingerprint that a run depends on, if any. The signature of an input that is itself a
+    prepared graph is its fingerprint.
     """
     if expected:
         return old.fingerprint == expected and signature in (old.input_signature, old.fingerprint)
@@ -155,7 +172,10 @@ def _is_up_to_date(
 def _manifest_to_commit(
     new: PreparedGraph, intact: PreparedGraph | None, expected: str | None, old: GraphManifest | None
 ) -> GraphManifest:
-    """Return the manifest of the new graph, or of the stored one if that holds the same data."""
+    """Return the manifest of the `new` graph, or of the `intact` stored one if that holds the same data.
+
+    Raise an InputError if a run depends on the fingerprint `expected`, and the new data is different.
+    """
     is_expected = expected in (None, new.fingerprint)
     if intact and is_expected and intact.fingerprint == new.fingerprint:
         # Keep the files that a running job may be reading.
@@ -170,30 +190,39 @@ def _manifest_to_commit(
 
 
 def _have_the_same_source(new: PreparedGraph, stored: PreparedGraph) -> bool:
-    """Return whether both graphs come from the same data.
+    """Return whether both graphs have the same triples and attributes, even if their splits differ.
 
-    Their splits may still differ, because of a run's ancestors or the release that drew them.
+    Splits may differ because of the runs that one started from, or the release that drew them.
     """
     one, other = (graph.manifest.source_fingerprint or graph.fingerprint for graph in (new, stored))
+    if new.manifest.entity_attributes_digest != stored.manifest.entity_attributes_digest:
+        return False
     is_drawn = new.manifest.split_seed is not None
-    return one == other or (is_drawn and digest_of_triples(new) == digest_of_triples(stored))
+    return one == other or (
+        is_drawn
+        and all(digest(new) == digest(stored) for digest in (digest_of_triples, digest_of_attributes))
+    )
 
 
 def _difference(new: GraphContents, old: GraphContents | None) -> str:
+    """Return the message for data that differs from a run's own, with the counts that have changed."""
     counts = new.counts()
     if old:
         before = old.counts()
         changes = [
             f"{counts[it]:,} {it} instead of {before[it]:,}" for it in counts if counts[it] != before[it]
         ]
-        difference = ", ".join(changes) or "the same counts, but other names, triples or splits"
+        difference = ", ".join(changes) or "the same counts, but other names, triples, splits or attributes"
     else:
         difference = ", ".join(f"{count:,} {what}" for what, count in counts.items())
     return f"the data differs from what was trained on: it has {difference}"
 
 
-def _claim(out: Location) -> GraphManifest | None:
-    """What `out` holds now. It must be a prepared graph, the remains of an attempt at one, or nothing."""
+def _replaceable_graph(out: Location) -> GraphManifest | None:
+    """Return the manifest of the prepared graph in `out`, or None if it has none yet.
+
+    Raise an InputError if `out` holds anything but a prepared graph or the remains of an attempt at one.
+    """
     manifest = read_manifest(out)
     if manifest is None and out.exists():
         others = [name for name in out.children() if not (GRAPH_FOLDER.fullmatch(name) or name[0] == ".")]
@@ -203,5 +232,6 @@ def _claim(out: Location) -> GraphManifest | None:
 
 
 def _is_complete(out: Location, manifest: GraphManifest) -> bool:
+    """Return whether every file that the manifest lists is in `out`, with the listed size."""
     sizes = {name: details["size"] for name, details in (out / manifest.folder).entries().items()}
     return all(sizes.get(file.name) == file.bytes for file in manifest.files())

@@ -1,13 +1,14 @@
-"""Reading a prepared graph."""
+"""Reading a prepared graph: its triples as ids, its names, and their attributes."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dist_rte.data.attributes import LABEL, TRIPLE_ATTRIBUTES, entity_table_name
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.layout import RESIDENT_TRIPLES, BucketLayout
 from dist_rte.data.manifest import GraphManifest, read_manifest
@@ -17,30 +18,36 @@ from dist_rte.data.tables import StoredTable, read_table
 from dist_rte.errors import InputError
 from dist_rte.kernels.jit import kernel
 from dist_rte.storage import Location
+from dist_rte.triples import HEAD, TAIL, TRIPLE
 
 Value = TypeVar("Value")
+HeldOutTable = Literal["valid", "test", "withheld"]
 
 
 class HeldOut(NamedTuple):
+    """Triples to evaluate on, as ids, with the labels that say which are true."""
+
     triples: np.ndarray  # int32 [n, 3]
-    labels: np.ndarray | None  # bool [n]
+    labels: np.ndarray | None  # bool [n]: whether each is true; None if the split has no labels
 
     @classmethod
     def of(cls, table: pa.Table) -> "HeldOut":
-        return cls(as_triples(table), table["label"].to_numpy() if "label" in table.column_names else None)
+        """Return the triples and any labels of a stored valid or test table."""
+        return cls(as_triples(table), attributes_of(table).get(LABEL))
 
 
 def true_triples(split: HeldOut) -> np.ndarray:
+    """Return a split's triples, [n, 3], without those that are labelled false."""
     return split.triples if split.labels is None else split.triples[split.labels]
 
 
 def has_labels(split: HeldOut) -> bool:
-    """A column of ones says nothing that the split does not."""
+    """Return whether a split has a triple that is labelled false. Labels that are all true do not count."""
     return split.labels is not None and not split.labels.all()
 
 
 class RelationCounts(NamedTuple):
-    """For each relation, its distinct triples, heads and tails in train."""
+    """The numbers of distinct triples, heads and tails that each relation has in train, by relation id."""
 
     triples: np.ndarray
     heads: np.ndarray
@@ -48,7 +55,10 @@ class RelationCounts(NamedTuple):
 
 
 class PreparedGraph:
-    """A graph of ids, read as it is needed. Every method may be called from several threads."""
+    """A graph that `prepare` has stored, with ids in place of names. Its files are read as they are needed.
+
+    Every method may be called from several threads.
+    """
 
     def __init__(self, location: Location, manifest: GraphManifest) -> None:
         self.location = location
@@ -65,6 +75,7 @@ class PreparedGraph:
 
     @classmethod
     def open(cls, location: Location) -> "PreparedGraph":
+        """Return the prepared graph in a folder, or raise an InputError if it has none."""
         manifest = read_manifest(location)
         if manifest is None:
             raise InputError(f"{location} holds no prepared graph")
@@ -72,20 +83,21 @@ class PreparedGraph:
 
     @staticmethod
     def exists_at(location: Location) -> bool:
+        """Return whether a folder holds a committed prepared graph."""
         return read_manifest(location) is not None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel to a worker without what has been read."""
+        """Pickle only the location and the manifest, so that the graph is cheap to send to a worker."""
         return PreparedGraph, (self.location, self.manifest)
 
     @property
     def counts(self) -> dict[str, int]:
-        """As commands report them."""
+        """The numbers of entities, relations and train triples, by the keys that commands report."""
         return {"entities": self.entities, "relations": self.relations, "triples": self.triples}
 
     @property
     def bucket_sizes(self) -> np.ndarray:
-        """By head partition, then tail partition. Train rows are numbered bucket after bucket."""
+        """The train triples in each bucket, [head partition, tail partition]. Train is in this order."""
         return self._small_table("buckets")["triples"].to_numpy().reshape(self.partitions, self.partitions)
 
     @property
@@ -97,38 +109,57 @@ class PreparedGraph:
         table = self._small_table("relations")
         return RelationCounts(*(table[column].to_numpy() for column in RelationCounts._fields))
 
-    def read_train(self, spans: np.ndarray, *, single_worker: bool = False) -> np.ndarray:
-        """The train rows in each (start, stop) of `spans`, one span after another, as int32 [m, 3].
+    @property
+    def train_attributes(self) -> tuple[str, ...]:
+        """The names of the optional columns that the train triples have, such as a weight."""
+        return self._once("train attributes", lambda: _attribute_names(self._stored_table("train").schema))
 
-        A reader that is `alone` pays for every bucket in every epoch, so it keeps a larger split in memory.
-        That copy then serves every read.
+    def read_train(self, spans: np.ndarray, *, single_worker: bool = False) -> np.ndarray:
+        """Return the train triples in each (start, stop) of `spans`, one span after another, as int32 [m, 3].
+
+        A small train split is read once and then served from memory. A `single_worker` reads all of train
+        in every epoch, so it keeps a split of up to four times that size.
         """
-        spans = np.asarray(spans, np.int64).reshape(-1, 2)
-        if np.any((spans[:, 0] < 0) | (spans[:, 0] > spans[:, 1]) | (spans[:, 1] > self.triples)):
-            raise IndexError(f"spans must lie within the {self.triples} train rows")
-        if (
-            self.triples > RESIDENT_TRIPLES * (4 if single_worker else 1)
-            and "resident train" not in self._kept
-        ):
-            return self._fetch_train(spans)
-        train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
-        triples = np.empty((np.sum(spans[:, 1] - spans[:, 0]), 3), np.int32)
-        _copy_spans(train.reshape(-1), 3 * np.ascontiguousarray(spans), triples.reshape(-1))
-        return triples
+        return np.ascontiguousarray(self._read_train_rows(spans, single_worker)[:, : len(NAME_COLUMNS)])
+
+    def read_train_records(self, spans: np.ndarray, *, single_worker: bool = False) -> np.ndarray:
+        """Return the train triples in each (start, stop) of `spans` as a NumPy array of records.
+
+        Its fields are head, relation and tail, and then the `train_attributes`. Without any, its type is
+        `TRIPLE`. A `single_worker` keeps a larger split in memory.
+        """
+        return (
+            self._read_train_rows(spans, single_worker).reshape(-1).view(_record_type(self.train_attributes))
+        )
 
     def held_out(self, split: Literal["valid", "test"]) -> HeldOut:
-        return self._rows_of(split)
+        """Return the triples of valid or test in their stored order, with any labels."""
+        return HeldOut.of(self.held_out_table(split))
+
+    def held_out_records(self, split: HeldOutTable) -> np.ndarray:
+        """Return valid, test or the withheld rows as records of head, relation, tail and any attributes."""
+        return _as_records(self.held_out_table(split))
+
+    def held_out_table(self, split: HeldOutTable) -> pa.Table:
+        """Return valid, test or the withheld rows as an Arrow table of ids and the split's attributes."""
+        if not self.manifest.tables.get(split):
+            return as_table(np.empty((0, 3), np.int32), {})
+        return self._whole_table(split)
 
     def withheld(self) -> np.ndarray:
-        """Return the true rows that left valid and test because an ancestor of the run trained on them."""
-        return self._rows_of("withheld").triples
+        """Return the true triples that left valid and test because an earlier run trained on them, [n, 3]."""
+        return as_triples(self.held_out_table("withheld"))
 
     def true_outside_train(self) -> np.ndarray:
         """Return the true triples of valid and test and the withheld ones, as int32 [n, 3]."""
-        return np.concatenate([true_triples(self._rows_of(name)) for name in ("valid", "test", "withheld")])
+        held_out = (true_triples(self.held_out("valid")), true_triples(self.held_out("test")))
+        return np.concatenate([*held_out, self.withheld()])
 
     def inherited_keys(self) -> Iterator[np.ndarray]:
-        """Yield the keys of the triples that an ancestor of the run trained on and that train lacks."""
+        """Yield uint64 hashes of the triples that an earlier run trained on and that train lacks.
+
+        Only the graph of a run that began with `--init-from` has any. The hashes are those of `keys_of`.
+        """
         for file in self.manifest.tables.get("inherited", []):
             yield read_table(self._folder, file)["key"].to_numpy()
 
@@ -145,12 +176,12 @@ class PreparedGraph:
 
     def by_name(self, triples: np.ndarray) -> pa.Table:
         """Return the text columns head, relation and tail for triples of ids, [n, 3]."""
-        ends = self.entity_names(triples[:, ::2].T.ravel())
+        names = self.entity_names(np.concatenate([triples[:, side.column] for side in (HEAD, TAIL)]))
         relations = pa.array(self.relation_names, pa.string()).take(triples[:, 1])
-        return pa.table([ends[: len(triples)], relations, ends[len(triples) :]], NAME_COLUMNS)
+        return pa.table([names[: len(triples)], relations, names[len(triples) :]], NAME_COLUMNS)
 
     def entity_ids(self, names: pa.Array) -> np.ndarray:
-        """The id of each name, or -1 where it is unknown."""
+        """Return the id of each entity name, or -1 where the graph has no such entity."""
         table = self._stored_table("entities")
         lows, highs = self._once("hash ranges", lambda: table.value_ranges(column=0))
         names = names.combine_chunks() if isinstance(names, pa.ChunkedArray) else names
@@ -170,6 +201,7 @@ class PreparedGraph:
         return ids
 
     def entity_names(self, ids: np.ndarray) -> pa.Array:
+        """Return the name of each entity id, reading only the row groups that have them."""
         ids = np.asarray(ids, np.int64)
         if np.any((ids < 0) | (ids >= self.entities)):
             raise IndexError(f"ids must lie within the {self.entities} entities")
@@ -184,29 +216,51 @@ class PreparedGraph:
         picked = table.visit(np.unique(table.groups_of(distinct)), ["name"], pick)
         return pa.chunked_array(picked, pa.string()).combine_chunks().take(positions)
 
+    def entity_attribute(self, name: str, ids: range) -> pa.ChunkedArray:
+        """Return an attribute, such as a type, of the entities with consecutive `ids`.
+
+        A missing value is null. Only the row groups that hold these ids are read.
+        `manifest.entity_attributes` lists the attributes that the graph has.
+        """
+        if ids.step != 1 or not 0 <= ids.start <= ids.stop <= self.entities:
+            raise IndexError(f"ids must be consecutive, and lie within the {self.entities} entities")
+        return self._stored_table(entity_table_name(name)).read_rows(ids, [name])[name]
+
+    def _read_train_rows(self, spans: np.ndarray, single_worker: bool) -> np.ndarray:
+        """Return spans of train as int32 [m, columns]: the three ids, and then the bits of each attribute."""
+        spans = np.asarray(spans, np.int64).reshape(-1, 2)
+        starts, stops = spans.T
+        if np.any((starts < 0) | (starts > stops) | (stops > self.triples)):
+            raise IndexError(f"spans must lie within the {self.triples} train rows")
+        most_resident = RESIDENT_TRIPLES * (4 if single_worker else 1)
+        if self.triples > most_resident and "resident train" not in self._kept:
+            return self._fetch_train(spans)
+        train = self._once("resident train", lambda: self._fetch_train(np.array([[0, self.triples]])))
+        width = train.shape[1]
+        rows = np.empty((np.sum(stops - starts), width), np.int32)
+        _copy_spans(train.reshape(-1), width * np.ascontiguousarray(spans), rows.reshape(-1))
+        return rows
+
     def _fetch_train(self, spans: np.ndarray) -> np.ndarray:
+        """Read spans of train from its files, as int32 [m, columns]: the ids, and the attributes' bits."""
         table = self._stored_table("train")
         starts, stops = spans[spans[:, 0] < spans[:, 1]].T
         shifts = np.cumsum(stops - starts) - stops  # from a span's rows to their places in the result
-        triples = np.empty((np.sum(stops - starts), 3), np.int32)
+        columns = (*NAME_COLUMNS, *self.train_attributes)
+        triples = np.empty((np.sum(stops - starts), len(columns)), np.int32)
         is_needed = np.zeros(len(table.borders) - 1, bool)
         for first, last in zip(table.groups_of(starts), table.groups_of(stops - 1), strict=True):
             is_needed[first : last + 1] = True
 
         def copy(groups: range, stored: pa.Table) -> None:
             low, high = table.borders[[groups.start, groups.stop]]
-            rows = as_triples(stored)
+            rows = np.stack([stored[name].to_numpy().view(np.int32) for name in columns], axis=1)
             for span in np.flatnonzero((starts < high) & (stops > low)):
                 start, stop = max(starts[span], low), min(stops[span], high)
                 triples[start + shifts[span] : stop + shifts[span]] = rows[start - low : stop - low]
 
-        table.visit(np.flatnonzero(is_needed), NAME_COLUMNS, copy)
+        table.visit(np.flatnonzero(is_needed), columns, copy)
         return triples
-
-    def _rows_of(self, table: str) -> HeldOut:
-        if not self.manifest.tables.get(table):
-            return HeldOut(np.empty((0, 3), np.int32), None)
-        return HeldOut.of(self._whole_table(table))
 
     def _stored_table(self, name: str) -> StoredTable:
         return self._once(name, lambda: StoredTable(self._folder, self.manifest.tables[name]))
@@ -219,6 +273,7 @@ class PreparedGraph:
         return pa.concat_tables(fetch_each(self._folder, lambda file: read_table(self._folder, file), files))
 
     def _once(self, key: str, load: Callable[[], Value]) -> Value:
+        """Return `load()`, which is called only the first time that `key` is asked for."""
         with self._lock:
             if key not in self._kept:
                 self._kept[key] = load()
@@ -227,6 +282,7 @@ class PreparedGraph:
 
 @kernel
 def _copy_spans(source: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
+    """Copy `source[start:stop]` for each (start, stop) of `spans` into `out`, one after another."""
     free = 0
     for span in range(len(spans)):
         part, room = source[spans[span, 0] : spans[span, 1]], out[free:]
@@ -236,9 +292,32 @@ def _copy_spans(source: np.ndarray, spans: np.ndarray, out: np.ndarray) -> None:
 
 
 def as_triples(table: pa.Table) -> np.ndarray:
+    """Return the head, relation and tail columns of a table of ids as int32 [n, 3]."""
     return np.stack([table[column].to_numpy() for column in NAME_COLUMNS], axis=1)
 
 
-def as_table(triples: np.ndarray, labels: np.ndarray | None = None) -> pa.Table:
-    table = pa.table(list(triples.T), NAME_COLUMNS)
-    return table if labels is None else table.append_column("label", [labels])
+def attributes_of(table: pa.Table) -> dict[str, np.ndarray]:
+    """Return a stored split's columns other than head, relation and tail, by name."""
+    return {name: table[name].to_numpy() for name in _attribute_names(table.schema)}
+
+
+def as_table(triples: np.ndarray, attributes: Mapping[str, np.ndarray]) -> pa.Table:
+    """Return triples of ids, [n, 3], and their attributes as one table, as splits are stored."""
+    return pa.table({**dict(zip(NAME_COLUMNS, triples.T, strict=True)), **attributes})
+
+
+def _attribute_names(schema: pa.Schema) -> tuple[str, ...]:
+    return tuple(name for name in schema.names if name not in NAME_COLUMNS)
+
+
+def _record_type(attributes: Iterable[str]) -> np.dtype:
+    return np.dtype(
+        [*TRIPLE.descr, *((name, TRIPLE_ATTRIBUTES[name].dtype) for name in attributes)], align=True
+    )
+
+
+def _as_records(table: pa.Table) -> np.ndarray:
+    records = np.zeros(len(table), _record_type(_attribute_names(table.schema)))
+    for name in table.column_names:
+        records[name] = table[name].to_numpy()
+    return records

@@ -1,4 +1,4 @@
-"""A file object for Arrow's readers whose every read has the retries and the deadline of a `Location`."""
+"""Reading parts of a file that may be remote, with retries and a deadline on each request."""
 
 import io
 from collections.abc import Callable, Iterable
@@ -15,7 +15,10 @@ _REQUESTS_AT_ONCE = 8
 
 
 class RangedFile(io.RawIOBase):
-    """Serves reads from the range that was fetched last, and fetches just what is asked for otherwise."""
+    """A seekable, read-only file object over a `Location` of known size, as Arrow's readers need.
+
+    A read within the range that was fetched last needs no request. Any other fetches just its own bytes.
+    """
 
     def __init__(self, location: Location, size: int) -> None:
         self._location = location
@@ -25,7 +28,7 @@ class RangedFile(io.RawIOBase):
         self._fetched = b""
 
     def fetch(self, start: int, stop: int) -> None:
-        """Download a range, to serve the reads that follow."""
+        """Download the bytes from `start` up to `stop` in one request, to serve the reads that follow."""
         self._fetched = self._location.read(start, stop)
         # A plain web server ignores the range, and sends the whole file.
         self._fetched_from = 0 if len(self._fetched) > stop - start else start
@@ -59,7 +62,7 @@ class RangedFile(io.RawIOBase):
 
 
 def fetch_each(folder: Location, fetch: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Map over items in order: several at once if `folder` is remote, where waiting is most of the cost."""
+    """Return `fetch(item)` for each item, in order. If `folder` is remote, several run at once."""
     if folder.is_local:
         return [fetch(item) for item in items]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:

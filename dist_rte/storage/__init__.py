@@ -39,14 +39,17 @@ _GZIP_MAGIC = b"\x1f\x8b"
 
 @dataclass(frozen=True, repr=False)
 class Location:
-    """A file or folder. Its text form holds no credentials, so it is safe in logs and manifests."""
+    """The address of a file or folder, on disk or at a URL, with methods to read and write it.
+
+    Its text form holds no credentials, so it is safe in logs and manifests.
+    """
 
     url: str
     patience_seconds: float = 60.0  # the deadline of each request, retries included
 
     @classmethod
     def of(cls, path: "str | os.PathLike[str]", patience_seconds: float = 60.0) -> "Location":
-        """Parse a user's path or URL. A path becomes absolute, as workers have other working directories."""
+        """Return the location of a user's path or URL. A path becomes absolute, so that workers find it."""
         return cls(normalized(os.fspath(path)), patience_seconds)
 
     def __repr__(self) -> str:
@@ -84,11 +87,14 @@ class Location:
         return isinstance(self.fs, LocalFileSystem)
 
     def request(self, verb: str, action: Callable[[], Result]) -> Result:
-        """Run a repeatable action of bounded size on this location, retrying transient errors."""
+        """Return `action()`, retrying transient errors until the deadline. An error says "cannot `verb`".
+
+        The action must be safe to repeat, and small enough to finish within `patience_seconds`.
+        """
         return with_retries(action, f"{verb} {self}", self.patience_seconds)
 
     def details(self) -> dict[str, Any]:
-        """fsspec's description of this file or folder: its `type`, its `size` and what else storage tells."""
+        """Return fsspec's description of this file or folder, which has at least its `type` and `size`."""
         return self.request("find", lambda: self.fs.info(self.path))
 
     def exists(self) -> bool:
@@ -99,7 +105,7 @@ class Location:
         return True
 
     def entries(self) -> dict[str, dict[str, Any]]:
-        """The details of what this folder holds, by sorted name; nothing if it does not exist."""
+        """Return fsspec's description of each entry in this folder, if it exists, by sorted name."""
         try:
             listed = self.request("list", lambda: self.fs.ls(self.path, detail=True))
         except (FileNotFoundError, NotADirectoryError):
@@ -109,10 +115,11 @@ class Location:
         return {path.rsplit("/", 1)[-1]: by_path[path] for path in sorted(by_path)}
 
     def children(self) -> list[str]:
+        """Return the sorted names of the entries in this folder, or none if it does not exist."""
         return list(self.entries())
 
     def matches(self) -> "dict[Location, dict[str, Any]]":
-        """The details of what matches this location as a glob pattern, in sorted order."""
+        """Treat this location as a glob pattern, and return fsspec's description of each match, sorted."""
         found = self.request("list", lambda: self.fs.glob(self.path, detail=True))
         # The URL's own beginning may hold credentials, which the matches need too.
         origin = self.url.removesuffix(self.path)
@@ -122,7 +129,7 @@ class Location:
         return {replace(self, url=urls[path]): found[path] for path in sorted(found)}
 
     def content_encoding(self) -> str | None:
-        """The Arrow codec with which the store holds this file compressed, although its name does not say so.
+        """Return the Arrow codec of the file's Content-Encoding, or None if it has none or its name says it.
 
         `gsutil cp -Z` stores files that way. Their sizes and byte ranges count the compressed bytes.
         """
@@ -148,7 +155,7 @@ class Location:
             raise DamagedError(f"{self} is damaged: {error}") from None
 
     def sha256(self) -> str:
-        """Return the content's hash in hexadecimal. Streaming is twice as quick as hashing after `read`."""
+        """Return the file's SHA-256 in hexadecimal. It streams, which is twice as quick as reading first."""
 
         def digest() -> str:
             with self.fs.open(self.path) as file:
@@ -165,7 +172,7 @@ class Location:
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
-        """Stream a file that is too large for `write`. It too appears whole or not at all."""
+        """Yield a binary stream whose content replaces the file only if the block ends without an error."""
         self._require_writable()
         try:
             with disk.writing(Path(self.path), True) if self.is_local else self._client.uploading() as file:
@@ -176,7 +183,10 @@ class Location:
             raise failure(f"write {self}", error) from None
 
     def create(self, content: bytes) -> bool:
-        """Write the file unless it exists, and say whether we did. `content` must be unique to the caller."""
+        """Write the file unless it exists, in one atomic step, and return whether this call wrote it.
+
+        `content` must be unique to the caller, so that a retry can recognise its own earlier write.
+        """
 
         def attempt() -> bool:
             try:
@@ -204,6 +214,7 @@ class Location:
                         self.request("delete", partial(self.fs.rm_file, file))
 
     def read_json(self) -> Any:
+        """Return the file's parsed JSON, or raise a DamagedError if it is not JSON."""
         try:
             return json.loads(self.read())
         except ValueError as error:
@@ -213,7 +224,7 @@ class Location:
         self.write(json.dumps(document, indent=1, allow_nan=False).encode() + b"\n")
 
     def _request_write(self, action: Callable[[], Result]) -> Result:
-        """For a write, "no such bucket" and "not a folder" are failures like any other."""
+        """Return `action()`, with retries. A missing bucket or a wrong kind of path raises a StorageError."""
         self._require_writable()
         try:
             return self.request("write", action)

@@ -74,7 +74,7 @@ class _S3(Client):
 
 
 class _PublishingOnClose(Client):
-    """A store where closing a stream publishes it, and which drops unfinished uploads by itself.
+    """The client for a store that publishes an upload when its stream is closed, and drops unfinished ones.
 
     adlfs ignores `autocommit=False`, so a failed upload must never be closed.
     """
@@ -102,14 +102,17 @@ class _GoogleCloud(_PublishingOnClose):
 
 
 async def _without_transcoding(request: Any, send: Callable[[Any], Awaitable[Any]]) -> Any:
-    """Unless a download accepts gzip, GCS decompresses a gzip-encoded object and ignores the range."""
+    """Send a request to Google Cloud Storage with the header that makes it return bytes as they are stored.
+
+    Unless a download accepts gzip, GCS decompresses a gzip-encoded object and ignores the range.
+    """
     request.headers["Accept-Encoding"] = "gzip" if request.url.query.get("alt") == "media" else "identity"
     return await send(request)
 
 
 class _Azure(_PublishingOnClose):
     def stored_bytes(self, start: int | None, stop: int | None) -> bytes:
-        """adlfs would try to decompress each range of a gzip-encoded blob."""
+        """Return a range of the blob through Azure's SDK, since adlfs would try to decompress the range."""
         container, name, _ = self.fs.split_path(self.path)
         offset, length = (start, None) if stop is None else (start or 0, stop - (start or 0))
 
@@ -128,7 +131,10 @@ class _Azure(_PublishingOnClose):
         return self.fs.info(self.path).get("content_settings", {}).get("content_encoding")
 
     def create(self, content: bytes) -> None:
-        """One request. With a stream, the winner of a race would discard the blocks of the others."""
+        """Write the blob unless it exists, in one request.
+
+        With a stream, the winner of a race would discard the blocks of the others.
+        """
         self.fs.pipe_file(self.path, content, mode="create")
 
     def _connect(self, url: str, **options: Any) -> tuple[Any, str]:

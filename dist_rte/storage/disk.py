@@ -1,4 +1,4 @@
-"""Writing and deleting on a local disk, where fsspec promises too little."""
+"""Atomic, durable writes and plain deletes on a local disk, which fsspec does not provide."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 
 def write(path: Path, content: bytes | memoryview, durable: bool) -> None:
+    """Replace a file whole or not at all. If `durable`, it is on the disk when this returns."""
     with writing(path, durable) as file:
         file.write(content)
 
@@ -33,7 +34,7 @@ def writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
 
 
 def _sync_folder(path: Path) -> None:
-    """Otherwise a manifest's name could reach the disk before those of the files that it commits."""
+    """Flush a folder's entries to disk, so that a manifest cannot outlive the files that it commits."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -69,7 +69,10 @@ def failure(task: str, error: BaseException) -> DistRteError:
 
 
 def in_background(action: Callable[[], Result]) -> "Future[Result]":
-    """Run an action on a daemon thread. Unlike a pool's thread, it cannot block the exit if it hangs."""
+    """Start an action on a daemon thread, and return the future of its result.
+
+    Unlike a pool's thread, it cannot keep the process from exiting if it hangs.
+    """
     outcome: Future[Result] = Future()
 
     def run() -> None:
@@ -83,7 +86,7 @@ def in_background(action: Callable[[], Result]) -> "Future[Result]":
 
 
 def is_from_storage(error: BaseException) -> bool:
-    """Whether a disk, a network or a store's library failed, as opposed to our own code."""
+    """Return whether an error comes from a disk, a network or a store's library, and not from our code."""
     if _is_io_error(error):
         return True
     # These libraries also report a store's answers as ValueError or RuntimeError.
@@ -113,6 +116,7 @@ def _is_transient(error: BaseException) -> bool:
 
 
 def _is_refusal(error: BaseException) -> bool:
+    """Return whether the store rejected the request or its credentials, so that no retry can help."""
     for cause in _causes(error):
         if (status := _http_status(cause)) and status >= 300:
             # S3 gives a stalled upload the status 400.

@@ -20,7 +20,10 @@ class WebError(OSError):
 
 
 class WebFileSystem(HTTPFileSystem):
-    """Unlike fsspec's own, it reads bytes as they are stored, and only a 404 means that a file is missing."""
+    """A read-only fsspec file system for HTTP that reads bytes as they are stored.
+
+    Unlike in fsspec's own, only the status 404 means that a file is missing.
+    """
 
     def __init__(self) -> None:
         session = {

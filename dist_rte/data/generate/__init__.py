@@ -1,4 +1,4 @@
-"""Seeded graphs of any size, streamed to a folder of Parquet parts."""
+"""Generators of seeded graphs of any size, which they stream to a folder of Parquet files."""
 
 from dist_rte.data.generate.family import write_family
 from dist_rte.data.generate.power_law import write_power_law

@@ -1,13 +1,13 @@
-"""Family trees. Each family descends from one couple, and its children marry newcomers."""
+"""A generated graph of family trees. Each family descends from one couple, whose children marry newcomers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from dist_rte.data.generate.parts import generator_for, require_between, write_parts
-from dist_rte.data.generate.people import name_people
 from dist_rte.data.layout import MAX_ENTITIES
 from dist_rte.storage import Location
 
@@ -15,11 +15,26 @@ _PEOPLE_PER_FAMILY = 45  # about four generations
 _PEOPLE_PER_PART = 50_000
 _MARRIAGE_RATE = 0.6
 
+_MEN = """
+    Amir Bruno Chen Dario Emeka Felix Goran Hugo Ivan Jonas Kofi Luca Mateo Nils Omar Pavel Quinn Ravi Sami
+    Tariq Umar Viktor Wei Xavier Yusuf Zane Anton Bilal Carlos Diego Elias Farid Gustav Hiro Isaac Jamal
+"""
+_WOMEN = """
+    Ada Bianca Clara Dalia Elena Farah Greta Hana Ines Julia Keiko Leila Maya Nadia Olga Priya Qing Rosa Sara
+    Tara Uma Vera Wanda Ximena Yara Zoe Amara Bea Carmen Daria Esther Freya Gita Helga Iris Jana
+"""
+_SURNAMES = """
+    Okafor Lindqvist Tanaka Moreau Silva Novak Haddad Kowalski Patel Rossi Nguyen Fischer Mensah Garcia
+    Ivanov Kim Murphy Demir Jansen Costa Virtanen Horvat Sharma Abebe Larsen Ortiz Wang Dubois Popescu Cohen
+"""
+
 Pairs = np.ndarray  # [2, n]: each column says that the first person stands in some relation to the second
 
 
 @dataclass(frozen=True)
 class _Trees:
+    """Some families: each person's family number and sex, and who is whose parent or spouse."""
+
     family: np.ndarray
     is_female: np.ndarray
     parent: Pairs
@@ -53,7 +68,7 @@ def _parts(entities: int, random: np.random.Generator) -> Iterator[pa.Table]:
 
 
 def _grow(people: int, families: int, random: np.random.Generator) -> _Trees:
-    """Add generations to all the families together, until there are exactly `people`."""
+    """Return family trees of exactly `people` people, made by adding generations to all families together."""
     family, is_female = np.tile(np.arange(families), 2), np.repeat([True, False], families)
     couples = [np.arange(2 * families).reshape(2, -1)]
     parent = [np.empty((2, 0), np.int64)]
@@ -73,7 +88,7 @@ def _grow(people: int, families: int, random: np.random.Generator) -> _Trees:
 
 
 def _kinship(trees: _Trees) -> dict[str, Pairs]:
-    """Uncles, aunts, nephews, nieces and first cousins are those by blood."""
+    """Return the pairs of people in each kinship relation. Uncles, nieces, cousins and so on are by blood."""
     parent, child = trees.parent, trees.parent[::-1]
     sibling = _chain(child, parent)
     sibling = sibling[:, sibling[0] != sibling[1]]
@@ -100,10 +115,33 @@ def _kinship(trees: _Trees) -> dict[str, Pairs]:
 
 
 def _chain(first: Pairs, second: Pairs) -> Pairs:
-    """The distinct (a, c) for which some b has (a, b) in `first` and (b, c) in `second`."""
+    """Return the distinct pairs (a, c) for which some b has (a, b) in `first` and (b, c) in `second`."""
     second = second[:, np.argsort(second[0], kind="stable")]
     starts, stops = (np.searchsorted(second[0], first[1], side) for side in ("left", "right"))
     counts = stops - starts
     matches = np.arange(counts.sum()) + np.repeat(stops - np.cumsum(counts), counts)
     keys = np.unique(np.repeat(first[0], counts) * _PEOPLE_PER_PART + second[1, matches])
     return np.stack(np.divmod(keys, _PEOPLE_PER_PART))
+
+
+def name_people(family: np.ndarray, is_female: np.ndarray) -> pa.StringArray:
+    """Return a distinct name for each person, such as "Ada Okafor", given their family numbers and sexes.
+
+    Once the surnames run out, names are like "Ada Okafor 2". Once the given names do, like "Ada 2 Okafor".
+    """
+    groups = family * 2 + is_female
+    order = np.argsort(groups, kind="stable")
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - np.searchsorted(groups[order], groups[order])
+    # Each family starts elsewhere in the lists, so that a given name says nothing of age.
+    women, men = (_numbered(names.split(), rank, shift=7 * family) for names in (_WOMEN, _MEN))
+    surnames = _numbered(_SURNAMES.split(), family, shift=np.zeros_like(family))
+    return pc.binary_join_element_wise(pc.if_else(is_female, women, men), surnames, " ")
+
+
+def _numbered(words: list[str], indexes: np.ndarray, shift: np.ndarray) -> pa.StringArray:
+    """Return `words[index + shift]`, going round the list, with a number added from the second round on."""
+    laps = indexes // len(words)
+    numbers = pa.array(laps + 1, mask=laps == 0).cast(pa.string())
+    chosen = pa.array(words).take((indexes + shift) % len(words))
+    return pc.binary_join_element_wise(chosen, numbers, " ", null_handling="skip")

@@ -1,4 +1,4 @@
-"""Writing a generated graph, so that half of one is never taken for the whole."""
+"""What the graph generators share: checks of their settings, and writing a graph as Parquet parts."""
 
 from collections.abc import Iterable
 
@@ -12,7 +12,10 @@ from dist_rte.storage import Location
 
 
 def write_parts(out: Location, tables: Iterable[pa.Table]) -> int:
-    """Write each table as one part, and return the number of rows."""
+    """Write each table as a Parquet file in the empty folder `out`, and return the number of rows.
+
+    A marker file lies in the folder until the last part is written, so that nothing reads half a graph.
+    """
     if out.exists() and (out.children() or out.details()["type"] != "directory"):
         raise InputError(f"{out} is not empty: choose a new folder")
     marker = out / UNFINISHED_MARKER
@@ -28,9 +31,11 @@ def write_parts(out: Location, tables: Iterable[pa.Table]) -> int:
 
 
 def generator_for(seed: int) -> np.random.Generator:
+    """Return a NumPy random generator for any integer seed, even a negative one."""
     return np.random.default_rng(seed % 2**64)
 
 
 def require_between(setting: str, value: int, least: int, most: int) -> None:
+    """Raise an InputError that names the setting unless `least <= value <= most`."""
     if not least <= value <= most:
         raise InputError(f"{setting} must be between {least:,} and {most:,}, but is {value:,}")

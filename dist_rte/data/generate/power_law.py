@@ -22,7 +22,10 @@ _TRIPLES_PER_PART = 1_000_000
 
 
 def write_power_law(out: Location, *, entities: int, triples: int, relations: int = 50, seed: int = 0) -> int:
-    """Write `triples` rows, a few repeated. With a row for each entity, every entity occurs."""
+    """Write a graph with hubs to the folder `out`, and return its number of rows, which is `triples`.
+
+    A few rows are repeats. Every entity occurs if there are at least as many rows as entities.
+    """
     require_between("entities", entities, _SIDE, MAX_ENTITIES)
     require_between("triples", triples, 1, 2**62)
     require_between("relations", relations, 1, MAX_RELATIONS)

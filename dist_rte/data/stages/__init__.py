@@ -1,1 +1,1 @@
-"""The map and reduce stages of `prepare`. `build` runs them in order."""
+"""The map and reduce stages that turn files of triples into a prepared graph. `build` runs them in order."""

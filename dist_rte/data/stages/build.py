@@ -1,22 +1,21 @@
-"""The stages in order, from users' files to the tables of a prepared graph."""
+"""Run the stages of `prepare` in order, from the user's files to the tables of a prepared graph."""
 
 import hashlib
 
 import numpy as np
 import pyarrow as pa
 
+from dist_rte.data.attributes import LABEL, TRIPLE_ATTRIBUTES
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.layout import BucketLayout
 from dist_rte.data.manifest import GraphContents, ImportSummary
-from dist_rte.data.prepared import as_table, as_triples
+from dist_rte.data.prepared import as_triples, attributes_of
 from dist_rte.data.stages.deduplicate import deduplicate
 from dist_rte.data.stages.holdout import SplitDraw, draw_held_out
-from dist_rte.data.stages.name_variants import count_name_variants
-from dist_rte.data.stages.numbering import number_entities
-from dist_rte.data.stages.relation_counts import count_ends
-from dist_rte.data.stages.scan import Scanned, scan
-from dist_rte.data.stages.store_train import store_train
+from dist_rte.data.stages.numbering import count_name_variants, number_entities
+from dist_rte.data.stages.scan import ScannedInput, scan
+from dist_rte.data.stages.store_train import count_heads_and_tails, store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
 from dist_rte.data.tables import StoredFile, read_table
@@ -34,7 +33,11 @@ def build(
     workspace: Workspace,
     draw: SplitDraw,
 ) -> GraphContents:
-    """`report` has what was left out before, if the files are a copy of the `source`."""
+    """Write the graph in the files of `splits` to the workspace's folder, and return its contents.
+
+    If there is only a train split, valid and test are drawn as `draw` says. `source` names the data in
+    messages. If the files are a copy of it, `report` has the counts of what copying left out.
+    """
     scanned = scan(splits, reading, workspace)
     report.add(scanned.report)
     report.warn()
@@ -49,13 +52,15 @@ def build(
     held_out, drawn = translated.held_out, np.empty((0, 3), np.int32)
     if is_drawn := len(splits) == 1:
         by_split = draw_held_out(translated.train_chunks, ranges, draw, workspace)
-        held_out = {split: workspace.store(split, as_table(by_split[split])) for split in held_out}
-        drawn = np.concatenate(list(by_split.values()))
+        held_out = {split: workspace.store(split, by_split[split]) for split in held_out}
+        drawn = np.concatenate([as_triples(table) for table in by_split.values()])
     train = store_train(
         ranges, drawn, [*translated.held_out["valid"], *translated.held_out["test"]], workspace
     )
     variants = count_name_variants(numbered.files, relation_names, workspace)
-    (heads, tails), entities_in_train = count_ends(train.pair_spills, train.pair_sizes, layout, workspace)
+    (heads, tails), entities_in_train = count_heads_and_tails(
+        train.pair_spills, train.pair_sizes, layout, workspace
+    )
     workspace.spills.remove()
 
     relations = {"name": relation_names, "triples": train.relation_sizes, "heads": heads, "tails": tails}
@@ -66,13 +71,17 @@ def build(
         "train": train.files,
         **held_out,
     }
-    content = {
+    content: dict[str, object] = {
         "entities": numbered.digest,
         "relations": relation_names,
         "buckets": train.bucket_sizes.tolist(),
         "train": train.digest,
         **{split: _held_out_digests(workspace.folder, files) for split, files in held_out.items()},
     }
+    names = {name for chunk in scanned.chunks for name in chunk.attributes}
+    types = {name: str(TRIPLE_ATTRIBUTES[name].type) for name in sorted(names)}
+    if translated.train_attributes:
+        content["train_attributes"] = {name: types[name] for name in translated.train_attributes}
     summary = ImportSummary(
         repeated_rows=rows - int(train.bucket_sizes.sum()) - len(drawn),
         self_loops=train.self_loops,
@@ -93,13 +102,14 @@ def build(
         relations=layout.relations,
         partition_size=layout.partition_size,
         tables=tables,
-        triple_attributes={"label": "bool"},
+        triple_attributes=types,
         summary=summary,
         split_seed=draw.seed if is_drawn else None,
     )
 
 
-def _why_empty(scanned: Scanned, report: ReadReport) -> str:
+def _why_empty(scanned: ScannedInput, report: ReadReport) -> str:
+    """Return the reason why the input has no train rows, for an error message."""
     causes = {
         "every row is labelled false": scanned.false_rows,
         "every tail is a literal, and --keep-literals makes entities of them": report.literals,
@@ -109,10 +119,12 @@ def _why_empty(scanned: Scanned, report: ReadReport) -> str:
 
 
 def _held_out_digests(folder: Location, files: list[StoredFile]) -> list[str]:
-    triples, labels = hashlib.sha256(), hashlib.sha256()
+    """Return the SHA-256 of a held-out split's triples, of its labels, and of each further attribute."""
+    # Stored fingerprints have a digest of the labels even where there are none.
+    triples, attributes = hashlib.sha256(), {LABEL: hashlib.sha256()}
     for file in files:
         table = read_table(folder, file)
         triples.update(as_triples(table).data)
-        if "label" in table.column_names:
-            labels.update(table["label"].to_numpy())
-    return [triples.hexdigest(), labels.hexdigest()]
+        for name, values in attributes_of(table).items():
+            attributes.setdefault(name, hashlib.sha256(name.encode())).update(values.data)
+    return [digest.hexdigest() for digest in (triples, *attributes.values())]

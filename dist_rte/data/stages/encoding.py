@@ -1,4 +1,7 @@
-"""Dictionary encoding of names. It is most of the work of `prepare`, and Arrow's waits on cache misses."""
+"""Dictionary encoding: replace each name by its index among the distinct names.
+
+This is most of the work of `prepare`. Arrow's own encoder waits on cache misses, and this one prefetches.
+"""
 
 from typing import NamedTuple
 
@@ -13,14 +16,16 @@ _LOOK_AHEAD = 16
 _EMPTY = 0
 
 
-class Encoded(NamedTuple):
+class EncodedNames(NamedTuple):
+    """A sequence of names, as the distinct names and an index into those for each position."""
+
     names: pa.StringArray  # distinct, in the order in which they first occur
     hashes: np.ndarray  # of those names
     indexes: np.ndarray  # of each given name among them
 
 
 class _Dictionary(NamedTuple):
-    """A hash table with linear probing. A cell holds 1 + the index of a name."""
+    """A hash table of names, with linear probing. A cell holds 1 + the index of a name, or 0 if empty."""
 
     cells: np.ndarray
     hashes: np.ndarray
@@ -28,7 +33,8 @@ class _Dictionary(NamedTuple):
     text: np.ndarray
 
 
-def encode(names: pa.ChunkedArray) -> Encoded:
+def encode(names: pa.ChunkedArray) -> EncodedNames:
+    """Return the distinct names with their hashes, and each given name's index among them."""
     # There is room for every name to be new, but pages that are never touched take no memory.
     dictionary = _Dictionary(
         cells=np.zeros(len(names) * 3 // 2 + 1, np.int32),
@@ -41,10 +47,11 @@ def encode(names: pa.ChunkedArray) -> Encoded:
         count = _insert(dictionary, count, *offsets_and_text(batch), hash_names(batch), indexes[first:])
         first += len(batch)
     buffers = pa.py_buffer(dictionary.offsets), pa.py_buffer(dictionary.text)
-    return Encoded(pa.StringArray.from_buffers(count, *buffers), dictionary.hashes[:count], indexes)
+    return EncodedNames(pa.StringArray.from_buffers(count, *buffers), dictionary.hashes[:count], indexes)
 
 
 def inverse_of(order: np.ndarray) -> np.ndarray:
+    """Return the inverse of a permutation: the position in `order` of each of its values."""
     places = np.empty(len(order), np.int32)
     places[order] = np.arange(len(order), dtype=np.int32)
     return places
@@ -59,13 +66,16 @@ def _insert(
     hashes: np.ndarray,
     indexes: np.ndarray,
 ) -> int:
-    """Find or add each name of a batch, and return how many are known afterwards."""
+    """Write each name's index to `indexes`, adding new names to `known`, which has `count` so far.
+
+    Return how many it has afterwards. Name `i` is `text[offsets[i]:offsets[i + 1]]`.
+    """
     last = len(hashes) - 1
     for row in range(len(hashes)):
         # Each of a look-up's three loads depends on the one before, so each is requested a stage earlier.
-        _request(known.cells, _home(known, hashes[min(row + 3 * _LOOK_AHEAD, last)]))
-        _request(known.offsets, _first_guess(known, hashes[min(row + 2 * _LOOK_AHEAD, last)]))
-        _request(known.text, known.offsets[_first_guess(known, hashes[min(row + _LOOK_AHEAD, last)])])
+        _prefetch_item(known.cells, _home(known, hashes[min(row + 3 * _LOOK_AHEAD, last)]))
+        _prefetch_item(known.offsets, _first_guess(known, hashes[min(row + 2 * _LOOK_AHEAD, last)]))
+        _prefetch_item(known.text, known.offsets[_first_guess(known, hashes[min(row + _LOOK_AHEAD, last)])])
 
         name = text[offsets[row] : offsets[row + 1]]
         cell = int(_home(known, hashes[row]))
@@ -83,23 +93,28 @@ def _insert(
 
 
 @inlined
-def _request(array: np.ndarray, index: int | np.integer) -> None:
+def _prefetch_item(array: np.ndarray, index: int | np.integer) -> None:
     prefetch(as_floats(address(array) + index))
 
 
 @inlined
 def _home(known: _Dictionary, name_hash: np.uint64) -> np.int64:
-    """From the low half of the hash, because the names of one task share their highest bits."""
+    """Return the cell of the hash table at which the search for a name begins.
+
+    It comes from the low half of the hash, because the names of one task share their highest bits.
+    """
     return np.int64(name_hash & np.uint64(0xFFFFFFFF)) * len(known.cells) >> 32
 
 
 @inlined
 def _first_guess(known: _Dictionary, name_hash: np.uint64) -> int:
+    """Return the index of the name in the first cell that is searched for this hash, or 0 if it is empty."""
     return max(known.cells[_home(known, name_hash)] - 1, 0)
 
 
 @inlined
 def _holds(known: _Dictionary, index: int, name: np.ndarray) -> bool:
+    """Return whether the dictionary's name at `index` has the bytes `name`."""
     start = known.offsets[index]
     if known.offsets[index + 1] - start != len(name):
         return False

@@ -11,13 +11,14 @@ only if its entities and relations also occur in a triple that is no candidate, 
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 
 from dist_rte.data.lineage import Ancestor
 from dist_rte.data.names import hash_names
-from dist_rte.data.stages.deduplicate import BucketRange
-from dist_rte.data.stages.spill import sorted_distinct
+from dist_rte.data.prepared import as_table
+from dist_rte.data.stages.deduplicate import BucketRange, look_up_attributes
 from dist_rte.data.stages.translate import ChunkTranslator
-from dist_rte.data.stages.workspace import Workspace
+from dist_rte.data.stages.workspace import Workspace, sorted_distinct
 from dist_rte.data.triple_keys import keys_from_hashes, pair_hashes
 
 _SPLITS = ("test", "valid")  # by the lowest bit of a pair's draw
@@ -30,7 +31,11 @@ _CANDIDATE = np.dtype([("draw", np.uint64), ("key", np.uint64), ("triple", np.in
 
 @dataclass(frozen=True)
 class SplitDraw:
-    """How to split data that has no splits. Pairs that `ancestor` trained on are never held out."""
+    """How to draw valid and test from data that has no splits.
+
+    Two entities are never held out as a pair if `ancestor`, the run that training starts from, trained on a
+    triple between them.
+    """
 
     seed: int = 0
     ancestor: Ancestor | None = None
@@ -38,8 +43,8 @@ class SplitDraw:
 
 def draw_held_out(
     chunks: list[ChunkTranslator], ranges: list[BucketRange], draw: SplitDraw, workspace: Workspace
-) -> dict[str, np.ndarray]:
-    """Return the triples of valid and of test, each as int32 [n, 3]."""
+) -> dict[str, pa.Table]:
+    """Draw valid and test from the distinct triples, and return each as a table of ids and attributes."""
     candidates = np.empty(0, _CANDIDATE)
     for proposed in workspace.map(_propose, [(chunk, draw.seed) for chunk in chunks]):
         candidates = _lowest(np.concatenate([candidates, proposed]))
@@ -48,32 +53,34 @@ def draw_held_out(
         candidates = candidates[~draw.ancestor.trained_on(candidates["key"], is_drawn=True)]
     is_needed = _is_needed_in_train(candidates["triple"], ranges, workspace)
     held = candidates[~np.isin(candidates["draw"], candidates["draw"][is_needed])]
-    return {split: held["triple"][held["draw"] % 2 == bit] for bit, split in enumerate(_SPLITS)}
+    table = as_table(held["triple"], look_up_attributes(held["triple"], ranges, workspace))
+    return {split: table.filter(held["draw"] % 2 == bit) for bit, split in enumerate(_SPLITS)}
 
 
 def _propose(task: tuple[ChunkTranslator, int]) -> np.ndarray:
-    """Return the chunk's candidates with the lowest draws."""
+    """Return the triples of one chunk that may be held out: those with the lowest seeded pair hashes."""
     translator, seed = task
     indexes, hashes = translator.read_indexes(), hash_names(translator.read_entity_names())
-    heads, tails = indexes[:2]
-    head_hashes, tail_hashes = hashes.take(heads), hashes.take(tails)
-    draws = np.empty(len(heads), np.uint64)
+    head_hashes, tail_hashes = hashes.take(indexes.heads), hashes.take(indexes.tails)
+    draws = np.empty(len(head_hashes), np.uint64)
     for start in range(0, len(draws), _ROWS_AT_ONCE):
         part = slice(start, start + _ROWS_AT_ONCE)
         draws[part] = pair_hashes(head_hashes[part], tail_hashes[part], seed)
     rows = np.flatnonzero(draws < np.uint64(2 * _SHARE_PER_SPLIT * 2**64))
     rows = rows[_are_within_reach(draws[rows], sorted_distinct(draws[rows]))]
-    heads, tails, relations = indexes[:3, rows]
+    chosen = indexes.take(rows)
     proposed = np.empty(len(rows), _CANDIDATE)
     proposed["draw"] = draws[rows]
     relation_hashes = hash_names(translator.read_relation_names())
-    proposed["key"] = keys_from_hashes(hashes[heads], relation_hashes[relations], hashes[tails])
-    proposed["triple"] = np.stack(translator.to_ids(indexes[:3, rows]), axis=1)
+    proposed["key"] = keys_from_hashes(
+        head_hashes[rows], relation_hashes[chosen.relations], tail_hashes[rows]
+    )
+    proposed["triple"] = np.stack(translator.to_ids(chosen), axis=1)
     return _lowest(proposed)
 
 
 def _lowest(candidates: np.ndarray) -> np.ndarray:
-    """Sort by draw, and drop repeats and the candidates that cannot fit within the cap."""
+    """Return the candidates sorted by draw, without repeats and those that no split has room for."""
     candidates = candidates[np.lexsort([*candidates["triple"].T, candidates["draw"]])]
     is_first = np.ones(len(candidates), bool)
     is_first[1:] = np.diff(candidates["triple"], axis=0).any(axis=1)
@@ -82,16 +89,20 @@ def _lowest(candidates: np.ndarray) -> np.ndarray:
 
 
 def _are_within_reach(draws: np.ndarray, ascending: np.ndarray) -> np.ndarray:
-    """Return which draws fit within the cap, or belong to the first pair that does not."""
+    """Return which `draws` fit in their split's size limit, or are those of the first pair that does not.
+
+    `ascending` has the draws of the distinct candidates, sorted.
+    """
     return draws <= _first_draws_over_the_cap(ascending)[draws % 2]
 
 
 def _fit_within_the_cap(ascending: np.ndarray) -> np.ndarray:
+    """Return which of the candidates' sorted draws belong to a pair that fits whole in its split."""
     return ascending < _first_draws_over_the_cap(ascending)[ascending % 2]
 
 
 def _first_draws_over_the_cap(ascending: np.ndarray) -> np.ndarray:
-    """Return, for each split, the draw of the first triple that it has no room for."""
+    """Return, for test and for valid, the first of the sorted draws that the split has no room for."""
     beyond = [ascending[ascending % 2 == bit][_MOST_PER_SPLIT:] for bit in range(len(_SPLITS))]
     return np.array([draws[0] if len(draws) else 2**64 - 1 for draws in beyond], np.uint64)
 
@@ -99,7 +110,10 @@ def _first_draws_over_the_cap(ascending: np.ndarray) -> np.ndarray:
 def _is_needed_in_train(
     candidates: np.ndarray, ranges: list[BucketRange], workspace: Workspace
 ) -> np.ndarray:
-    """Return whether each candidate has a name that only candidates have, or the graph is too small."""
+    """Return whether each candidate triple must stay in train.
+
+    It must if one of its entities or its relation occurs only in candidates, or if the graph is tiny.
+    """
     is_covered, triples = np.zeros(candidates.shape, bool), 0
     for is_used, size in workspace.map(_find_other_uses, [(each, candidates) for each in ranges]):
         is_covered |= is_used
@@ -108,10 +122,12 @@ def _is_needed_in_train(
 
 
 def _find_other_uses(task: tuple[BucketRange, np.ndarray]) -> tuple[np.ndarray, int]:
-    """Return which of the candidates' names occur in this range's other triples, and the range's size."""
+    """Return which ids of the candidates, [n, 3], occur in a bucket range's other triples, and its size."""
     bucket_range, candidates = task
     keys, layout = bucket_range.read_keys(), bucket_range.layout
-    heads, relations, tails = bucket_range.unpack(bucket_range.without(keys, candidates))
+    heads, relations, tails = bucket_range.unpack(
+        np.delete(keys, bucket_range.positions_of(candidates, keys))
+    )
     has_entity, has_relation = np.zeros(layout.entities, bool), np.zeros(layout.relations, bool)
     has_entity[heads] = has_entity[tails] = has_relation[relations] = True
     heads, relations, tails = candidates.T

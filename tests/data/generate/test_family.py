@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dist_rte.data.generate import family, write_family
-from dist_rte.data.generate.people import name_people
+from dist_rte.data.generate.family import name_people
 from dist_rte.storage import Location
 from tests.data.graphs import read_rows
 
