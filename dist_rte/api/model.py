@@ -13,17 +13,17 @@ from dist_rte.data.given import Data, source_of
 from dist_rte.evaluation.foreign import read_foreign
 from dist_rte.inference.batch import (
     BatchJob,
-    Classifying,
-    Neighbouring,
-    Predicting,
-    Questions,
-    Scoring,
+    FileQueries,
+    NeighborQueries,
+    TriplesToClassify,
+    TriplesToComplete,
+    TriplesToScore,
     check_output,
 )
-from dist_rte.inference.columns import Names
 from dist_rte.inference.coordinates import Coordinates
 from dist_rte.inference.export import Format, export
-from dist_rte.inference.prediction import Wanted
+from dist_rte.inference.prediction import AnswerOptions
+from dist_rte.inference.tables import Names
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.jobs.locations import PathLike, output_location, require_shared_access
 from dist_rte.jobs.progress import watching
@@ -75,14 +75,16 @@ class Embedding(TrainedModel):
     ) -> int:
         """Write the triples with their scores to a Parquet file, and return the number of rows."""
         source = Location.of(triples)
-        return self.answer(Scoring(source, self.reading.for_queries(source, reading), side), out, workers)
+        return self.answer(
+            TriplesToScore(source, self.reading.for_queries(source, reading), side), out, workers
+        )
 
     def classify_file(
         self, triples: PathLike, out: PathLike, *, workers: int | None = None, **reading: Any
     ) -> int:
         """Write what `classify` gives to a Parquet file, and return the number of rows."""
         source = Location.of(triples)
-        return self.answer(Classifying(source, self.reading.for_queries(source, reading)), out, workers)
+        return self.answer(TriplesToClassify(source, self.reading.for_queries(source, reading)), out, workers)
 
     def predict_file(
         self,
@@ -97,8 +99,8 @@ class Embedding(TrainedModel):
         **reading: Any,
     ) -> int:
         """Write the answers to a Parquet file, and return their number. Each query has one blank."""
-        source, wanted = Location.of(queries), Wanted(top, known, type_constrained, candidates)
-        questions = Predicting(source, self.reading.for_queries(source, reading, "queries"), wanted)
+        source, options = Location.of(queries), AnswerOptions(top, known, type_constrained, candidates)
+        questions = TriplesToComplete(source, self.reading.for_queries(source, reading, "queries"), options)
         return self.answer(questions, out, workers)
 
     def neighbors_file(
@@ -112,11 +114,11 @@ class Embedding(TrainedModel):
         **reading: Any,
     ) -> int:
         """Write the neighbours of each name in a file to a Parquet file, and return the number of rows."""
-        source, wanted = Location.of(names), Wanted(top, candidates=candidates)
-        questions = Neighbouring(source, self.reading.for_queries(source, reading, "names"), wanted)
+        source, options = Location.of(names), AnswerOptions(top, candidates=candidates)
+        questions = NeighborQueries(source, self.reading.for_queries(source, reading, "names"), options)
         return self.answer(questions, out, workers)
 
-    def answer(self, questions: Questions, out: PathLike, workers: int | None = None) -> int:
+    def answer(self, questions: FileQueries, out: PathLike, workers: int | None = None) -> int:
         """Write the answers to `out`, and return their number. Workers each hold a share of the entities."""
         folder = output_location(posixpath.dirname(os.fspath(out)) or ".")
         file = Location.of(out)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from dist_rte.api.model import Embedding
-    from dist_rte.inference.batch import Questions
+    from dist_rte.inference.batch import FileQueries
 
 Out = Annotated[
     str | None, Parameter(help="A Parquet file to write the answers to, instead of printing them.")
@@ -55,11 +55,11 @@ def score(
     """
     model = load_model(run)
 
-    from dist_rte.inference.batch import Scoring
+    from dist_rte.inference.batch import TriplesToScore
     from dist_rte.storage import Location
 
     source = Location.of(triples)
-    _answer(model, Scoring(source, model.reading.for_queries(source, flags), side), out, workers, json)
+    _answer(model, TriplesToScore(source, model.reading.for_queries(source, flags), side), out, workers, json)
 
 
 @with_flags(ReadingSettings)
@@ -74,11 +74,11 @@ def classify(
     """
     model = load_model(run)
 
-    from dist_rte.inference.batch import Classifying
+    from dist_rte.inference.batch import TriplesToClassify
     from dist_rte.storage import Location
 
     source = Location.of(triples)
-    _answer(model, Classifying(source, model.reading.for_queries(source, flags)), out, workers, json)
+    _answer(model, TriplesToClassify(source, model.reading.for_queries(source, flags)), out, workers, json)
 
 
 @with_flags(ReadingSettings)
@@ -115,19 +115,19 @@ def predict(
     model = load_model(run)
 
     from dist_rte.cli.rows import print_rows
-    from dist_rte.inference.batch import Predicting
-    from dist_rte.inference.prediction import Wanted
+    from dist_rte.inference.batch import TriplesToComplete
+    from dist_rte.inference.prediction import AnswerOptions
     from dist_rte.storage import Location
 
-    wanted = Wanted(
+    options = AnswerOptions(
         top, known, type_constrained, _candidates(model, candidates, candidates_file, flags, queries)
     )
     if queries is None:
-        print_rows([model.predict(head=head, relation=relation, tail=tail, **vars(wanted))], json)
+        print_rows([model.predict(head=head, relation=relation, tail=tail, **vars(options))], json)
     else:
         source = Location.of(queries)
         reading = model.reading.for_queries(source, flags, "queries")
-        _answer(model, Predicting(source, reading, wanted), out, workers, json)
+        _answer(model, TriplesToComplete(source, reading, options), out, workers, json)
 
 
 @with_flags(ReadingSettings)
@@ -155,15 +155,17 @@ def neighbors(
     model = load_model(run)
 
     from dist_rte.cli.rows import print_rows
-    from dist_rte.inference.batch import Neighbouring
-    from dist_rte.inference.prediction import Wanted
+    from dist_rte.inference.batch import NeighborQueries
+    from dist_rte.inference.prediction import AnswerOptions
     from dist_rte.storage import Location
 
     listed = _candidates(model, candidates, candidates_file, flags, queries)
     if queries is not None:
         source = Location.of(queries)
         reading = model.reading.for_queries(source, flags, "names")
-        _answer(model, Neighbouring(source, reading, Wanted(top, candidates=listed)), out, workers, json)
+        _answer(
+            model, NeighborQueries(source, reading, AnswerOptions(top, candidates=listed)), out, workers, json
+        )
     elif names:
         print_rows([model.neighbors(names[0] if len(names) == 1 else names, top, candidates=listed)], json)
     else:
@@ -177,7 +179,7 @@ def _candidates(
     import pyarrow as pa
 
     from dist_rte.data.reading import read_names
-    from dist_rte.inference.columns import as_column
+    from dist_rte.inference.tables import as_column
     from dist_rte.storage import Location
 
     if flags and file is None and queries is None:
@@ -200,7 +202,7 @@ def _check_batch(queries: str | None, has_names: bool, out: str | None, workers:
 
 
 def _answer(
-    model: "Embedding", questions: "Questions", out: str | None, workers: int | None, as_json: bool
+    model: "Embedding", questions: "FileQueries", out: str | None, workers: int | None, as_json: bool
 ) -> None:
     from dist_rte.cli.rows import print_rows
     from dist_rte.storage import without_secrets

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from rich.cells import cell_len
 
 from dist_rte.errors import InputError
-from dist_rte.inference.lines import as_lines
+from dist_rte.inference.tables import as_lines
 
 logger = logging.getLogger(__name__)
 

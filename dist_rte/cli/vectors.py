@@ -30,7 +30,7 @@ def embeddings(
     import pyarrow as pa
 
     from dist_rte.cli.rows import print_rows
-    from dist_rte.inference.export.arrays import as_arrow
+    from dist_rte.inference.tables import as_arrow
 
     vectors = as_arrow(model.embeddings(names, coordinates).numpy())
     print_rows([pa.table({"name": names, "embedding": vectors})], json)

@@ -1,1 +1,1 @@
-"""Link prediction and triple classification. Each worker judges its own rows."""
+"""Metrics of link prediction and triple classification, computed by all workers together."""

@@ -1,25 +1,34 @@
-"""Evaluate the parameters in a shard on held-out triples. All workers call it together."""
+"""Evaluate a model on held-out triples, during training or from a checkpoint."""
 
 import time
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from dist_rte.data.prepared import HeldOut, PreparedGraph, has_labels, true_triples
 from dist_rte.errors import InputError
-from dist_rte.evaluation.classification import fit_thresholds, score_triples, with_drawn_negatives
-from dist_rte.evaluation.metrics import break_down, summarise
-from dist_rte.evaluation.ranking import Ranker
+from dist_rte.evaluation.ranking import Ranker, break_down, summarise
 from dist_rte.models import Model
 from dist_rte.parameter_server.shard import Shard
-from dist_rte.scoring.known import KnownTriples, Lists
+from dist_rte.scoring.classification import fit_thresholds, with_drawn_negatives
+from dist_rte.scoring.exact import exact_scores, in_batches
+from dist_rte.scoring.known import KnownTriples
 from dist_rte.scoring.scorers import scorer_for
 from dist_rte.settings import EvaluationSettings, Settings
+from dist_rte.triples import as_records
+
+# For each value of the `select_by` setting that goes by ranks, the name of its metric.
+_RANKING_METRICS: dict[str | None, str] = {"mrr": "mrr", "mean-rank": "mean_rank"}
 
 
 class Evaluator:
+    """Computes link-prediction and classification metrics from the current parameters in a `shard`.
+
+    All workers must make the same calls, and all get the same results. `also_known` has arrays [n, 3] of true
+    triples beyond the graph's, which filtered ranks also leave out.
+    """
+
     def __init__(
         self,
         model: Model,
@@ -29,13 +38,16 @@ class Evaluator:
         also_known: Sequence[np.ndarray] = (),
     ) -> None:
         self._model, self._shard, self._graph, self._settings = model, shard, graph, settings
-        self._known, self._valid = KnownTriples(graph, shard, also_known), graph.held_out("valid")
+        self._known, self._valid = KnownTriples(graph, shard.group, also_known), graph.held_out("valid")
         # Not a cached_property: Python 3.11 has one lock for all instances, so workers that are threads
         # of one process would wait for each other for ever.
         self._valid_ranker: Ranker | None = None
 
     def validate(self) -> tuple[str, float] | None:
-        """The name and value of the figure by which the best epoch is chosen, if there is any to be had."""
+        """Return the name and value of the validation metric by which the best epoch is chosen.
+
+        Return None if the metric goes by ranks and there are no validation triples.
+        """
         if self._settings.select_by == "accuracy":
             return "valid_accuracy", self._accuracy(self._valid, self._valid)
         if self._valid_ranker is None:
@@ -45,14 +57,16 @@ class Evaluator:
             self._valid_ranker = self._ranker(triples)
         step = -(-self._graph.entities // self._settings.valid_candidates)
         ranks = self._valid_ranker.among_every(step)
-        figure = "mean_rank" if self._settings.select_by == "mean-rank" else "mrr"
+        figure = _RANKING_METRICS[self._settings.select_by]
         name = f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}"
         return name, summarise(ranks.filtered)[figure]
 
     def thresholds(self) -> list[float] | None:
+        """Return each relation's classification threshold, or None if validation has no false triples."""
         return self._thresholds(self._valid).tolist() if has_labels(self._valid) else None
 
     def report(self, split: HeldOut, options: EvaluationSettings) -> dict[str, Any] | None:
+        """Return the metrics of `dist-rte evaluate` for a split, or None if it has no true triples."""
         triples = self._sample(true_triples(split), options.test_triples)
         if not len(triples):
             return None
@@ -63,47 +77,61 @@ class Evaluator:
         report["queries_per_second"] = 2 * len(triples) / (time.perf_counter() - started)
         if len(triples) < len(true_triples(split)):
             report["sampled_triples"] = len(triples)
-        domains = cache(self._known.domains)
         if has_labels(split) and has_labels(self._valid):
             report["accuracy"] = self._accuracy(split, self._valid)
         elif has_labels(split) and len(self._valid.triples):
-            report["accuracy"] = self._accuracy(split, self._drawn(self._valid, domains()))
+            report["accuracy"] = self._accuracy(split, self._drawn(self._valid))
             report["thresholds_from"] = "drawn negatives"
         if options.drawn_negatives:
             report["accuracy_on_drawn_negatives"] = self._accuracy(
-                self._drawn(split, domains()), self._drawn(self._valid, domains())
+                self._drawn(split), self._drawn(self._valid)
             )
         if options.type_constrained:
-            report["type_constrained"] = summarise(ranker.within(domains()).filtered)
+            report["type_constrained"] = summarise(ranker.within_domains().filtered)
         if options.details:
-            report |= break_down(ranks, triples[:, 1], self._graph)
+            report |= break_down(ranks, as_records(triples)["relation"], self._graph)
         return report
 
     def _ranker(self, triples: np.ndarray) -> Ranker:
+        """Return a `Ranker` for these triples, with the fastest scorer that the run's settings allow."""
         settings, shard = self._settings, self._shard
-        scorer = scorer_for(self._model, shard, settings.backend, settings.device)
+        scorer = scorer_for(self._model, shard.tables, settings.backend, settings.device)
         return Ranker(triples, self._known, shard, scorer, settings.threads or 1)
 
     def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:
-        """The same whatever the run's seed, so that runs can be compared."""
+        """Return at most `most` of the triples. The sample ignores the run's seed, so that runs compare."""
         if most is None or len(triples) <= most:
             return triples
         return triples[np.random.default_rng(0).choice(len(triples), most, replace=False)]
 
-    def _drawn(self, split: HeldOut, domains: Lists) -> HeldOut:
+    def _drawn(self, split: HeldOut) -> HeldOut:
+        """Return the split's true triples, labelled, with one drawn false triple for each."""
         positives = true_triples(split)
         if not len(positives):
             raise InputError(
                 "classification needs validation triples to choose its thresholds, and there are none"
             )
-        random = np.random.default_rng(len(positives))
-        return with_drawn_negatives(positives, self._known, domains, self._shard, random)
+        return with_drawn_negatives(positives, self._known)
 
     def _thresholds(self, examples: HeldOut) -> np.ndarray:
+        """Return, for each relation, the threshold that best classifies these labelled examples."""
         assert examples.labels is not None
-        scores = score_triples(self._model, self._shard, examples.triples)
-        return fit_thresholds(scores, examples.labels, examples.triples[:, 1], self._graph.relations)
+        scores = self._scores(examples.triples)
+        return fit_thresholds(
+            scores, examples.labels, as_records(examples.triples)["relation"], self._graph.relations
+        )
 
     def _accuracy(self, split: HeldOut, examples: HeldOut) -> float:
-        scores = score_triples(self._model, self._shard, split.triples)
-        return float(np.mean((scores >= self._thresholds(examples)[split.triples[:, 1]]) == split.labels))
+        """Return the share of `split` that is classified correctly by thresholds fitted on `examples`."""
+        scores = self._scores(split.triples)
+        thresholds = self._thresholds(examples)[as_records(split.triples)["relation"]]
+        return float(np.mean((scores >= thresholds) == split.labels))
+
+    def _scores(self, triples: np.ndarray) -> np.ndarray:
+        """Return the exact score of each of the triples, [n, 3], fetching entities from their owners."""
+        model, shard = self._model, self._shard
+        scores = [
+            exact_scores(model, shard.look_up(heads), relations, shard.look_up(tails), shard.relation_values)
+            for heads, relations, tails in (batch.T for batch in in_batches(model, triples))
+        ]
+        return np.concatenate(scores)

@@ -5,6 +5,7 @@ Whatever form the data has, the triples that the run or an ancestor of it traine
 
 import logging
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -21,21 +22,23 @@ from dist_rte.errors import InputError
 from dist_rte.scoring.names import find_relations, triple_ids
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
+from dist_rte.triples import as_records
 
 logger = logging.getLogger(__name__)
 
 _NO_TRIPLES = np.empty((0, 3), np.int32)
-_ROWS_AT_ONCE = 1 << 21  # each look-up of names may read all of the run's
+_ROWS_AT_ONCE = 1 << 21  # large, because each look-up may read all of the run's names
 
 
 class ForeignSplits(NamedTuple):
-    """The triples to evaluate, in the run's ids. They travel to the workers as safetensors."""
+    """Triples from other data to evaluate on, in the run's ids, as safetensors that workers can be sent."""
 
     content: bytes
-    trained_on: int  # how many rows were left out
+    trained_on: int  # how many rows were left out because the run trained on them
 
     @classmethod
     def encode(cls, split: HeldOut, known: np.ndarray, trained_on: int) -> "ForeignSplits":
+        """Pack the split to evaluate, and further `known` triples that filtered ranks must leave out."""
         labels = {} if split.labels is None else {"labels": split.labels}
         return cls(safetensors.numpy.save({"triples": split.triples, "known": known, **labels}), trained_on)
 
@@ -81,15 +84,15 @@ def read_foreign(
 def _read_prepared(
     other: PreparedGraph, split: Literal["valid", "test"], graph: PreparedGraph
 ) -> tuple[HeldOut, np.ndarray]:
-    """Return the split and the other true triples, in the ids of `graph`."""
+    """Return a split of the prepared graph `other`, and its other true triples, in the ids of `graph`."""
     asked = other.held_out(split)
     if other.fingerprint == graph.fingerprint:
         return asked, _NO_TRIPLES
     entities = graph.entity_ids(other.entity_names(np.arange(other.entities)))
     relations = find_relations(graph, pa.array(other.relation_names, pa.string()))
     others = [
-        _known_only(entities[triples[:, 0]], relations[triples[:, 1]], entities[triples[:, 2]])
-        for triples in (*train_pieces(other), other.true_outside_train())
+        _known_only(entities[triples["head"]], relations[triples["relation"]], entities[triples["tail"]])
+        for triples in map(as_records, chain(train_pieces(other), [other.true_outside_train()]))
     ]
     return HeldOut(triple_ids(graph, other.by_name(asked.triples)), asked.labels), np.concatenate(others)
 
@@ -97,7 +100,7 @@ def _read_prepared(
 def _read_files(
     splits: dict[str, Iterator[pa.Table]], split: Literal["valid", "test"], graph: PreparedGraph
 ) -> tuple[HeldOut, np.ndarray]:
-    """Return the split and the other true triples, in the ids of `graph`."""
+    """Return a split of data that is being read, and its other true triples, in the ids of `graph`."""
     if len(splits) == 1:
         whole = _read_asked(splits["train"], graph)
         return (graph.held_out(split) if _is_whole_graph(whole, graph) else whole), _NO_TRIPLES
@@ -110,7 +113,7 @@ def _read_files(
 
 
 def _read_asked(tables: Iterable[pa.Table], graph: PreparedGraph) -> HeldOut:
-    """Return the rows in the ids of `graph`. A name that it lacks is an error."""
+    """Return tables of named triples in the ids of `graph`. Raise InputError for a name that it lacks."""
     triples, labels, has_labels = [_NO_TRIPLES], [np.empty(0, bool)], False
     for rows in _in_batches(tables):
         is_labelled = "label" in rows.column_names
@@ -121,17 +124,19 @@ def _read_asked(tables: Iterable[pa.Table], graph: PreparedGraph) -> HeldOut:
 
 
 def _is_whole_graph(rows: HeldOut, graph: PreparedGraph) -> bool:
+    """Return whether the true `rows` are exactly the triples of all the graph's splits together."""
     keys = np.unique(keys_of(graph, true_triples(rows)))
     return len(keys) >= graph.triples and digest_of_keys([keys]) == digest_of_triples(graph)
 
 
 def _known_only(heads: np.ndarray, relations: np.ndarray, tails: np.ndarray) -> np.ndarray:
-    """A triple with a name that the run lacks, whose id is -1, can never be an answer to filter out."""
+    """Return the ids as triples [n, 3], without those that have -1 for a name that the run lacks."""
     triples = np.stack([heads, relations, tails], axis=1)
     return triples[(triples >= 0).all(axis=1)].astype(np.int32)
 
 
 def _in_batches(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Yield the tables joined into larger ones, each but the last of at least `_ROWS_AT_ONCE` rows."""
     batch: list[pa.Table] = []
     for table in tables:
         batch.append(table)

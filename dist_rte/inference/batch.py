@@ -15,14 +15,12 @@ from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.reading import read_names, read_queries, read_triples
 from dist_rte.errors import InputError
 from dist_rte.executor import LocalExecutor
-from dist_rte.inference.columns import side_by_side
-from dist_rte.inference.prediction import Wanted
+from dist_rte.inference.prediction import AnswerOptions
+from dist_rte.inference.tables import parquet_metadata, side_by_side
 from dist_rte.inference.trained import TrainedModel
-from dist_rte.inference.written import parquet_metadata
 from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.settings import ReadingSettings
 from dist_rte.storage import Location
-from dist_rte.training.events import DriverChannel
 
 # Each batch may read all of the run's names, so batches are large.
 _ROWS_IN_A_BATCH = 1 << 19
@@ -30,16 +28,21 @@ _MOST_QUERIES_IN_A_BATCH = 1 << 15
 _MARK = b"dist-rte answers"
 
 
-class Questions(Protocol):
+class FileQueries(Protocol):
+    """Queries of one kind in a file, folder or glob, which can be sent to workers and answered there."""
+
     @property
-    def source(self) -> Location: ...
+    def source(self) -> Location:
+        """Where the queries are read from."""
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        """At least one table, in the order of the source."""
+        """Yield the answers in the order of the source, as one table or more, even if there are no rows."""
 
 
 @dataclass(frozen=True)
-class Scoring:
+class TriplesToScore:
+    """`FileQueries` for `score`: each triple is answered with its score."""
+
     source: Location
     reading: ReadingSettings
     side: Literal["head", "tail"] | None = None
@@ -50,7 +53,9 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Classifying:
+class TriplesToClassify:
+    """`FileQueries` for `classify`: each triple is answered with its score, threshold and label."""
+
     source: Location
     reading: ReadingSettings
 
@@ -60,39 +65,47 @@ class Classifying:
 
 
 @dataclass(frozen=True)
-class Predicting:
+class TriplesToComplete:
+    """`FileQueries` for `predict`: each row lacks one name, and is answered with its best completions."""
+
     source: Location
     reading: ReadingSettings
-    wanted: Wanted
+    options: AnswerOptions
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        batches = _query_batches(read_queries(self.source, self.reading), NAME_COLUMNS, self.wanted)
-        return (model.complete(queries, self.wanted, first) for first, queries in batches)
+        batches = _query_batches(read_queries(self.source, self.reading), NAME_COLUMNS, self.options)
+        return (model.complete(queries, self.options, first) for first, queries in batches)
 
 
 @dataclass(frozen=True)
-class Neighbouring:
+class NeighborQueries:
+    """`FileQueries` for `neighbors`: each name is answered with the entities nearest to it."""
+
     source: Location
     reading: ReadingSettings
-    wanted: Wanted
+    options: AnswerOptions
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        for first, names in _query_batches(read_names(self.source, self.reading), ["name"], self.wanted):
-            table = model.neighbors(names["name"], self.wanted.top, candidates=self.wanted.candidates)
+        for first, names in _query_batches(read_names(self.source, self.reading), ["name"], self.options):
+            table = model.neighbors(names["name"], self.options.top, candidates=self.options.candidates)
             yield table.set_column(table.column_names.index("query"), "query", pc.add(table["query"], first))
 
 
 @dataclass(frozen=True)
 class BatchJob:
-    """Every worker reads the questions, and works on its own entities. The first writes the answers."""
+    """The job that each worker runs to answer a file of queries.
+
+    Every worker reads all the queries, and searches its own entities. Worker 0 writes the answers to `out`.
+    """
 
     run: Run
     checkpoint: str
-    questions: Questions
+    questions: FileQueries
     out: Location
     threads: int
 
-    def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
+    def __call__(self, group: WorkerGroup, channel: object) -> dict[str, Any]:
+        """Answer all queries and return the number of `rows`. It reports nothing to `channel`."""
         if group.size > 1:
             torch.set_num_threads(self.threads)
         tables = self.questions.answers(
@@ -102,6 +115,7 @@ class BatchJob:
 
 
 def check_output(out: Location, source: Location) -> None:
+    """Raise InputError unless `out` is a Parquet file name that is free or holds earlier answers."""
     if not out.name.lower().endswith((".parquet", ".pq")):
         raise InputError(f"--out {out} must name a .parquet file. Without --out, answers are printed")
     if out.url == source.url:
@@ -111,6 +125,7 @@ def check_output(out: Location, source: Location) -> None:
 
 
 def _write(out: Location, tables: Iterator[pa.Table]) -> int:
+    """Write one table or more to a Parquet file that is marked as answers, and return the number of rows."""
     first, rows = next(tables), 0
     with out.writing() as sink, pq.ParquetWriter(sink, first.schema.with_metadata({_MARK: b""})) as writer:
         for table in chain([first], tables):
@@ -120,15 +135,15 @@ def _write(out: Location, tables: Iterator[pa.Table]) -> int:
 
 
 def _query_batches(
-    tables: Iterable[pa.Table], columns: Sequence[str], wanted: Wanted
+    tables: Iterable[pa.Table], columns: Sequence[str], options: AnswerOptions
 ) -> Iterator[tuple[int, pa.Table]]:
-    """Batches of queries, each with the number of its first query."""
-    size = max(1, min(_MOST_QUERIES_IN_A_BATCH, _ROWS_IN_A_BATCH // wanted.top))
-    return ((size * place, batch) for place, batch in enumerate(_batches(tables, columns, size)))
+    """Yield batches of queries whose answers take bounded memory, each after its first query's index."""
+    size = max(1, min(_MOST_QUERIES_IN_A_BATCH, _ROWS_IN_A_BATCH // options.top))
+    return ((size * index, batch) for index, batch in enumerate(_batches(tables, columns, size)))
 
 
 def _batches(tables: Iterable[pa.Table], columns: Sequence[str], size: int) -> Iterator[pa.Table]:
-    """Tables of `size` rows, and then one with the rest, which may be empty."""
+    """Yield the rows of `tables` in tables of `size` rows, and then one with the rest, which may be empty."""
     held = side_by_side(dict.fromkeys(columns, ()))
     for table in tables:
         held = pa.concat_tables([held, table])

@@ -1,78 +1,84 @@
-"""What a search goes by: dissimilarities in a quick form for all candidates, and an exact one for a few."""
+"""The quantities that a top-k search minimises: negated scores, and distances between entities."""
 
 from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from dist_rte.evaluation.classification import exact_scores, in_batches
-from dist_rte.formulas.optimizers import SGD
 from dist_rte.geometry import Space
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.parameters import Parameters
 from dist_rte.models import Model, Rows
-from dist_rte.parameter_server.group import SoloGroup
-from dist_rte.parameter_server.shard import Shard, Sizes
+from dist_rte.scoring.arrays import rows_at, split_roles
+from dist_rte.scoring.exact import exact_scores, in_batches
 from dist_rte.scoring.scorers import scorer_for
 from dist_rte.scoring.scorers.queries import Scorer
-from dist_rte.triples import HEAD, TAIL
+from dist_rte.triples import TAIL, Side
 
 _NUMBERS_IN_CACHE = 1 << 19
-# A search takes an infinite value for a candidate that is left out.
+# Quick values are clipped to this, since a search takes infinity to mean that a candidate is left out.
 _LARGEST = np.finfo(np.float32).max
 
-# For the rows `ids` of a table: [queries, candidates] in float32.
+# Takes entity tables and the candidates' rows in them, and returns float32 values [queries, candidates].
 Quick = Callable[[Rows, np.ndarray], np.ndarray]
 
 
 class Measure(Protocol):
-    """Lower is better. A role is a relation and the side on which the candidates stand."""
+    """A value for each pair of a query and a candidate entity, where lower is better.
+
+    A query is given by its role, which is a relation with the side on which the candidates stand, and by the
+    parameters of its anchor, the entity on the other side.
+    """
 
     def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
-        """Values that put each query's candidates in about the order of the exact ones."""
+        """Return a function whose float32 values put each query's candidates in nearly the exact order."""
 
     def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
-        """In float64, from rows [queries, 1, width] and [queries, candidates, width]."""
+        """Return float64 values [queries, candidates].
+
+        The tensors of `anchors` are [queries, 1, width], and those of `candidates` [queries, candidates,
+        width].
+        """
 
 
-class Implausibility:
-    """The negated score of the triple that a candidate completes."""
+class NegatedScore:
+    """The `Measure` of `predict`: minus the score of the triple that a candidate completes."""
 
-    def __init__(self, model: Model, parameters: Parameters, relations: int) -> None:
-        self._model, self._parameters, self._relations = model, parameters, relations
+    def __init__(self, model: Model, parameters: Parameters) -> None:
+        self._model, self._parameters = model, parameters
 
     @cached_property
     def _scorer(self) -> Scorer:
-        """Evaluation's scorer, on a shard that holds the relations and no entity."""
-        model, sizes = self._model, Sizes(np.zeros(2, int), self._relations * self._model.directions)
-        shard = Shard(model.blocks(), SGD, sizes, SoloGroup())
-        for block in shard.replicated_blocks:
-            shard.values(block)[:] = self._parameters.rows(block, np.array(shard.ids(block.scope)))
-        return scorer_for(model, shard)
+        """The scorer for the quick pass. It is made on first use, since it reads all relations."""
+        return scorer_for(self._model, self._parameters.relation_tables())
 
     def quick(self, roles: np.ndarray, anchors: Rows) -> Quick:
         return self._scorer.prepare(roles, anchors).values
 
     def exact(self, roles: np.ndarray, anchors: Rows, candidates: Rows) -> np.ndarray:
         values = np.empty(candidates["embedding"].shape[:2])
-        for side in (HEAD, TAIL):
-            for some in filter(len, in_batches(self._model, np.flatnonzero(roles % 2 == side))):
+        relation_of, sides = split_roles(roles)
+        for side in Side:
+            for some in filter(len, in_batches(self._model, np.flatnonzero(sides == side))):
                 ends = rows_at(anchors, some), rows_at(candidates, some)
                 heads, tails = ends if side == TAIL else ends[::-1]
-                relations = roles[some] // 2
+                relations = relation_of[some]
                 relations = relations[:1] if (relations == relations[0]).all() else relations
                 values[some] = -exact_scores(self._model, heads, relations, tails, self._relation_rows, side)
         return values
 
     def _relation_rows(self, ids: np.ndarray) -> Rows:
+        """Return these rows of the relation tables as [rows, 1, width], to broadcast over candidates."""
         return {name: rows[:, None] for name, rows in self._parameters.relations(ids).items()}
 
 
 class Distance:
-    """Between entities, on their manifold. It needs no kernel, so a first query compiles nothing."""
+    """The `Measure` of `neighbors`: the distance between two entities on their manifold.
+
+    It ignores roles. It uses no kernel, so a first query compiles nothing.
+    """
 
     def __init__(self, space: EntitySpace) -> None:
         self._space = space
@@ -99,13 +105,19 @@ class Distance:
         return self._space.dist(anchors["embedding"].double(), candidates["embedding"].double()).numpy()
 
     def _split(self, embeddings: Tensor) -> list[Tensor]:
-        """Points in float64 stay so, since they may lie too far out for a product in float32."""
+        """Return the embeddings' points on the manifold, as one tensor for each of its factors.
+
+        Points in float64 stay so, since they may lie too far from the origin for a product in float32.
+        """
         widths = [factor.width for factor in self._space.manifold.factors]
         return self._space.points(embeddings).split(widths, -1)
 
 
 def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
-    """Of all pairs: half the squared chord, less what only depends on the start. It grows with the arc."""
+    """Return [starts, ends]: half the squared chord of each pair, less a term that depends only on the start.
+
+    For each start it grows with the geodesic distance, so it orders the ends correctly.
+    """
     values = (-factor.lower(starts)).numpy() @ (y := ends.numpy()).T
     if not factor.curvature:
         values += np.einsum("ij,ij->i", y, y) / 2
@@ -113,12 +125,11 @@ def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
 
 
 def _squared_arcs(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
-    """Likewise less a constant. It is rougher than `Space.cdist`, and several times as quick."""
+    """Return [starts, ends]: each pair's squared distance in one factor, less a term of the start alone.
+
+    It is less precise than `Space.cdist`, and several times as fast.
+    """
     values = _half_chords(factor, starts, ends)
     if factor.curvature < 0:
         return np.square(np.arccosh(np.maximum(values, 1)))
     return np.square(np.arccos((-values).clip(-1, 1))) if factor.curvature else 2 * values
-
-
-def rows_at(table: Rows, places: np.ndarray) -> Rows:
-    return {name: torch.from_numpy(values.numpy()[places]) for name, values in table.items()}

@@ -1,7 +1,7 @@
 """A trained model, which scores, classifies and completes triples that are given by name."""
 
 import logging
-from functools import cache, partial
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -12,28 +12,32 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.given import Data, source_of
+from dist_rte.data.prepared import has_labels
 from dist_rte.data.reading import read_triples
 from dist_rte.errors import InputError
-from dist_rte.evaluation.classification import exact_scores
 from dist_rte.executor import Executor, LocalExecutor
-from dist_rte.inference.answers import IdSets
-from dist_rte.inference.columns import Names, as_column, is_batch, side_by_side
 from dist_rte.inference.coordinates import EntitySpace
-from dist_rte.inference.measures import Distance, rows_at
-from dist_rte.inference.parameters import Parameters, SpreadParameters
-from dist_rte.inference.prediction import Predictor, Wanted
+from dist_rte.inference.measures import Distance
+from dist_rte.inference.parameters import Parameters, ShardedParameters
+from dist_rte.inference.prediction import AnswerOptions, Predictor
 from dist_rte.inference.run_reading import RunReading
-from dist_rte.inference.search import Search
-from dist_rte.inference.thresholds import thresholds_of
+from dist_rte.inference.search import TopEntitySearch
+from dist_rte.inference.tables import Names, as_column, is_batch, side_by_side
 from dist_rte.inference.vocabulary import NameList, Vocabulary
-from dist_rte.models import HEAD, TAIL, build_model
+from dist_rte.models import build_model
 from dist_rte.parameter_server.group import WorkerGroup
+from dist_rte.scoring.arrays import rows_at
+from dist_rte.scoring.classification import fit_thresholds, with_drawn_negatives
+from dist_rte.scoring.exact import exact_scores
+from dist_rte.scoring.known import IdSets, KnownTriples
+from dist_rte.triples import Side, as_records
 
 logger = logging.getLogger(__name__)
 
-# Entity rows are fetched in large batches, since each may read every file, and scored in cache.
+# Entities are fetched in large batches, since each batch may read every file, and are scored in small
+# batches, which stay in cache.
 _NUMBERS_TO_FETCH, _NUMBERS_TO_SCORE = 1 << 24, 1 << 19
-_SIDES = {None: None, "head": HEAD, "tail": TAIL}
+_SIDES = {None: None} | {side.field: side for side in Side}
 
 
 class TrainedModel:
@@ -46,13 +50,17 @@ class TrainedModel:
         group: WorkerGroup | None = None,
         executor: Executor | None = None,
     ) -> None:
-        """The workers of a `group` must make the same calls, and only the first gets predictions."""
+        """Open a `checkpoint` of the run, by default that of its best epoch.
+
+        With a `group`, the workers share the entities. They must all make the same calls, and only worker 0
+        gets the rows of `predict` and `neighbors`.
+        """
         self.checkpoint = checkpoint or _best_checkpoint(run)
         self.run = run = RunSnapshot.of(run, self.checkpoint)
         self.settings, self.graph = run.settings(), run.graph()
         self.model, self._executor = build_model(self.settings), executor or LocalExecutor()
         if group and group.size > 1:
-            self.parameters: Parameters = SpreadParameters(run, self.checkpoint, self.model, group)
+            self.parameters: Parameters = ShardedParameters(run, self.checkpoint, self.model, group)
         else:
             self.parameters = Parameters(run, self.checkpoint, self.model.blocks())
         self.space = EntitySpace(self.model)
@@ -60,8 +68,8 @@ class TrainedModel:
         self.reading = RunReading(self.settings, self.graph)
         self.complete = Predictor(self.model, self.graph, self.vocabulary, self.parameters, self._executor)
         self._entities = cache(self.vocabulary.entities)
-        # The workers fit them together, and in Python 3.11 all instances share a cached_property's lock.
-        self._thresholds = cache(partial(thresholds_of, run, self.checkpoint, self.graph, self._scores))
+        # Not cached_property: in Python 3.11 all instances share its lock, on which workers would deadlock.
+        self._thresholds = cache(self._find_thresholds)
 
     def __repr__(self) -> str:
         return (
@@ -70,7 +78,7 @@ class TrainedModel:
         )
 
     def __fspath__(self) -> str:
-        """The model may go wherever its run's folder does, as in `fit(init_from=model)`."""
+        """Return the run's path or URL, so that a model can stand for it, as in `fit(init_from=model)`."""
         return self.run.location.url
 
     @property
@@ -92,7 +100,7 @@ class TrainedModel:
         side: Literal["head", "tail"] | None = None,
         **reading: Any,
     ) -> np.ndarray:
-        """A score for each triple: higher is more likely.
+        """Return a score for each triple: higher is more likely.
 
         Give heads, relations and tails, where a single name goes with all of the others. Or give one thing
         that `fit` takes as data, such as a table or a file, with any settings for reading it that
@@ -107,12 +115,16 @@ class TrainedModel:
     def classify(
         self, head: Names | Data, relation: Names | None = None, tail: Names | None = None, **reading: Any
     ) -> pa.Table:
-        """Triples, given as for `score`, each with its `score`, its relation's `threshold` and a `label`."""
+        """Return a table of the triples, each with its `score`, its relation's `threshold` and a `label`.
+
+        The label is true if the score reaches the threshold. Give the triples as three names or lists of
+        names, or as one table or file.
+        """
         table = self._triples(head, relation, tail, reading)
         triples = self.vocabulary.triple_ids(table)
-        scores, thresholds = self._scores(triples), self._thresholds()[triples[:, 1]]
-        judged = {"score": scores, "threshold": thresholds, "label": scores >= thresholds}
-        return pa.table({role: table[role] for role in NAME_COLUMNS} | judged)
+        scores, thresholds = self._scores(triples), self._thresholds()[as_records(triples)["relation"]]
+        results = {"score": scores, "threshold": thresholds, "label": scores >= thresholds}
+        return pa.table({field: table[field] for field in NAME_COLUMNS} | results)
 
     def predict(
         self,
@@ -127,7 +139,7 @@ class TrainedModel:
     ) -> pa.Table:
         """Give two of head, relation and tail, and get the likeliest triples with their scores, best first.
 
-        Lists are a batch of queries, whose answers also have the `query`'s place and a `rank`. The query's
+        Lists are a batch of queries, whose answers also have the `query`'s index and a `rank`. The query's
         own entity is an answer only if the data has a self-loop of that relation.
 
         Args:
@@ -137,19 +149,24 @@ class TrainedModel:
             candidates: Keep to these answers.
         """
         given = {"head": head, "relation": relation, "tail": tail}
-        table = self.complete(side_by_side(given), Wanted(top, known, type_constrained, candidates))
+        table = self.complete(side_by_side(given), AnswerOptions(top, known, type_constrained, candidates))
         return table if any(map(is_batch, given.values())) else table.drop_columns(["query", "rank"])
 
     def neighbors(self, name: Names, top: int = 10, *, candidates: Names | None = None) -> pa.Table:
-        """The `name` and `distance` of the nearest other entities, by the manifold's own distance.
+        """Return the `name` and `distance` of the nearest other entities, by the manifold's own distance.
 
-        For a list of names, each row also has whom it is a `neighbor_of`, the `query`'s place and a `rank`.
+        For a list of names, each row also has whom it is a `neighbor_of`, the `query`'s index and a `rank`.
         """
-        names, wanted = as_column(name), Wanted(top, candidates=candidates)
-        ids, listed = self.vocabulary.entity_ids(names), wanted.candidate_ids(self.vocabulary.entity_ids)
-        anchors, themselves = self.parameters.entities(ids), IdSets(ids, ids, ids)
+        names, options = as_column(name), AnswerOptions(top, candidates=candidates)
+        ids, listed = self.vocabulary.entity_ids(names), options.candidate_ids(self.vocabulary.entity_ids)
+        anchors, themselves = (
+            self.parameters.entities(ids),
+            IdSets.empty(len(ids)).adding(np.arange(len(ids)), ids),
+        )
         roles, untrained = np.zeros_like(ids), self.vocabulary.untrained_entities
-        search = Search(Distance(self.space), roles, anchors, themselves, untrained, lambda _: listed, top)
+        search = TopEntitySearch(
+            Distance(self.space), roles, anchors, themselves, untrained, lambda _: listed, top
+        )
         best = search.over(self.parameters, self._executor).gathered(self.parameters.group, top)
         found = {"name": self.graph.entity_names(best.ids), "distance": best.values}
         batch = {"neighbor_of": names.take(best.queries), "query": best.queries, "rank": best.ranks}
@@ -158,7 +175,7 @@ class TrainedModel:
     def embeddings(
         self, names: Names | None = None, coordinates: Literal["ambient", "poincare", "tangent"] = "ambient"
     ) -> Tensor:
-        """[names, coordinates]. By default those of all `entities`."""
+        """Return the embeddings of `names` as [names, coordinates], by default those of all `entities`."""
         vocabulary = self.vocabulary
         ids = vocabulary.trained_entities if names is None else vocabulary.entity_ids(as_column(names))
         return self.space.convert(self.parameters.entities(ids)["embedding"], coordinates)["embedding"]
@@ -166,6 +183,7 @@ class TrainedModel:
     def _triples(
         self, head: Any, relation: Names | None, tail: Names | None, reading: dict[str, Any]
     ) -> pa.Table:
+        """Return the arguments of `score` or `classify` as a table of head, relation and tail names."""
         if relation is None and tail is None:
             none = side_by_side(dict.fromkeys(NAME_COLUMNS, ()))
             source = source_of(head)
@@ -176,31 +194,46 @@ class TrainedModel:
             raise InputError(f"{', '.join(reading)} is not for triples that are given by their names")
         return side_by_side({"head": head, "relation": relation, "tail": tail})
 
-    def _scores(self, triples: np.ndarray, side: int | None = None) -> np.ndarray:
-        """The score of each triple of ids. The workers divide each batch."""
+    def _scores(self, triples: np.ndarray, side: Side | None = None) -> np.ndarray:
+        """Return the exact score of each triple of ids, [n, 3]. Workers share the work and the result."""
         group, scores = self.parameters.group, np.zeros(len(triples))
         widths = [(block.manifold.width, block.scope == "entity") for block in self.model.blocks()]
         batch = group.size * max(
-            1, _NUMBERS_TO_FETCH // sum(2 * width for width, is_ours in widths if is_ours)
+            1, _NUMBERS_TO_FETCH // sum(2 * width for width, of_entity in widths if of_entity)
         )
         step = max(1, _NUMBERS_TO_SCORE // sum(width for width, _ in widths))
         for first in range(0, len(triples), batch):
-            ours = np.arange(first + group.rank, min(first + batch, len(triples)), group.size)
-            ends = self.parameters.entities(triples[ours, ::2].ravel())
-            for start in range(0, len(ours), step):
-                some = np.arange(start, min(start + step, len(ours)))
-                heads, relations, tails = (
-                    rows_at(ends, 2 * some),
-                    triples[ours[some], 1],
-                    rows_at(ends, 2 * some + 1),
-                )
-                scores[ours[some]] = exact_scores(
-                    self.model, heads, relations, tails, self.parameters.relations, side
+            own = np.arange(first + group.rank, min(first + batch, len(triples)), group.size)
+            heads, relations, tails = triples[own].T
+            ends = self.parameters.entities(np.concatenate([heads, tails]))
+            for start in range(0, len(own), step):
+                some = np.arange(start, min(start + step, len(own)))
+                head, tail = rows_at(ends, some), rows_at(ends, len(own) + some)
+                scores[own[some]] = exact_scores(
+                    self.model, head, relations[some], tail, self.parameters.relations, side
                 )
         return group.sum(scores)
 
+    def _find_thresholds(self) -> np.ndarray:
+        """Return each relation's classification threshold: the stored one, or else as evaluation fits it."""
+        result = self.run.result_of(self.checkpoint)
+        if result and result.thresholds is not None:
+            return np.array(result.thresholds)
+        examples = self.graph.held_out("valid")
+        if not len(examples.triples):
+            raise InputError("the run has no thresholds, and no validation triples to choose them on")
+        if not has_labels(examples):
+            logger.info("The validation split has no false triples, so thresholds are fitted on drawn ones")
+            examples = with_drawn_negatives(examples.triples, KnownTriples(self.graph))
+        assert examples.labels is not None
+        relations = as_records(examples.triples)["relation"]
+        return fit_thresholds(
+            self._scores(examples.triples), examples.labels, relations, self.graph.relations
+        )
+
 
 def _best_checkpoint(run: Run) -> str:
+    """Return the name of the checkpoint that holds the run's model, and warn if training is unfinished."""
     latest = run.latest_checkpoint()
     if not latest.progress.finished:
         logger.warning("%s has not finished: it is at epoch %d", run.location, latest.progress.position.epoch)

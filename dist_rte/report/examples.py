@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from dist_rte.inference.known import Known
 from dist_rte.inference.trained import TrainedModel
-from dist_rte.models import HEAD
+from dist_rte.scoring.arrays import role_of
+from dist_rte.scoring.known import KnownTriples
+from dist_rte.triples import TAIL, as_records
 
 _TOP = 5
 
@@ -18,19 +19,20 @@ def example_predictions(trained: TrainedModel, triples: np.ndarray, count: int) 
     """
     triples = triples[trained.vocabulary.are_trained(triples)]
     drawn = triples[np.random.default_rng(0).choice(len(triples), min(len(triples), 1000), replace=False)]
-    _, firsts = np.unique(drawn[:, 1], return_index=True)
-    chosen = drawn[np.sort(firsts)[:count]]
+    _, firsts = np.unique(as_records(drawn)["relation"], return_index=True)
+    chosen = as_records(drawn[np.sort(firsts)[:count]])
     graph = trained.graph
-    heads, tails = (graph.entity_names(chosen[:, column]).to_pylist() for column in (0, 2))
-    relations = [graph.relation_names[relation] for relation in chosen[:, 1]]
+    heads, tails = (graph.entity_names(chosen[field]).to_pylist() for field in ("head", "tail"))
+    relations = [graph.relation_names[relation] for relation in chosen["relation"]]
     examples: list[dict[str, Any]] = [
         {"head": head, "relation": relation, "tail": tail, "answers": []}
         for head, relation, tail in zip(heads, relations, tails, strict=True)
     ]
     answers = trained.predict(head=heads, relation=relations, top=_TOP, known=True)
-    known = Known(graph).triples_with(chosen[:, 0], HEAD)
-    for row, tail in zip(answers.to_pylist(), graph.entity_ids(answers["tail"]), strict=True):
-        is_known = bool((known == [*chosen[row["query"], :2], tail]).all(1).any())
+    asked = chosen[answers["query"].to_numpy()]
+    known = KnownTriples(graph).answers(role_of(asked["relation"], TAIL), asked["head"])
+    are_known = known.contain(graph.entity_ids(answers["tail"])).tolist()
+    for row, is_known in zip(answers.to_pylist(), are_known, strict=True):
         examples[row["query"]]["answers"].append(
             {"name": row["tail"], "score": row["score"], "known": is_known}
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.models import HEAD, TAIL
-from dist_rte.scoring.known import role_of
+from dist_rte.scoring.arrays import role_of
 
 # The triples are sorted by partition, so a sample of them needs many short spans.
 _SPANS, _SPAN_TRIPLES = 512, 2048

@@ -1,1 +1,1 @@
-"""What evaluation and queries share: scorers, the look-up of names, and the index of known triples."""
+"""What evaluation and inference share: scores, scorers, name look-up and the index of known triples."""

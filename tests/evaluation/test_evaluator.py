@@ -74,10 +74,10 @@ def test_the_report_does_not_depend_on_batches_or_threads(graph, monkeypatch, gi
     for name, size in {
         "evaluation.ranking._QUERIES_PER_LOOK_UP": 37,
         "evaluation.ranking._FEWEST_PAIRS_TO_SHARE": 200,
-        "evaluation.known._TRIPLES_AT_ONCE": 100,
-        "evaluation.scorers.by_kernel._NUMBERS_TO_TRANSFORM": 300,
-        "evaluation.scorers.by_torch._QUERIES_AT_ONCE": 5,
-        "evaluation.scorers.by_torch.numbers_at_once": lambda device: 70,
+        "scoring.known._TRIPLES_AT_ONCE": 100,
+        "scoring.scorers.by_kernel._NUMBERS_TO_TRANSFORM": 300,
+        "scoring.scorers.by_torch._QUERIES_AT_ONCE": 5,
+        "scoring.scorers.by_torch.numbers_at_once": lambda device: 70,
     }.items():
         monkeypatch.setattr(f"dist_rte.{name}", size)
     assert report_of(Bench(graph, threads=3, **given), 2, **EVERYTHING) == expected

@@ -8,12 +8,12 @@ import torch
 
 from dist_rte.errors import DivergedError
 from dist_rte.executor import LocalExecutor
-from dist_rte.inference.answers import IdSets
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.measures import Distance
-from dist_rte.inference.search import Search, _least
+from dist_rte.inference.search import TopEntitySearch, _least
 from dist_rte.models import build_model
 from dist_rte.resolution import resolve
+from dist_rte.scoring.known import IdSets
 from tests.fixtures.graphs import seeded
 
 POINTS = torch.tensor(np.random.default_rng(0).random((9000, 1)))
@@ -42,8 +42,14 @@ class Gaps:
 
 def nearest(measure, queries, top):
     ids = np.arange(queries)
-    search = Search(
-        measure, ids % 3, {"embedding": POINTS[ids]}, IdSets(ids, ids, ids), ids[:0], lambda _: None, top
+    search = TopEntitySearch(
+        measure,
+        ids % 3,
+        {"embedding": POINTS[ids]},
+        IdSets.matching(ids, ids, ids),
+        ids[:0],
+        lambda _: None,
+        top,
     )
     return search.over(PARAMETERS, LocalExecutor(3)).ids.reshape(queries, top)
 
@@ -51,8 +57,14 @@ def nearest(measure, queries, top):
 def best_for_each(measure, table, queries, top):
     ids = np.array(queries) % len(table)
     whole = SimpleNamespace(pieces=lambda: [range(len(table))], piece=lambda _: {"embedding": table})
-    search = Search(
-        measure, 0 * ids, {"embedding": table[ids]}, IdSets(ids, ids, ids), ids[:0], lambda _: None, top
+    search = TopEntitySearch(
+        measure,
+        0 * ids,
+        {"embedding": table[ids]},
+        IdSets.matching(ids, ids, ids),
+        ids[:0],
+        lambda _: None,
+        top,
     )
     return search.over(whole, LocalExecutor(1))
 

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from dist_rte.inference.export.contents import Contents, Part
 from dist_rte.inference.export.files import MODEL_KEY, PARQUET_FILES, Files
+from dist_rte.inference.tables import as_arrow
 
 
 def write_parquet(contents: Contents, files: Files) -> None:
@@ -48,11 +49,6 @@ def write_numpy(contents: Contents, files: Files) -> None:
             for name, rows in part.columns.items():
                 sinks[name].write(rows.tobytes())
         names.write(b"]\n")
-
-
-def as_arrow(values: np.ndarray) -> pa.Array:
-    numbers = pa.array(values.ravel())
-    return numbers if values.ndim == 1 else pa.FixedSizeListArray.from_arrays(numbers, values.shape[1])
 
 
 def _kinds(contents: Contents) -> Iterator[tuple[str, int, dict[str, np.ndarray], Iterable[Part]]]:

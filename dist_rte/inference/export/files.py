@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any, BinaryIO
 
 from dist_rte.errors import DamagedError, InputError, StorageError
-from dist_rte.inference.written import parquet_metadata
+from dist_rte.inference.tables import parquet_metadata
 from dist_rte.storage import Location
 
 logger = logging.getLogger(__name__)

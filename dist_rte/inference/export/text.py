@@ -4,10 +4,9 @@ import logging
 
 import pyarrow.compute as pc
 
-from dist_rte.inference.export.arrays import as_arrow
 from dist_rte.inference.export.contents import Contents
 from dist_rte.inference.export.files import Files
-from dist_rte.inference.lines import as_lines
+from dist_rte.inference.tables import as_arrow, as_lines
 
 logger = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 `FusedScorer` also applies the relation transforms there. `HybridScorer` is for models whose transform the
 kernels cannot train, and transforms the queries in torch.
 
-A query's *anchor* is the entity that it has, and its *role* is 2 · relation + the side on which its
+A query's *anchor* is the entity that it has, and its *role* is its relation with the side on which
 candidates stand. A *sweep* is one kernel call that compares queries with candidates. A transform is *rigid*
 if it can be moved from the candidates onto the query.
 """
@@ -37,9 +37,8 @@ from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
 from dist_rte.models.flat import flat
 from dist_rte.models.model import KernelSpec
-from dist_rte.parameter_server.shard import Shard
 from dist_rte.scoring.arrays import rows_in
-from dist_rte.scoring.scorers.queries import QueryOrder, Targets, TorchTransforms
+from dist_rte.scoring.scorers.queries import QueryOrder, Targets, TorchTransforms, relation_blocks
 from dist_rte.triples import HEAD
 
 # Candidates are transformed by torch in pieces of about so many numbers, which stay in cache.
@@ -104,16 +103,16 @@ class FusedScorer:
 
     device = "cpu"
 
-    def __init__(self, model: Model, fused: FusedModel, shard: Shard) -> None:
-        self._model, self._shard = model, shard
+    def __init__(self, model: Model, fused: FusedModel, tables: Rows) -> None:
+        self._model, self._tables = model, tables
         self._is_distance = not isinstance(fused.metric, NegatedDot)
-        relations = tuple(block.for_kernels(shard.rows(block).numpy()) for block in shard.replicated_blocks)
+        relations = tuple(block.for_kernels(tables[block.name].numpy()) for block in relation_blocks(model))
         self._comparison, self._weights = _cheapest(
             CandidateComparison(fused, relations), model.settings.biases
         )
 
     def prepare(self, roles: np.ndarray, anchors: Rows) -> KernelQueries:
-        comparison, query_order = self._comparison, QueryOrder.of(self._model, self._shard, roles)
+        comparison, query_order = self._comparison, QueryOrder.of(self._model, self._tables, roles)
         chosen = _select(anchors["embedding"], {}, query_order.order)
         points = np.empty((len(roles), len(self._weights)), np.float32)
         query_points(
@@ -140,20 +139,19 @@ class HybridScorer:
 
     model: Model
     spec: KernelSpec
-    shard: Shard
+    tables: Rows  # the relation and global blocks, by name
     device = "cpu"
 
     def prepare(self, roles: np.ndarray, anchors: Rows) -> KernelQueries:
-        transforms, spec = TorchTransforms(self.model, self.shard, self.device, roles), self.spec
+        transforms, spec = TorchTransforms(self.model, self.tables, self.device, roles), self.spec
         order, groups = transforms.query_order.order, transforms.groups.copy()
         points = spec.encode(transforms.queries(anchors))[order.argsort()]
         if spec.ranking_transform:
-            relations = self.shard.relation_values(groups["relation"])
+            relations = transforms.relation_values(groups["relation"])
             transform, parameters = spec.ranking_transform(relations, torch.tensor(groups["side"] == HEAD))
             groups["relation"] = np.arange(len(groups))
         else:
-            # The kernels need a transform even if no group uses it. With TransE's, no more has to be
-            # compiled.
+            # The kernels need a transform even if no group uses it. TransE's needs no more compiling.
             transform, parameters = Translation(0), points[:1]
             groups["relation"] = UNTRANSFORMED
         space = factor_array(self._manifold_of(points))
@@ -171,8 +169,10 @@ class HybridScorer:
         )
 
     def _manifold_of(self, points: Tensor) -> Product:
-        """Return the manifold on which the kernels compare these points:
-        the model's for a geodesic distance, and otherwise flat space.
+        """Return the manifold on which the kernels compare these points.
+
+        That is the model's own if its metric is a geodesic distance in curved space, and otherwise flat
+        space.
         """
         manifold = self.model.manifold
         is_curved = isinstance(self.spec.metric, Geodesic) and manifold.width > manifold.dim
@@ -181,11 +181,10 @@ class HybridScorer:
     def _transformed_sweeps(
         self, transforms: TorchTransforms, groups: np.ndarray, table: Rows, ids: np.ndarray
     ) -> Iterator[_Sweep]:
-        """Yield a sweep for each piece of the candidates and each group of queries,
-        with the candidates transformed by torch.
+        """Yield the kernel calls that compare all queries with the candidates `ids`, transformed by torch.
 
-        `groups` are those of `transforms`, marked UNTRANSFORMED so that the kernels take the points as they
-        are.
+        There is one for each piece of the candidates and each group of queries. `groups` are those of
+        `transforms`, marked UNTRANSFORMED so that the kernels take the points as they are.
         """
         step = max(1, _NUMBERS_TO_TRANSFORM // transforms.entity_width)
         for columns in (slice(start, start + step) for start in range(0, len(ids), step)):
@@ -208,19 +207,16 @@ class HybridScorer:
 
 
 def _as_stored(groups: np.ndarray, table: Rows, ids: np.ndarray) -> Iterator[_Sweep]:
-    """Yield one sweep over all the candidates `ids`,
-    which the kernels read from the table itself and transform as needed.
-    """
+    """Yield one kernel call for all candidates `ids`, which the kernel reads from `table` and transforms."""
     yield _Sweep(groups, _select(table["embedding"], table, ids), slice(0, None))
 
 
 def _cheapest(comparison: CandidateComparison, has_biases: bool) -> tuple[CandidateComparison, np.ndarray]:
-    """Return the cheapest comparison that orders candidates as this one does, and the weights by which to
-    multiply a query's coordinates for it.
+    """Return the cheapest comparison that gives the same order, and weights for a query's coordinates.
 
     In a single factor, distance grows with the squared chord, which is <x, x> - 2 <x, query> plus a constant,
-    so a dot product is enough. With biases the order alone is not enough: the model's dissimilarity must be
-    that very chord, as a squared flat distance is.
+    so a dot product with the weighted query is enough. With biases the order alone is not enough: the model's
+    dissimilarity must be that very chord, as a squared flat distance is.
     """
     metric, space = comparison.model.metric, comparison.model.space
     _, width, curvature = Factor(*space[-1])
@@ -235,8 +231,6 @@ def _cheapest(comparison: CandidateComparison, has_biases: bool) -> tuple[Candid
 
 
 def _select(points: Tensor, table: Rows, ids: np.ndarray) -> SelectedRows:
-    """Return the rows `ids` of `points` in the form that the kernels take,
-    with the biases in `table` if it has any.
-    """
+    """Return the rows `ids` of `points`, with any biases in `table`, in the form that the kernels take."""
     biases = table.get(BIAS.name, torch.empty(0, 1))
     return SelectedRows.of(points.float().contiguous().numpy(), biases.float().contiguous().numpy(), ids)

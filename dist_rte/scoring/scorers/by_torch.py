@@ -16,7 +16,6 @@ from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.models import Model, Rows
 from dist_rte.models.biases import BIAS
 from dist_rte.parameter_server.device import numbers_at_once
-from dist_rte.parameter_server.shard import Shard
 from dist_rte.scoring.arrays import rows_in
 from dist_rte.scoring.scorers.queries import Targets, TorchTransforms
 
@@ -29,11 +28,11 @@ class TorchScorer:
     """A `Scorer` that transforms and compares with the model's own torch code."""
 
     model: Model
-    shard: Shard
+    tables: Rows  # the relation and global blocks, by name
     device: str
 
     def prepare(self, roles: np.ndarray, anchors: Rows) -> "_TorchQueries":
-        return _TorchQueries(TorchTransforms(self.model, self.shard, self.device, roles), anchors)
+        return _TorchQueries(TorchTransforms(self.model, self.tables, self.device, roles), anchors)
 
 
 class _BatchTargets(NamedTuple):
@@ -89,9 +88,7 @@ class _TorchQueries:
         return count
 
     def _pieces(self, table: Rows, ids: np.ndarray) -> Iterator[tuple[slice, slice, Tensor]]:
-        """Yield the values of all pairs in pieces:
-        (a slice of the queries, a slice of `ids`, their values).
-        """
+        """Yield all pairs' dissimilarities in pieces: (a slice of queries, a slice of `ids`, the values)."""
         transforms = self._transforms
         tallest = max(batches[0].stop - batches[0].start for *_, batches in self._groups)
         per_candidate = max(transforms.entity_width, tallest * len(transforms.model.manifold.factors))
@@ -104,9 +101,7 @@ class _TorchQueries:
                 yield from ((batch, columns, self._values(batch, points, entities)) for batch in batches)
 
     def _values(self, batch: slice, points: Tensor, entities: Rows) -> Tensor:
-        """Return the float32 dissimilarities of a batch of queries to transformed candidates,
-        minus the candidates' biases.
-        """
+        """Return float32 dissimilarities of a batch of queries to candidates' points, less their biases."""
         values = self._transforms.model.cross_dissimilarity(self._points[batch], points)
         return (values - entities[BIAS.name].mT if self._transforms.has_biases else values).float()
 
@@ -119,8 +114,9 @@ def _batches(start: int, stop: int) -> list[slice]:
 
 
 def _left_out(targets: Targets, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the true answers of some queries, and their other known answers, each as [2, pairs] of (position
-    in `queries`, entity) sorted by entity.
+    """Return the candidates that ranks ignore: some queries' true answers, and their other known answers.
+
+    Each of the two is an array [2, pairs] of (index into `queries`, entity), sorted by entity.
     """
     answers, (firsts, lasts) = targets.answers[queries], targets.known_bounds[queries].T
     sizes, numbers = lasts - firsts, np.arange(len(answers))
@@ -135,11 +131,10 @@ def _by_entity(pairs: np.ndarray) -> np.ndarray:
 
 
 def _count(values: Tensor, candidates: np.ndarray, batch_targets: _BatchTargets, counts: Tensor) -> None:
-    """Add to each query's RAW and FILTERED `counts` 2 for each candidate with a lower
-    value than its answer, and 1 for each tie.
+    """Add to each query's RAW and FILTERED `counts` 2 for each candidate that beats its answer, 1 for a tie.
 
-    `values` is [queries, candidates], and `candidates` are ascending ids. NOT_A_NUMBER is increased if a
-    value is NaN.
+    `values` is [queries, candidates], where lower is better, and `candidates` are ascending ids. NOT_A_NUMBER
+    is increased if a value is NaN.
     """
     counts[:, NOT_A_NUMBER] += values.amax(1).isnan() | ~batch_targets.answer_values[:, 0].isfinite()
     signs = (values - batch_targets.answer_values).sign_()

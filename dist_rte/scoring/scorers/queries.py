@@ -1,8 +1,7 @@
-"""The interface of a scorer, the grouping of its queries,
-and the relation transforms for scorers that use torch.
+"""The interface of a scorer, the grouping of its queries, and relation transforms in torch.
 
-A *query* is a triple that lacks one entity. Its *anchor* is the entity that it has, and its *role* is 2 ·
-relation + the side on which the candidates stand.
+A *query* is a triple that lacks one entity. Its *anchor* is the entity that it has, and its *role* is its
+relation with the side on which the candidates stand, as one integer (see `role_of`).
 
 Transforming every candidate for every role is most of the cost of ranking. A transform is *rigid* if it is an
 isometry, or if it is affine and the metric is an inner product. The query can then be transformed the
@@ -18,10 +17,9 @@ from torch import Tensor
 
 from dist_rte.formulas.ranking import QUERY_GROUP, UNTRANSFORMED
 from dist_rte.kernels.metrics import NegatedDot
-from dist_rte.models import Model, Rows, kernel_spec_of
+from dist_rte.models import Block, Model, Rows, kernel_spec_of
 from dist_rte.models.biases import without_biases
-from dist_rte.parameter_server.shard import Shard
-from dist_rte.scoring.arrays import rows_in, runs_of
+from dist_rte.scoring.arrays import rows_in, runs_of, split_roles
 from dist_rte.triples import TAIL, Side
 
 
@@ -38,14 +36,10 @@ class Targets(NamedTuple):
 
 
 class PreparedQueries(Protocol):
-    """Queries that are ready to be compared with candidates,
-    which are given as ascending row `ids` of a `table`.
-    """
+    """Queries that are ready to be compared with candidates: the ascending row `ids` of a `table`."""
 
     def values(self, table: Rows, ids: np.ndarray) -> np.ndarray:
-        """Return float32 values [queries, candidates] that order each query's
-        candidates as their dissimilarities do.
-        """
+        """Return float32 [queries, candidates] that order each query's candidates, the likeliest lowest."""
 
     def counter(self, targets: Targets) -> Callable[[Rows, np.ndarray], Tensor]:
         """Return a function of (table, ids) that counts the candidates ahead of each query's true answer.
@@ -61,15 +55,22 @@ class Scorer(Protocol):
     device: str
 
     def prepare(self, roles: np.ndarray, anchors: Rows) -> PreparedQueries:
-        """Return queries ready for comparison, from the parameters of the entity that each has, and its role.
+        """Return queries that are ready to be compared with candidates.
 
-        A role is 2 · relation + the side on which the candidates stand.
+        `roles` has each query's relation and missing side, from `role_of`. `anchors` has the parameters of
+        the entity that each query gives.
         """
 
 
+def relation_blocks(model: Model) -> list[Block]:
+    """Return the blocks that a model's relation transform reads: one row for each relation, or one in all."""
+    return [block for block in model.blocks() if block.scope != "entity"]
+
+
 class QueryOrder(NamedTuple):
-    """An order of queries that puts those of one relation and side together,
-    and first those whose candidates need no transform.
+    """An order of queries in which those with the same relation and side are together.
+
+    Those whose candidates need no relation transform come first.
     """
 
     order: np.ndarray  # the queries' indices, in that order
@@ -77,14 +78,14 @@ class QueryOrder(NamedTuple):
     runs: np.ndarray  # a `QUERY_GROUP` of positions in `order` for each relation and side
 
     @classmethod
-    def of(cls, model: Model, shard: Shard, roles: np.ndarray) -> "QueryOrder":
-        """Order queries with these roles: 2 · relation + the side on which the candidates stand."""
-        rows, sides = np.divmod(roles, 2)
+    def of(cls, model: Model, tables: Rows, roles: np.ndarray) -> "QueryOrder":
+        """Return the order for queries with these `roles`, under the relation parameters in `tables`."""
+        rows, sides = split_roles(roles)
         if model.directions == 2:  # every query asks for a tail, of the relation or of its inverse
             rows, sides = 2 * rows + (sides != TAIL), np.full_like(sides, TAIL)
         spec = kernel_spec_of(model)
         rigid = spec.rigid if spec else False
-        is_rigid = rigid(shard.tables, rows, sides) if callable(rigid) else np.full(len(rows), rigid)
+        is_rigid = rigid(tables, rows, sides) if callable(rigid) else np.full(len(rows), rigid)
         order = np.lexsort((roles, ~is_rigid))
         starts, stops = runs_of(roles[order]).T
         runs = np.empty(len(starts), QUERY_GROUP)
@@ -94,8 +95,9 @@ class QueryOrder(NamedTuple):
 
     @property
     def groups(self) -> np.ndarray:
-        """The runs, with all those that need no transform merged into one group whose
-        relation is UNTRANSFORMED.
+        """The runs of queries that can share transformed candidates, as `QUERY_GROUP` records.
+
+        All runs whose candidates need no transform are merged into one, whose relation is UNTRANSFORMED.
         """
         transformed = self.runs[self.runs["start"] >= self.rigid]
         merged = np.array([(0, self.rigid, UNTRANSFORMED, TAIL)], QUERY_GROUP)
@@ -103,33 +105,41 @@ class QueryOrder(NamedTuple):
 
 
 class TorchTransforms:
-    """Applies a model's relation transforms in torch,
-    to the queries with the given roles and to their candidates.
+    """Applies a model's relation transforms in torch, to some queries and to their candidates.
 
     It works in float64, which the scorers then round to float32. torch's rounding depends on a row's position
     in a batch, and in float32 that would break ties between equal points. It leaves out biases: scorers
     subtract a candidate's, and that of a query's own entity changes no order.
     """
 
-    def __init__(self, model: Model, shard: Shard, device: str, roles: np.ndarray) -> None:
-        self.model, self.device, self.shard = without_biases(model), device, shard
+    def __init__(self, model: Model, tables: Rows, device: str, roles: np.ndarray) -> None:
+        self.model, self.device, self._tables = without_biases(model), device, tables
         self.has_biases = self.model is not model
-        self.query_order = QueryOrder.of(model, shard, roles)
+        self.query_order = QueryOrder.of(model, tables, roles)
         self.groups = self.query_order.groups
-        self.entity_width = sum(block.manifold.width for block in shard.entity_blocks)
+        self._entity_blocks = [block for block in model.blocks() if block.scope == "entity"]
+        self._relation_blocks = relation_blocks(model)
+        self.entity_width = sum(block.manifold.width for block in self._entity_blocks)
         self._relations = dict[int, Rows]()
 
     def entities(self, table: Rows, ids: np.ndarray) -> Rows:
-        """Return the values of the entities `ids` of a table, without optimizer state,
-        in float64 on the device.
-        """
+        """Return the rows `ids` of entity tables, without optimizer state, in float64 on the device."""
         chosen = torch.from_numpy(ids)
         return self._on_device(
             {
                 block.name: table[block.name][:, : block.manifold.width].index_select(0, chosen)
-                for block in self.shard.entity_blocks
+                for block in self._entity_blocks
             }
         )
+
+    def relation_values(self, rows: np.ndarray) -> Rows:
+        """Return the parameters in these rows of the relation tables, with the global row for each."""
+        return {
+            block.name: self._tables[block.name][:, : block.manifold.width][
+                torch.tensor(rows * (block.scope == "relation"))
+            ]
+            for block in self._relation_blocks
+        }
 
     @torch.inference_mode(False)  # `_with_candidates_transform` needs autograd, whatever mode the user is in
     def queries(self, anchors: Rows) -> Tensor:
@@ -137,8 +147,9 @@ class TorchTransforms:
         return torch.cat(list(self._query_points(self.entities(anchors, self.query_order.order))))
 
     def candidates(self, entities: Rows, row: int, side: int) -> Tensor:
-        """Return the entities transformed by relation `row` on this side,
-        or their embeddings if `row` is UNTRANSFORMED.
+        """Return the entities' points after the transform of relation `row` for this side.
+
+        If `row` is UNTRANSFORMED, return their embeddings as they are.
         """
         if row == UNTRANSFORMED:
             return entities["embedding"]
@@ -171,15 +182,14 @@ class TorchTransforms:
         return self._lower(torch.autograd.grad(offset, origin, self._lower(points))[0])
 
     def _lower(self, vectors: Tensor) -> Tensor:
-        """Multiply vectors by the ambient metric tensor,
-        which negates the first coordinate of each hyperbolic factor.
-        """
+        """Return vectors times the ambient metric tensor, which negates x₀ of each hyperbolic factor."""
         factors = self.model.manifold.factors
         parts = vectors.split([factor.width for factor in factors], -1)
         return torch.cat([factor.lower(part) for factor, part in zip(factors, parts, strict=True)], -1)
 
     def _relation(self, row: int) -> Rows:
-        return self._on_device(self.shard.relation_values(np.array([row])))
+        """Return the parameters of one row of the relation tables, in float64 on the device."""
+        return self._on_device(self.relation_values(np.array([row])))
 
     def _on_device(self, rows: Rows) -> Rows:
         return {name: values.to(self.device).double() for name, values in rows.items()}

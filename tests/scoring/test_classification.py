@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dist_rte.evaluation.classification import best_threshold, fit_thresholds, with_drawn_negatives
+from dist_rte.scoring.classification import best_threshold, fit_thresholds, with_drawn_negatives
 from dist_rte.scoring.known import KnownTriples
 from tests.data.graphs import prepared
 from tests.evaluation.oracle import Bench, best_accuracy
@@ -21,10 +21,15 @@ def test_a_relation_without_examples_gets_the_global_threshold():
     assert fit_thresholds(scores, labels, np.array([2, 2, 0, 0, 0]), 3).tolist() == [-8, -8, -2]
 
 
+@pytest.fixture(scope="module")
+def graph(labelled_folder, tmp_path_factory):
+    return prepared(labelled_folder, tmp_path_factory.mktemp("graph"))
+
+
 def drawn_for(bench, workers):
     def job(model, shard):
-        known, random = KnownTriples(bench.graph, shard), np.random.default_rng(0)
-        triples, labels = with_drawn_negatives(bench.true["test"], known, known.domains(), shard, random)
+        known = KnownTriples(bench.graph, shard.group)
+        triples, labels = with_drawn_negatives(bench.true["test"], known)
         assert triples[labels].tolist() == bench.true["test"].tolist()
         return triples[~labels].tolist()
 
@@ -42,6 +47,7 @@ def test_a_drawn_negative_is_unknown_and_has_one_of_the_relations_own_tails(grap
 
 def test_a_relation_with_one_tail_still_gets_false_negatives(tmp_path):
     rows = [(f"e{n}", "is", "thing") for n in range(20)]
+    rows += [(f"e{n}", "follows", f"e{n + 1}") for n in range(19)]
     data = write_splits(tmp_path / "data", {"train": rows, "test": rows[:5]})
     bench = Bench(prepared(data, tmp_path / "graph"))
     assert not {tuple(row) for row in drawn_for(bench, 1)} & bench.known

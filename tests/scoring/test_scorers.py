@@ -76,7 +76,7 @@ class Case:
         return self.prepared(scorer).counter(targets)(self.shard.tables, ids)
 
     def scorers(self):
-        return scorer_for(self.model, self.shard), TorchScorer(self.model, self.shard, "cpu")
+        return scorer_for(self.model, self.shard.tables), TorchScorer(self.model, self.shard.tables, "cpu")
 
 
 @pytest.mark.parametrize("variant", VARIANTS, ids=lambda variant: " ".join(map(str, variant.values())))
@@ -107,7 +107,7 @@ def test_points_at_the_rim_of_the_ball_keep_their_order(length, spread):
     case = Case({"model": "roth", "biases": False})
     for block in case.shard.replicated_blocks:
         case.shard.values(block)[:] = 0.5 * (block.name == "curvature")
-    entities = case.shard.values(case.shard.blocks[0])
+    entities = case.shard.values(case.model.block("embedding"))
     entities[:] = length * torch.nn.functional.normalize(entities[0] + spread * entities)
     exact, ids = case.exact(), np.arange(ENTITIES)
     values = case.prepared(case.scorers()[0]).values(case.shard.tables, ids)
@@ -149,4 +149,4 @@ def test_a_candidate_that_is_not_a_number_is_noticed(model, block):
 def test_counting_on_a_device_never_reads_from_it(model):
     """The meta device has no values, so it fails on `.item()` and on any shape that depends on them."""
     case = Case({"model": model})
-    assert case.counts(TorchScorer(case.model, case.shard, "meta"), np.arange(ENTITIES)).is_meta
+    assert case.counts(TorchScorer(case.model, case.shard.tables, "meta"), np.arange(ENTITIES)).is_meta
