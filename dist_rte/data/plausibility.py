@@ -77,6 +77,9 @@ class GraphSample:
                 _check_roles(triples, tables[0])
                 if len(self._layouts) == 1:
                     _refuse_column_of_splits(tables[0])
+            for split in self._layouts.keys() - {"train"}:
+                for columns in self._layouts[split].values():
+                    _check_order_of_held_out(columns, {relation for _, relation, _ in triples})
         firsts: dict[str, ColumnRoles] = {}
         for columns in every:
             firsts.setdefault(columns.describe(), columns)
@@ -132,6 +135,26 @@ def _check_parts_agree(layouts: list[ColumnRoles]) -> None:
                     f"If both hold triples, give {numbers.flag(*map(other.positions.get, NAME_COLUMNS))}"
                 )
             raise other.preview.error(f"its columns differ from those of {one.preview.origin}", advice)
+
+
+def _check_order_of_held_out(columns: ColumnRoles, relations: set[str]) -> None:
+    """Raise an InputError if a valid or test file has train's `relations` in another column than its own."""
+    preview, positions = columns.preview, columns.positions
+    if not positions.keys() >= {*NAME_COLUMNS} or preview.names is not None:
+        return
+
+    def known(role: str) -> float:
+        values = preview.column(positions[role])
+        return sum(value.strip() in relations for value in values) / max(1, len(values))
+
+    # A few integer ids may be those of relations by chance.
+    is_telling = len(preview.rows) >= _SOME or not share(NUMBER, list(relations))
+    for role in ("head", "tail") if is_telling and known("relation") < 0.5 else ():
+        if known(role) > 0.9:
+            cause = (
+                f"column {preview.title(positions[role])} is read as the {role}, but holds train's relations"
+            )
+            raise preview.error(cause, ["Add a header that names its columns head, relation and tail"])
 
 
 def _refuse_column_of_splits(columns: ColumnRoles) -> None:

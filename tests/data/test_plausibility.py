@@ -195,3 +195,13 @@ def test_each_layout_is_logged_once_however_many_files_have_it(tmp_path, caplog)
 def test_an_unknown_header_of_a_held_out_split_is_refused_too(tmp_path):
     with pytest.raises(InputError, match="the test data: no other triple has any name of the first row"):
         prepared({"train": EDGES, "test": [("Hunter", "Does", "Prey"), *EDGES]}, tmp_path)
+
+
+def test_a_test_file_in_another_order_than_train_is_refused_until_it_has_a_header(tmp_path):
+    swapped = [(h, t, r) for h, r, t in [("head", "relation", "tail"), *EDGES]]
+    write_tsv(tmp_path / "data" / "train.tsv", swapped[:10])
+    write_tsv(tmp_path / "data" / "test.tsv", swapped[10:])
+    with pytest.raises(InputError, match="column 3 is read as the tail, but holds train's relations"):
+        prepared(tmp_path / "data", tmp_path / "out")
+    write_tsv(tmp_path / "data" / "test.tsv", [swapped[0], *swapped[10:]])
+    assert all_rows(prepared(tmp_path / "data", tmp_path / "out")) == sorted(EDGES)

@@ -12,6 +12,7 @@ from dist_rte.data.forms import headers
 from dist_rte.data.forms.piece import Content
 from dist_rte.data.forms.preview import ATTRIBUTE, FRACTION, NUMBER, Preview, holds_both_labels, share
 from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, RowFilter, checked_names, checked_rows
+from dist_rte.errors import InputError
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
 
 ONLY_RELATION = "related_to"
@@ -19,9 +20,15 @@ ONLY_RELATION = "related_to"
 _NOT = r"(?i)(^|[|,;])\s*(not|negated)\s*($|[|,;\s])"
 _NOT_NEGATED = pa.array(["", "false", "f", "0", "0.0", "no", "n", "-", "na", "nan", "none", "null"])
 NEGATIONS = ("negated", "qualifier", "modifier")
-_LIKE_A_LABEL = re.compile("^y$|label|true|truth|fact|exist|target|valid|correct|pos|polar|class|gold|active")
+_LIKE_A_LABEL = re.compile(
+    "^(y|pos)$|label|true|truth|fact|exist|target|valid|correct|positive|polar|gold|class|active"
+)
 # With other values than flags, a column of such a name may hold a corrupted entity.
 _LIKE_A_NEGATION = ("not", "neg", "negative", "false", "isfalse", "isneg")
+_PROVENANCE = ("database", "db", "dataset", "provenance", "evidence", "note", "notes", "comment")
+# The role of an ignored column that shows only true labels at first, as in a file that is sorted by label.
+_WATCHED = "watched"
+_FALSE_LABELS = pa.array([text for text, is_true in LABELS.items() if not is_true])
 _NAMES_OF_NAMES = ("name", "entity", "candidate", "id")
 
 
@@ -37,20 +44,21 @@ class ColumnRoles:
     @property
     def needed_width(self) -> int:
         """The fewest fields that a row may have. It may lack a negation, and a query may lack all but one."""
-        needed = [at for role, at in self.positions.items() if role not in NEGATIONS]
+        needed = [at for role, at in self.positions.items() if role not in (*NEGATIONS, _WATCHED)]
         return 1 if self.content == "queries" else max(needed, default=0) + 1
 
     def describe(self) -> str:
         """A line for the log that says which column took which role, and which were ignored."""
         title = self.preview.title
-        parts = [f"{role} = {title(at)}" for role, at in self.positions.items()]
+        used = {role: at for role, at in self.positions.items() if role != _WATCHED}
+        parts = [f"{role} = {title(at)}" for role, at in used.items()]
         parts += [f"{role} from the folder's name" for role in self.constants if role != "relation"]
         if "relation" in self.constants:
             is_absent = self.constants["relation"] == ONLY_RELATION
             parts.append(
                 f"every relation is {ONLY_RELATION}" if is_absent else "relation from the folder's name"
             )
-        ignored = [title(at) for at in range(self.preview.width) if at not in self.positions.values()]
+        ignored = [title(at) for at in range(self.preview.width) if at not in used.values()]
         return f"{', '.join(parts)}; ignored: {', '.join(ignored) or 'none':.300}"
 
     def checked(self, values: dict[str, pa.StringArray], row_filter: RowFilter) -> pa.Table:
@@ -66,6 +74,10 @@ class ColumnRoles:
         }
         if self.content != "triples":
             return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
+        if _WATCHED in values:
+            is_false = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values[_WATCHED])), _FALSE_LABELS)
+            if (np.asarray(is_false) & ~row_filter.is_out).any():
+                raise _label_in_doubt(self.preview, self.positions, self.positions[_WATCHED])
         further = {
             role: parse(self, values[role], row_filter) for role, parse in _PARSERS.items() if role in values
         }
@@ -170,7 +182,7 @@ def choose_columns(
             positions = _by_order(preview, names)
         positions |= _negation_columns(preview, names, positions)
         positions |= _further_columns(preview, names, positions, reading)
-        _refuse_possible_label(preview, names, positions, reading)
+        positions |= _possible_label(preview, names, positions, reading)
     constants = {role: partition[names[at]] for role, at in positions.items() if at >= len(own)}
     if content == "triples" and "relation" not in positions:
         constants["relation"] = ONLY_RELATION
@@ -286,12 +298,12 @@ def _may_be_relation(preview: Preview, names: list[str], at: int, head: int, tai
         is_sign = any(value.lower().startswith(("pos", "neg")) for value in values)
         return at < preview.width and (is_sign or not _holds_labels(values))
     are_words = not (share(NUMBER, values) or share(ATTRIBUTE, values) or _holds_labels(values))
+    # Such as `source_type` and `target_name`.
     describes_an_end = headers.role_of(headers.words_of(name).partition(" ")[0]) in ("head", "tail")
-    return (
-        min(head, tail) < at < max(head, tail)
-        or headers.may_be_relation(name)
-        or (are_words and not describes_an_end and 2 <= len(set(values)) <= len(values) / 2)
-    )
+    if (describes_an_end and len(names) > 3) or headers.stem_of(name) in _PROVENANCE:
+        return False
+    has_few_words = are_words and 2 <= len(set(values)) <= len(values) / 2
+    return min(head, tail) < at < max(head, tail) or headers.may_be_relation(name) or has_few_words
 
 
 def _negation_columns(preview: Preview, names: list[str], taken: dict[str, int]) -> dict[str, int]:
@@ -337,20 +349,31 @@ def _further_columns(
     return found
 
 
-def _refuse_possible_label(
+def _possible_label(
     preview: Preview, names: list[str], taken: dict[str, int], reading: ReadingSettings
-) -> None:
-    """Raise an InputError if a column without a role looks as if it told true rows from false ones."""
-    if "label" in taken | reading.named_columns():
-        return
-    for at, name in enumerate(names):
+) -> dict[str, int]:
+    """Raise an InputError if a column without a role looks as if it told true rows from false ones.
+
+    If its first rows are all true, return its position instead, so that the later rows can be watched.
+    """
+    watched: dict[str, int] = {}
+    for at, name in enumerate(names) if "label" not in taken | reading.named_columns() else ():
         values = preview.column(at)
         is_unnamed = not name and preview.names is None
         is_suspect = is_unnamed or _LIKE_A_LABEL.search(headers.stem_of(name)) or "-1" in values
-        if is_suspect and at not in taken.values() and holds_both_labels(values):
-            triple = taken["head"], taken.get("relation"), taken["tail"]
-            advice = [preview.option(*triple, at), f"If it does not, give {preview.flag(*triple, None)}"]
-            raise preview.error(f"column {preview.title(at)} may say whether a row is true", advice)
+        if is_suspect and at not in taken.values():
+            if holds_both_labels(values):
+                raise _label_in_doubt(preview, taken, at)
+            if {LABELS.get(value.strip().lower()) for value in values} == {True}:
+                watched.setdefault(_WATCHED, at)
+    return watched
+
+
+def _label_in_doubt(preview: Preview, positions: dict[str, int], at: int) -> InputError:
+    """The error for a column that may be the label, with the flags that read it as one and that ignore it."""
+    triple = positions["head"], positions.get("relation"), positions["tail"]
+    advice = [preview.option(*triple, at), f"If it does not, give {preview.flag(*triple, None)}"]
+    return preview.error(f"column {preview.title(at)} may say whether a row is true", advice)
 
 
 def _of_queries(preview: Preview, names: list[str], reading: ReadingSettings) -> dict[str, int]:

@@ -322,7 +322,24 @@ def _preview(piece: Piece, top: _Top) -> tuple[Preview, int | None]:
     else:
         names = _names_in(top.rows[header])
         rows = [row.fields for row in top.rows[header + 1 :] if not row.is_comment]
+        if len(rows) > 1 and all(len(row) == len(names) + 1 for row in rows) and _are_numbered(rows):
+            names = ["", *names]  # R writes no name above its row numbers.
         preview = Preview(origin, names, rows, len(names), has_header_row=True)
+        _refuse_rows_above_header(top.rows[:header], preview)
     if not top.dialect.is_quoted and any(name.startswith('"') for name in preview.names or ()):
         raise preview.error("the header is quoted, but quotes in TSV are part of a name", ["Give --form csv"])
     return preview, header
+
+
+def _are_numbered(rows: list[list[str]]) -> bool:
+    """Whether the rows' first fields count 1, 2, 3 and so on."""
+    return all(row[0] == str(number) for number, row in enumerate(rows, 1))
+
+
+def _refuse_rows_above_header(title: list[_Row], preview: Preview) -> None:
+    """Raise an InputError if a line above the header has the width and the names of the rows below it."""
+    names = {field for row in preview.rows for field in row if field}
+    for row in title:
+        if not row.is_comment and len(row.fields) == preview.width and len(names & {*row.fields}) > 1:
+            advice = "Move the header to the top. If it is a triple, give --header no"
+            raise preview.error(f"the row {', '.join(row.fields)!r:.80} lies above the header", [advice])

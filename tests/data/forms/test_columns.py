@@ -135,3 +135,15 @@ def test_a_column_that_may_be_the_label_stops_the_reading_until_it_is_named(tmp_
 def test_a_column_of_corrupted_tails_negates_nothing(tmp_path):
     table = table_of("head,relation,tail,negative", "{h},{r},{t},{h}")
     assert read_cut(stored(table, "tsv", tmp_path)) == EDGES
+
+
+@pytest.mark.parametrize("form", ["tsv", "jsonl", "parquet", "memory"])
+def test_false_rows_far_below_the_true_ones_are_noticed(tmp_path, form):
+    table = pd.concat([table_of("head,relation,tail", "{h},{r},{t}")] * 100).assign(y=[1] * 399 + [0])
+    assert read_rows(stored(table[:-4], form, tmp_path)) == EDGES * 99
+    with pytest.raises(InputError, match="give --columns head,relation,tail,y"):
+        read_rows(stored(table, form, tmp_path))
+
+
+def test_the_types_of_the_ends_are_no_relation():
+    assert read_rows(table_of("source,source_type,target,target_type,db", "{h},{r},{t},{r},{r}")) == LINKS

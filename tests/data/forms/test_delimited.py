@@ -33,6 +33,7 @@ SAME_GRAPH = {
     "header": "\ufeffhead\trelation\ttail\r\n" + CLEAN,
     "title and header": "My graph\t\t\n\nSubject\tPREDICATE\tobject \n" + CLEAN,
     "header in another order": tsv([("tail_id", "rel", "source"), *(row[::-1] for row in ROWS)]),
+    "row numbers from R": tsv([("head", "relation", "tail"), *((n, *row) for n, row in enumerate(ROWS, 1))]),
     "extra columns": tsv([("", "head", "relation", "tail", "note"), *((7, *row, "") for row in ROWS)]),
     "labels": tsv((*row, [1, -1, 0][number % 3]) for number, row in enumerate(ROWS)),
 }
@@ -259,3 +260,9 @@ def test_a_line_that_may_be_a_comment_or_a_row_is_never_dropped_unasked(tmp_path
 @pytest.mark.parametrize("template", ["{}\t {}\t {}\n", '"{}" "{}" "{}"\n'])
 def test_padding_after_tabs_and_quotes_between_spaces_are_no_part_of_the_names(tmp_path, template):
     assert read_rows(saved(tmp_path / "graph.txt", "".join(template.format(*row) for row in MENU))) == MENU
+
+
+def test_a_row_above_the_header_is_not_dropped_as_a_title(tmp_path):
+    path = write_tsv(tmp_path / "graph.tsv", [MENU[0], ("head", "relation", "tail"), *MENU[1:]])
+    with pytest.raises(InputError, match="lies above the header"):
+        read_rows(path)
