@@ -61,29 +61,35 @@ class GraphSample:
 
     def check(self) -> None:
         """Raise an InputError if the graph is implausible, and otherwise log the role of each column."""
-        reading = self._reading
-        for layouts in self._layouts.values() if not reading.columns else ():
-            _check_parts_agree(list(layouts.values()))
-        every = [columns for layouts in self._layouts.values() for columns in layouts.values()]
-        # RDF, OBO and OpenKE say for themselves what is a head, a relation and a tail.
-        tables = [columns for columns in self._layouts.get("train", {}).values() if columns.preview.rows]
-        if tables and len(self._sample):
-            triples = list(
-                dict.fromkeys(zip(*self._sample.select(NAME_COLUMNS).to_pydict().values(), strict=True))
-            )
-            for columns in every if not reading.header else ():
-                _check_first_row(triples, columns, reading)
-            if not reading.columns:
-                _check_roles(triples, tables[0])
-                if len(self._layouts) == 1:
-                    _refuse_column_of_splits(tables[0])
-            for split in self._layouts.keys() - {"train"}:
-                for columns in self._layouts[split].values():
+        if not self._reading.columns:
+            for layouts in self._layouts.values():
+                _check_parts_agree(list(layouts.values()))
+        # Only tables have layouts. RDF, OBO and OpenKE say for themselves what is a head and a tail.
+        train = [columns for columns in self._layouts.get("train", {}).values() if columns.preview.rows]
+        if train and len(self._sample):
+            self._check_triples(train[0])
+        distinct: dict[str, ColumnRoles] = {}
+        for layouts in self._layouts.values():
+            distinct |= {
+                description: it for description, it in layouts.items() if description not in distinct
+            }
+        log_layouts(distinct.values())
+
+    def _check_triples(self, train: ColumnRoles) -> None:
+        """Run the checks of the sampled triples that the user's flags have not settled."""
+        rows = zip(*self._sample.select(NAME_COLUMNS).to_pydict().values(), strict=True)
+        triples = list(dict.fromkeys(rows))
+        tables = [(split, it) for split, layouts in self._layouts.items() for it in layouts.values()]
+        if not self._reading.header:
+            for _, columns in tables:
+                _check_first_row(triples, columns, self._reading)
+        if not self._reading.columns:
+            _check_roles(triples, train)
+            if len(self._layouts) == 1:
+                _refuse_column_of_splits(train)
+            for split, columns in tables:
+                if split != "train":
                     _check_order_of_held_out(columns, {relation for _, relation, _ in triples})
-        firsts: dict[str, ColumnRoles] = {}
-        for columns in every:
-            firsts.setdefault(columns.describe(), columns)
-        log_layouts(firsts.values())
 
     def _add_layouts(self, split: str, layouts: dict[str, ColumnRoles]) -> None:
         for description, columns in layouts.items():
@@ -149,8 +155,8 @@ def _check_order_of_held_out(columns: ColumnRoles, relations: set[str]) -> None:
 
     # A few integer ids may be those of relations by chance.
     is_telling = len(preview.rows) >= _SOME or not share(NUMBER, list(relations))
-    for role in ("head", "tail") if is_telling and known("relation") < 0.5 else ():
-        if known(role) > 0.9:
+    for role in ("head", "tail"):
+        if is_telling and known("relation") < 0.5 and known(role) > 0.9:
             cause = (
                 f"column {preview.title(positions[role])} is read as the {role}, but holds train's relations"
             )

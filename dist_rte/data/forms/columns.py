@@ -356,8 +356,10 @@ def _possible_label(
 
     If its first rows are all true, return its position instead, so that the later rows can be watched.
     """
+    if "label" in taken | reading.named_columns():
+        return {}
     watched: dict[str, int] = {}
-    for at, name in enumerate(names) if "label" not in taken | reading.named_columns() else ():
+    for at, name in enumerate(names):
         values = preview.column(at)
         is_unnamed = not name and preview.names is None
         is_suspect = is_unnamed or _LIKE_A_LABEL.search(headers.stem_of(name)) or "-1" in values

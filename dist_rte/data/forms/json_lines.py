@@ -36,13 +36,10 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
         if columns is None:
             row_filter.refuse(~row_filter.is_out, "expected a JSON object or array")
             continue
-        is_plain = _is_plain(lines.text, columns)
-        parse = (
-            partial(_parse_plain, columns=columns)
-            if is_plain
-            else partial(_parse_any, columns=columns, piece=piece)
-        )
-        step = len(lines) if is_plain else _LINES_AT_ONCE
+        if _is_plain(lines.text, columns):
+            parse, step = partial(_parse_plain, columns=columns), len(lines)
+        else:
+            parse, step = partial(_parse_any, columns=columns, piece=piece), _LINES_AT_ONCE
         tables = [
             table
             for first in range(0, len(lines), step)
