@@ -115,6 +115,7 @@ def _parse_labels(columns: ColumnRoles, labels: pa.StringArray, row_filter: RowF
 
 # The columns that a triple may carry, each with the function that turns its text into values. A role that is
 # listed here and in the usual names of `headers` is found by its name, and read in every tabular form.
+# The function also meets headers and comments, so it gives bad text to `RowFilter.refuse` and does not raise.
 _PARSERS: dict[str, Callable[[ColumnRoles, pa.StringArray, RowFilter], np.ndarray]] = {"label": _parse_labels}
 
 

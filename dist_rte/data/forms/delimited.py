@@ -213,7 +213,8 @@ def _choose_dialect(piece: Piece) -> _Top:
             tops += filter(_is_regular, map(split, separators))
     best, *others = sorted(tops, key=lambda top: top.fit, reverse=True)
     if others and best.fit == others[0].fit and any(best.fit):
-        one, other = best.dialect, others[0].dialect
+        # Names such as `Smith, J.` are likelier than padding, so the other separator is advised first.
+        one, other = sorted([best.dialect, others[0].dialect], key=lambda dialect: dialect.is_padded)
         flags = [f"--separator {it.separator}" + " --trim-spaces" * it.is_padded for it in (one, other)]
         raise InputError(
             f"{piece.location} could be split at each {one.separator} or at each {other.separator}: "
