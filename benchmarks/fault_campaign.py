@@ -19,7 +19,7 @@ from benchmarks.common import print_table
 from harness import DIST_RTE
 from harness.faults.campaign import NODES, Recovery, equals_an_undisturbed_run, settings_for, under_faults
 from harness.faults.kinds import ON_DISK, ON_MINIO
-from harness.faults.trial import Stage
+from harness.faults.trial import FaultSetup
 from harness.minio import BUCKET, running_minio
 from harness.processes import run
 from harness.ray_nodes import ray_nodes
@@ -39,7 +39,7 @@ def rows_by_kind(recoveries: list[Recovery]) -> Iterator[list[str]]:
             yield [kind, *map(str, counts), f"{statistics.median(seconds):.1f}", f"{max(seconds):.1f}"]
 
 
-def mrr_after(stage: Stage, out: str, worker_counts: list[int], epochs: int) -> float:
+def mrr_after(stage: FaultSetup, out: str, worker_counts: list[int], epochs: int) -> float:
     """Each number of workers trains an equal share of the epochs."""
     for share, workers in enumerate(worker_counts, 1):
         with stage.train(out, workers=workers, epochs=epochs * share // len(worker_counts)) as driver:
@@ -61,7 +61,7 @@ def main(*, faults: int = 100, epochs: int = 300, stall_seconds: float = 3, seed
         ray_nodes(NODES) as cluster,
     ):
         run(*DIST_RTE, "generate", "--out", data := Path(folder, "family"))
-        stage = Stage(cluster, minio, data, settings_for(stall_seconds))
+        stage = FaultSetup(cluster, minio, data, settings_for(stall_seconds))
         recoveries = []
         for out, kinds in zip((f"{folder}/run", f"s3://{BUCKET}/run"), plans, strict=True):
             recoveries += under_faults(stage, out, kinds, random)

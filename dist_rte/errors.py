@@ -2,7 +2,7 @@
 
 
 class DistRteError(Exception):
-    """A failure whose message names its cause."""
+    """An expected failure. The command line prints its message, and exits with `exit_status`."""
 
     exit_status = 1
 
@@ -18,7 +18,7 @@ class StorageError(DistRteError):
 
 
 class TransientError(DistRteError):
-    """A lost worker or silent storage: worth another try from the last checkpoint."""
+    """A failure such as a lost worker or a storage timeout, after which the job retries from a checkpoint."""
 
 
 class DamagedError(DistRteError):

@@ -1,4 +1,4 @@
-"""The interface for running independent tasks in parallel, on threads here or on Ray in `cluster`."""
+"""Run independent tasks in parallel: the interface, and its implementation on this machine's threads."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +22,7 @@ class Executor(Protocol):
         """The most tasks that run at once on one machine, and so share its memory."""
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        """Yield the results in the order of the tasks."""
+        """Call `function` on each task, and yield the results in the order of the tasks."""
 
 
 def usable_cores() -> int:

@@ -1,4 +1,4 @@
-"""Libraries that only some users install."""
+"""Import the optional libraries, which only some commands need."""
 
 import importlib
 from types import ModuleType

@@ -1,5 +1,6 @@
-"""Turn what the user chose into the settings of a run, and refuse those that conflict.
+"""Turn what the user chose into the complete settings of a run.
 
+Settings are refused if they conflict, if they would change a resumed run, or if the run would ignore them.
 `settings.defaults` has the defaults and their order of precedence.
 """
 
@@ -21,8 +22,9 @@ _FIXED = [name for section in (*FIXED_SECTIONS, SplitSettings) for name in secti
 def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Settings:
     """Return a value for every setting, except those that depend on the data or the cluster.
 
-    When a run is resumed, a setting that cannot change keeps the run's value unless this command gives one.
-    So does a setting of when to stop that the last command did not give, even if its default has changed.
+    A resumed run keeps its value of each setting that decides what is learned, unless `given` has one. It
+    also keeps the stopping settings, such as `epochs`, that its last command left at their defaults, even if
+    those defaults have changed since.
     """
     inherited = {}
     if resumed:
@@ -40,8 +42,9 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
 
 
 def _refuse_conflicts(settings: Settings, model: Model) -> None:
+    """Raise an InputError if two settings, or a setting and the model, cannot be used together."""
     is_adaptive, policy = settings.margin_policy != "fixed", f"margin_policy {settings.margin_policy}"
-    model.blocks()  # they check the dimension
+    model.blocks()  # Building the blocks raises an InputError if the dimension does not suit the model.
     if settings.backend == "fused" and (settings.device != "cpu" or not fused_form(model)):
         raise InputError(
             f"there is no fused kernel for this {settings.model} on {settings.device}: leave backend out"
@@ -67,7 +70,7 @@ def resolve_for_evaluation(trained: Settings, resources: ResourceSettings) -> Se
 
 
 def resolve_for_data(settings: Settings, graph: PreparedGraph) -> Settings:
-    """Complete the result of `resolve` with the defaults that depend on the graph."""
+    """Return the settings completed with the defaults that depend on the graph, such as `lr`."""
     is_labelled = has_labels(graph.held_out("valid"))
     if settings.select_by == "accuracy" and not is_labelled:
         raise InputError("select_by is accuracy, but the validation split has no triples labelled false")
@@ -82,6 +85,7 @@ def refuse_changes(settings: Settings, resumed: RunManifest) -> None:
 
 
 def _refuse_changes_in(names: list[str], settings: Settings, before: Settings) -> None:
+    """Raise an InputError that lists each of the named settings whose value differs from `before`."""
     changes = [
         f"{name} is {getattr(settings, name)}, not {getattr(before, name)}"
         for name in names
@@ -103,7 +107,8 @@ _OFF = {
     "torch_compile": False,
     "patience": 0,
 }
-# Entities and triples. The check comes before the data is read, and only asks which defaults are above zero.
+# The entities and triples of a stand-in graph. Unused settings are found before the data is read, and that
+# needs only to know which defaults are above zero.
 _ANY_GRAPH = (1000, 10_000)
 
 
@@ -125,7 +130,10 @@ def refuse_unused(explicit: Collection[str], settings: Settings, before: Setting
 
 
 def unused_settings(settings: Settings) -> dict[str, str]:
-    """Return the settings that a resolved run does not use, each with the words that say what does."""
+    """Return the settings that would have no effect on a run, each with its reason.
+
+    A reason reads on from the setting's name, as in "clip is for the sgd optimizer, and not for adam".
+    """
     settings = with_graph_defaults(settings, declaration_of(settings.model), *_ANY_GRAPH)
     reasons: dict[str, str] = {}
     for names, reason in (*_unused_by_model(settings), *_unused_in_training(settings)):
@@ -135,6 +143,7 @@ def unused_settings(settings: Settings) -> dict[str, str]:
 
 
 def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
+    """Yield the names of settings that the run's model or manifold does not use, with the reason."""
     name, declared, model = settings.model, declaration_of(settings.model), build_model(settings)
     place, blocks = f"{name} on the manifold {settings.manifold}", model.blocks()
     hint = "" if name in DECLARATIONS else ", whose `options` do not name it"
@@ -157,6 +166,7 @@ def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]
 
 
 def _unused_in_training(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
+    """Yield the settings that the run's loss, sampler, optimizer or backend does not use, with the reason."""
     loss, policy = settings.loss, f"margin_policy {settings.margin_policy}"
     if loss == "softmax":
         yield ["margin"], "is for the margin and logistic losses, and not for softmax"
@@ -167,7 +177,7 @@ def _unused_in_training(settings: Settings) -> Iterator[tuple[Collection[str], s
         yield ["margin"], f"is for a fixed margin, and not for {policy}, which takes margin_floor"
     if settings.margin_policy != "htransa":
         yield ["angle_penalty", "angle_weight"], f"is for the margin policy htransa, and not for {policy}"
-    # Under any loss, the temperature scales the logQ correction of mixed negatives and of the own negative.
+    # Under any loss, the temperature scales the logQ correction of mixed negatives and of the self-negative.
     if settings.sampler != "mixed" and not settings.own_weight:
         if loss == "margin":
             yield ["temperature"], "is for the softmax and logistic losses, and not for the margin loss"

@@ -19,7 +19,10 @@ def set_up_process() -> None:
 
 
 def _limit_library_threads() -> None:
-    """torch, Arrow and BLAS start a thread for each of the host's cores, whatever a container's CPU quota."""
+    """Limit the threads of torch, Arrow and BLAS to the cores that this process may use.
+
+    By default they start a thread for each of the host's cores, whatever a container's CPU quota.
+    """
     cores = usable_cores()
     if cores == os.cpu_count() or "OMP_NUM_THREADS" in os.environ:
         return

@@ -34,6 +34,10 @@ class Side(IntEnum):
 
 HEAD, TAIL = Side.HEAD, Side.TAIL
 
+# In a plain array of (head, relation, tail) rows: the relation's column, and those of the two entities.
+RELATION_COLUMN = 1
+ENTITY_COLUMNS = slice(HEAD.column, None, TAIL.column - HEAD.column)
+
 # One training triple. Every column takes four bytes, so that records can be viewed as rows of int32.
 TRIPLE = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)], align=True)
 TRIPLE_COLUMNS = tuple(TRIPLE.names or ())

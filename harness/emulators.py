@@ -71,6 +71,7 @@ def _clients_set_up(protocol: str, **variables: str) -> Iterator[None]:
 def _serving(
     command: tuple[object, ...], port: int, folder: Path, variables: Mapping[str, str]
 ) -> Iterator[None]:
+    """Run a server within this context, which is entered once the server accepts connections on `port`."""
     log = folder / "server.log"
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder), **variables}
     with background(*command, log=log, environment=environment) as process:

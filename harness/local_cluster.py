@@ -17,29 +17,38 @@ TRAIN = ("python", "-m", "dist_rte.train")
 
 
 def last_json(output: str) -> dict[str, Any]:
-    """The object that `--json` printed, from among a job's log lines."""
+    """Return the last JSON object in a job's output, which is the one that `--json` printed."""
     return json.JSONDecoder().raw_decode(output, ("\n" + output).rindex("\n{"))[0]
 
 
 @dataclass(frozen=True)
-class Cluster:
+class ScriptedCluster:
+    """A running Ray cluster that launch/local-cluster.sh has started."""
+
     process: psutil.Popen
     home: Path
     environment: dict[str, str]
-    """That of a user who submits jobs to it."""
+    """The environment variables of a user who submits jobs to it."""
 
     def run(self, *command: object, **options: Any) -> subprocess.CompletedProcess[str]:
+        """Run a command in the environment of the cluster's user, and return it when it has ended."""
         return run(*command, environment=self.environment, **options)
 
     def submit(
         self, *entrypoint: object, options: tuple[str, ...] = ("--working-dir", "."), **how: Any
     ) -> subprocess.CompletedProcess[str]:
+        """Run `entrypoint` through `ray job submit`, and return that command when it has ended."""
         return self.run("ray", "job", "submit", *options, "--", *entrypoint, **how)
 
 
 @contextmanager
-def local_cluster(home: Path, cpus: int, node_environment: dict[str, str] | None = None) -> Iterator[Cluster]:
-    """Only the cluster's own processes get `node_environment`."""
+def local_cluster(
+    home: Path, cpus: int, node_environment: dict[str, str] | None = None
+) -> Iterator[ScriptedCluster]:
+    """Yield a cluster that launch/local-cluster.sh starts, and kill it afterwards.
+
+    Only the cluster's own processes get `node_environment`; its user does not.
+    """
     dashboard_port, log = free_port(), home / "cluster.log"
     options = ("--cpus", cpus, "--port", free_port(), "--dashboard-port", dashboard_port)
     # Ray's sockets go in its temporary folder, and pytest's paths are too long for a socket.
@@ -50,4 +59,6 @@ def local_cluster(home: Path, cpus: int, node_environment: dict[str, str] | None
         with background(script, *options, log=log, environment=on_node) as process:
             wait_until(lambda: "--block" in log.read_text() or process.poll() is not None, "Ray to start")
             assert process.poll() is None, log.read_text()
-            yield Cluster(process, home, environment | {"RAY_ADDRESS": f"http://127.0.0.1:{dashboard_port}"})
+            yield ScriptedCluster(
+                process, home, environment | {"RAY_ADDRESS": f"http://127.0.0.1:{dashboard_port}"}
+            )

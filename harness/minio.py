@@ -35,6 +35,7 @@ class MinioServer:
         }
 
     def start(self) -> None:
+        """Start the server, and wait until it reports that it is healthy."""
         (self.folder / "objects" / BUCKET).mkdir(parents=True, exist_ok=True)
         settings = {
             "HOME": str(self.folder),
@@ -56,7 +57,7 @@ class MinioServer:
             time.sleep(0.05)
 
     def stop(self) -> None:
-        """Kill it, as a crash would. That ends a frozen server too."""
+        """Kill the server, as a crash would. That works even if it is frozen."""
         self.process.kill()
         self.process.wait()
 
@@ -69,7 +70,7 @@ class MinioServer:
 
 @contextmanager
 def running_minio(folder: Path) -> Iterator[MinioServer]:
-    """This process and its children reach it through the usual AWS variables."""
+    """Yield a running MinIO server, which this process and its children reach through the AWS variables."""
     server = MinioServer(folder)
     server.start()
     try:

@@ -26,12 +26,16 @@ def find_program(name: str) -> str | None:
 
 
 def free_port() -> int:
+    """Return a loopback TCP port that was free a moment ago."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 def user_environment(home: Path) -> dict[str, str]:
-    """A new user's, with no Ray settings or credentials, but with this Python and its compiled kernels."""
+    """Return the environment of a new user, who has no Ray settings or credentials.
+
+    It still has this Python on its PATH, and shares the cache of compiled kernels.
+    """
     dropped = ("RAY_", "GLOO_", "AWS_")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     return inherited | {
@@ -46,6 +50,7 @@ def user_environment(home: Path) -> dict[str, str]:
 def run(
     *command: object, environment: Mapping[str, str] | None = None, cwd: Path = CHECKOUT, check: bool = True
 ) -> subprocess.CompletedProcess[str]:
+    """Run a command and return it with its output. With `check`, fail and show the output if it fails."""
     finished = subprocess.run(
         [str(word) for word in command], env=environment, cwd=cwd, capture_output=True, text=True
     )
@@ -69,6 +74,7 @@ def background(
 
 
 def wait_until(condition: Callable[[], Outcome | None], what: str, seconds: float = 240) -> Outcome:
+    """Poll `condition` and return its first true value. After `seconds`, fail with a message about `what`."""
     deadline = time.monotonic() + seconds
     while not (outcome := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
@@ -77,13 +83,14 @@ def wait_until(condition: Callable[[], Outcome | None], what: str, seconds: floa
 
 
 def is_gone(process: psutil.Process) -> bool:
+    """Return whether a process has ended, even if its parent has not collected it yet."""
     with suppress(psutil.NoSuchProcess):
         return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     return True
 
 
 def kill_all(processes: Iterable[psutil.Process]) -> None:
-    """The death of one may take others with it."""
+    """Kill each process, skipping any that has already ended, perhaps because an earlier one was killed."""
     for process in processes:
         with suppress(psutil.NoSuchProcess):
             process.kill()

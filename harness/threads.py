@@ -14,6 +14,8 @@ from dist_rte.training.events import DriverChannel
 
 
 class Threads(ThisProcess):
+    """A cluster backend that runs each worker of a job as a thread of this process."""
+
     def run(
         self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
     ) -> dict[str, Any]:
@@ -21,13 +23,13 @@ class Threads(ThisProcess):
 
 
 def run_on_threads(job: Job, workers: int, channel: DriverChannel) -> list[Any]:
-    """Every worker's result."""
+    """Run a job on `workers` threads that communicate over gloo, and return their results by rank."""
     if workers == 1:
         return [job(SoloGroup(), channel)]
-    meeting, groups = HashStore(), []
+    rendezvous, groups = HashStore(), []
 
     def work(rank: int) -> Any:
-        groups.append(group := GlooGroup(meeting, rank, workers, "127.0.0.1"))
+        groups.append(group := GlooGroup(rendezvous, rank, workers, "127.0.0.1"))
         return job(group, channel if rank == 0 else channel._replace(emit=lambda event: None))
 
     outcomes = [in_background(partial(work, rank)) for rank in range(workers)]

@@ -2,7 +2,7 @@
 
 Entities fall into partitions, and triples into buckets by the partitions of their head and tail.
 A schedule sees only the buckets' sizes. It is a pure function of its random generator, so every worker
-works out the same one, and a checkpoint needs only a place in it.
+works out the same one, and a checkpoint needs to store only how much of it is done.
 """
 
 from collections.abc import Callable

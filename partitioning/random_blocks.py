@@ -12,6 +12,7 @@ LEAST_ROUNDS = 16
 
 
 def random_schedule(grid: Grid, workers: int, limits: Limits, random: np.random.Generator) -> list[Round]:
+    """Return an epoch's rounds, in each of which every worker gets an equal share of the shuffled buckets."""
     everything = np.arange(grid.partitions)
     pools = np.split(everything, grid.owned_partitions(workers)[1:-1])
     active = sum(len(pool) > 0 for pool in pools)

@@ -18,7 +18,7 @@ from dist_rte.settings import (
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
     pinned, sections = (
-        layered(name, None, {}),
+        layered(name, None, {}).settings,
         [ModelSettings, LossSettings, OptimizerSettings, StoppingSettings],
     )
     if pinned["margin_policy"] != "fixed":
@@ -34,7 +34,7 @@ def test_a_recipe_pins_every_setting_that_decides_what_is_learned(name):
     ("flags", "dim"), [({"manifold": "hyperbolic"}, 8), ({"manifold": "H8xS4"}, 12), ({"dim": 16}, 16)]
 )
 def test_a_recipes_dimension_gives_way_to_a_flag_or_a_signature(flags, dim):
-    assert resolve(layered("paper-wn11", None, flags)).dim == dim
+    assert resolve(layered("paper-wn11", None, flags).settings).dim == dim
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,10 @@ def test_a_recipes_dimension_gives_way_to_a_flag_or_a_signature(flags, dim):
     ],
 )
 def test_a_recipes_margin_policy_gives_way_to_a_model(recipe, model, policy):
-    assert resolve(layered(recipe, None, {"model": model, "manifold": "euclidean"})).margin_policy == policy
+    assert (
+        resolve(layered(recipe, None, {"model": model, "manifold": "euclidean"}).settings).margin_policy
+        == policy
+    )
 
 
 @pytest.mark.parametrize("name", RECIPES)
@@ -56,11 +59,11 @@ def test_a_recipe_states_only_what_differs_from_the_base(name):
 
 
 def test_the_options_of_a_recipes_model_give_way_to_another_model():
-    settings = resolve(layered("best-wn18rr", None, {"model": "transe"}))
+    settings = resolve(layered("best-wn18rr", None, {"model": "transe"}).settings)
     assert (settings.model, settings.squared, settings.negatives) == ("transe", False, 256)
 
 
 @pytest.mark.slow
 def test_the_papers_training_reaches_its_accuracy_on_wn11(real_graphs, tmp_path):
-    given = layered("paper-wn11", None, {"manifold": "spherical", "dim": 8, "test_triples": 100})
+    given = layered("paper-wn11", None, {"manifold": "spherical", "dim": 8, "test_triples": 100}).settings
     assert train(real_graphs / "wn11", tmp_path, given)[1]["test"]["accuracy"] >= 0.82

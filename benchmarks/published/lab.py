@@ -29,7 +29,7 @@ class Lab:
         self, graph: str, settings: dict[str, Any], recipe: str | None = None, **evaluation: Any
     ) -> "Future[Report]":
         """`family` is the generated graph. `evaluation` has the options of `dist-rte evaluate`."""
-        settings = layered(recipe, None, settings)
+        settings = layered(recipe, None, settings).settings
         run = self.out / f"{graph}-{_digest(settings)}"
         key, data = f"{run.name}-{_digest(evaluation)}", None if graph == "family" else self.graphs / graph
         if key not in self._started:

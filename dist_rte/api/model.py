@@ -152,8 +152,9 @@ def fit(
     **settings: Any,
 ) -> Embedding:
     """Train as `dist-rte train` does. Each of its flags is a keyword."""
+    given, explicit = layered(recipe, config, settings)
     with watching() as watch:
-        run, _ = train(data, out, layered(recipe, config, settings), watch)
+        run, _ = train(data, out, given, watch, explicit=explicit)
     return Embedding(run)
 
 

@@ -28,13 +28,17 @@ for module in (runs, queries, vectors, reporting, choosing, data):
 
 
 class _StandardError(logging.Handler):
-    """Looks up the stream each time, because a progress bar replaces it in order to stay below the lines."""
+    """A log handler that prints to whatever `sys.stderr` is at that moment.
+
+    A progress bar replaces the stream while it runs, so that it can stay below the log's lines.
+    """
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. An expected failure prints one message, without a traceback, and exits."""
     logger = logging.getLogger("dist_rte")
     logger.setLevel(logging.INFO)
     logger.handlers = [_StandardError()]
@@ -45,7 +49,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except CycloptsError as error:
         from dist_rte.storage import without_secrets
 
-        _fail(InputError(without_secrets(explain(error))))
+        _fail(InputError(without_secrets(_explain_usage_error(error))))
     except KeyboardInterrupt:
         _fail(StoppedError("interrupted"))
     except DistRteError as error:
@@ -64,7 +68,8 @@ def _fail(error: DistRteError) -> NoReturn:
 _OPTIONAL_FLAGS_SHOWN = 3
 
 
-def explain(error: CycloptsError) -> str:
+def _explain_usage_error(error: CycloptsError) -> str:
+    """Return a message for arguments that do not fit the command, with its usage where that helps."""
     if error.target and isinstance(error, UnusedCliTokensError):
         stray = " ".join(map(repr, error.unused_tokens or ()))
         cause = f"did not expect {stray}: a value follows its flag, and needs quotes if it has spaces"
@@ -76,6 +81,7 @@ def explain(error: CycloptsError) -> str:
 
 
 def _usage(command: Callable[..., object]) -> str:
+    """Return a command's one-line usage: its required arguments, and its first few optional flags."""
     words, optional = ["dist-rte", command.__name__], []
     for name, parameter in inspect.signature(command).parameters.items():
         word = name.upper()

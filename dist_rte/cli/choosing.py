@@ -48,7 +48,7 @@ def tune(
         recipe: Settings that ship with dist-rte. Flags override them.
         config: A TOML file of settings. Flags override it.
     """
-    TuningSettings.parse(flags)  # a bad value need not wait for torch
+    TuningSettings.parse(flags)  # Refuse a bad setting before the slow import of torch.
 
     with importing():
         from dist_rte.jobs import tuning
@@ -57,7 +57,7 @@ def tune(
 
 
 def _print_relations(relations: Mapping[str, Mapping[str, Any]]) -> None:
-    """The name comes last, since it may have any length."""
+    """Print a table with a row for each relation. The name comes last, since it may have any length."""
     widths = {column: max(11, len(column)) for column in next(iter(relations.values()))}
     print("\n" + "  ".join([*(column.rjust(width) for column, width in widths.items()), "relation"]))
     for name, row in relations.items():

@@ -1,4 +1,4 @@
-"""The commands that make data."""
+"""The commands that prepare, download and generate data."""
 
 from typing import Annotated, Any, Literal
 

@@ -1,4 +1,4 @@
-"""Flags derived from a section of the settings."""
+"""Derive a command's flags, with their help and defaults, from a class of settings."""
 
 import inspect
 from collections.abc import Callable
@@ -26,9 +26,10 @@ _OUTPUT_GROUP = Group("Output", sort_key=-1)
 
 
 def with_flags(section: type[Section]) -> Callable[[Command], Command]:
-    """Replace a command's `**keywords` by a flag for each setting. It receives only those that were given.
+    """Return a decorator that replaces a command's `**keywords` by a flag for each setting of `section`.
 
-    They stay unchecked, so that the settings refuse a bad flag in the same words as a bad TOML key.
+    The command receives only the flags that were given. Their ranges are not checked here, so that a bad flag
+    is refused in the same words as a bad TOML key.
     """
 
     def decorate(command: Command) -> Command:
@@ -48,6 +49,7 @@ def with_flags(section: type[Section]) -> Callable[[Command], Command]:
 
 
 def _flags(section: type[Section]) -> list[inspect.Parameter]:
+    """Return a keyword-only parameter for each setting, annotated with its help and group for cyclopts."""
     groups: dict[str, Group] = {}
     flags = []
     for name, entry in entries(section).items():
@@ -72,4 +74,5 @@ def _flags(section: type[Section]) -> list[inspect.Parameter]:
 
 
 def _in_group(flag: inspect.Parameter, group: Group) -> inspect.Parameter:
+    """Return a flag that is listed under `group` in the help."""
     return flag.replace(annotation=Annotated[flag.annotation, Parameter(group=group)])

@@ -1,4 +1,4 @@
-"""Most of a small command's time goes into importing torch and numba."""
+"""Speed up importing torch and numba, which takes most of a small command's time."""
 
 import atexit
 import gc
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 @contextmanager
 def importing() -> Iterator[None]:
-    """Import without the collector, which would walk their objects several times, and again at exit."""
+    """Pause the garbage collector during large imports, and exempt their objects from later collections.
+
+    It would otherwise walk those objects several times during the imports, and again at exit.
+    """
     gc.disable()
     try:
         yield
@@ -23,7 +26,10 @@ def importing() -> Iterator[None]:
 
 
 def load_model(run: str) -> "Embedding":
-    """Commands call this before their other imports, which then cost nothing."""
+    """Import the model API with the garbage collector paused, and return the trained model of a run.
+
+    A command should call this before its other imports, so that torch and numba are loaded here.
+    """
     with importing():
         from dist_rte.api.model import load
 

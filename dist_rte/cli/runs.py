@@ -1,4 +1,4 @@
-"""The commands that make runs and look at them."""
+"""The commands that train a run, evaluate it and show its status."""
 
 from typing import Any
 
@@ -30,15 +30,15 @@ def train(
     """
     from dist_rte.recipes import layered
 
-    given = layered(recipe, config, flags)
-    Settings.parse(given)  # a misspelling need not wait for torch
+    given, explicit = layered(recipe, config, flags)
+    Settings.parse(given)  # Refuse a bad setting before the slow import of torch.
 
     with importing():
         from dist_rte.jobs import training
         from dist_rte.jobs.progress import watching
 
     with watching() as watch:
-        _, summary = training.train(data, out, given, watch)
+        _, summary = training.train(data, out, given, watch, explicit=explicit)
     print_report(summary, json)
 
 

@@ -26,10 +26,10 @@ class Cluster(Protocol):
         """Runs independent tasks, such as those that prepare data."""
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
-        """Default values for `workers` and `threads`."""
+        """Return defaults for the settings `workers` and `threads`. More than `most_useful` would be idle."""
 
     def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
-        """An executor whose tasks each get what one worker needs, and how many of them fit at once."""
+        """Return an executor that gives each task one worker's resources, and how many tasks fit at once."""
 
     def on_each_machine(self, check: Check) -> None:
         """Run the check on every machine that may get work."""
@@ -37,7 +37,7 @@ class Cluster(Protocol):
     def run(
         self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
     ) -> dict[str, Any]:
-        """Run the check and then the job on all workers, and return the first one's result."""
+        """Run the check and then the job on all workers, and return rank 0's result."""
 
 
 class ThisProcess:

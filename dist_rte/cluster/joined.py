@@ -32,6 +32,7 @@ from dist_rte.training.events import DriverChannel
 
 @ray.remote(num_cpus=1)
 def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call a function as a Ray task, and return its result, or the expected error that it raised."""
     try:
         return reporting_errors(partial(function, *arguments))
     finally:
@@ -41,7 +42,9 @@ def _run_task(function: Callable[..., Any], *arguments: Any) -> Any:
 
 @dataclass(frozen=True)
 class RayExecutor:
-    cpus: float = 1  # of each task
+    """Runs independent tasks as Ray tasks, anywhere on the cluster."""
+
+    cpus: float = 1  # for each task
     gpus: float = 0
 
     @property
@@ -49,7 +52,7 @@ class RayExecutor:
         return max((int(node["Resources"]["CPU"]) for node in working_nodes()), default=1)
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-        """Only a few tasks are ahead at a time, so that results do not pile up."""
+        """Yield the tasks' results in order. Only two for each CPU are submitted ahead, so none pile up."""
         run_task = _run_task.options(num_cpus=self.cpus, num_gpus=self.gpus)
         calls = (run_task.remote(function, task) for task in tasks)
         pending = deque(islice(calls, 2 * max(1, int(ray.cluster_resources().get("CPU", 0)))))
@@ -63,11 +66,13 @@ class RayExecutor:
 
 
 class JoinedCluster:
+    """Runs workers and tasks on an existing Ray cluster, whose machines may not share the driver's disk."""
+
     is_remote = True
     executor: Executor = RayExecutor()
 
-    def __init__(self, patience_seconds: float) -> None:
-        self._patience_seconds = patience_seconds
+    def __init__(self, stall_seconds: float) -> None:
+        self._stall_seconds = stall_seconds
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
         return {"workers": max(settings.min_workers or 1, min(most_useful, capacity(settings))), "threads": 1}
@@ -79,10 +84,11 @@ class JoinedCluster:
         return RayExecutor(needs["CPU"], needs.get("GPU", 0)), fit
 
     def on_each_machine(self, check: Check) -> None:
-        deadline = time.monotonic() + self._patience_seconds
+        """Wait until the cluster has a free CPU, and then run the check on every node that has CPUs."""
+        deadline = time.monotonic() + self._stall_seconds
         while not ray.available_resources().get("CPU"):
             if time.monotonic() > deadline:
-                raise InputError(f"the cluster has had no free CPU for {self._patience_seconds:g} seconds")
+                raise InputError(f"the cluster has had no free CPU for {self._stall_seconds:g} seconds")
             time.sleep(0.2)
         places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=False) for node in working_nodes()]
         for call in [
@@ -98,5 +104,6 @@ class JoinedCluster:
 
 @contextmanager
 def joined_cluster(settings: ResourceSettings) -> Iterator[JoinedCluster]:
+    """Yield the running Ray cluster, and connect to it for that time unless the caller already has."""
     with nullcontext() if ray.is_initialized() else connected(address="auto"):
         yield JoinedCluster(settings.stall_seconds)

@@ -56,13 +56,18 @@ class PrivateCluster(ThisProcess):
 
 @contextmanager
 def private_cluster() -> Iterator[PrivateCluster]:
+    """Yield a cluster that starts Ray on this machine when it is first needed, and stops it afterwards."""
     with ExitStack() as resources:
         yield PrivateCluster(resources)
 
 
 @contextmanager
 def ray_on_loopback() -> Iterator[Callable[[], AbstractContextManager[object]]]:
-    """Set this process up for a cluster of its own. Start Ray's processes within the context yielded."""
+    """Configure Ray, within this context, to listen only on loopback, require a token and call nowhere.
+
+    It yields a function that returns a second context, within which Ray's processes must be started. That one
+    gives them a temporary home folder.
+    """
     token = os.environ.get("RAY_AUTH_TOKEN") or _TOKEN
     with (
         mock.patch.dict(os.environ, _QUIET_ON_LOOPBACK, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=token),
@@ -77,10 +82,11 @@ def ray_on_loopback() -> Iterator[Callable[[], AbstractContextManager[object]]]:
 
 @contextmanager
 def _in_a_process_group_that_ends_with_us() -> Iterator[None]:
-    """Ray's processes must outlive a signal to our own group, as `timeout` sends, while the job saves.
+    """Put the processes that Ray starts into a process group of their own, which is killed when we exit.
 
-    They must not outlive us, and some would for a minute. So the leader of their group waits for its
-    input to close, as it does even if we are killed, and then ends the group.
+    They must survive a signal to our own group, as `timeout` sends, while the job saves. But some would
+    outlive us by a minute. So their group's leader waits for its input to close, as it does even if we are
+    killed, and then kills the group.
     """
     command = ["/bin/sh", "-c", "read _; kill -KILL 0"]
     with (
@@ -92,6 +98,7 @@ def _in_a_process_group_that_ends_with_us() -> Iterator[None]:
 
 @contextmanager
 def _local_ray(settings: ResourceSettings) -> Iterator[None]:
+    """Start Ray on this machine with one CPU for each worker's thread, and stop it afterwards."""
     # Workers get the real home back, since the user's credentials are there.
     for_workers = {"env_vars": {"HOME": str(Path.home())}}
     with ray_on_loopback() as private_home, ExitStack() as connection:

@@ -1,4 +1,4 @@
-"""Connect to Ray without letting it take over this process."""
+"""Helpers for Ray: connecting, remote calls that raise our own errors, and reserving CPUs and GPUs."""
 
 import logging
 import signal
@@ -33,7 +33,10 @@ def connected(**options: Any) -> Iterator[None]:
 
 
 def reporting_errors(action: Callable[[], Any]) -> Any:
-    """Run an action on a worker. An expected error is returned, as Ray would wrap it in a traceback."""
+    """Run an action in a Ray process, and return its result or the expected error that it raised.
+
+    The error is returned because Ray would wrap a raised one in a traceback. The driver raises it again.
+    """
     try:
         return action()
     except (DistRteError, FileNotFoundError) as error:
@@ -41,7 +44,10 @@ def reporting_errors(action: Callable[[], Any]) -> Any:
 
 
 def outcome(call: Any) -> Any:
-    """Wait for a remote call, and return its result or raise the error that it returned."""
+    """Wait for a remote call, and return its result or raise the error that it returned.
+
+    If the process that ran it was lost, raise a TransientError, so that the job is retried.
+    """
     try:
         result = ray.get(call)
     except RayTaskError:
@@ -62,15 +68,17 @@ def needs_of(settings: ResourceSettings) -> dict[str, float]:
 
 
 def in_words(needs: dict[str, float]) -> str:
+    """Return Ray resources as text for a message, such as "2 CPU and 1 GPU"."""
     return " and ".join(f"{amount:g} {name}" for name, amount in needs.items())
 
 
 def working_nodes() -> list[dict[str, Any]]:
+    """Return Ray's descriptions of the live nodes that have CPUs, and so can be given work."""
     return [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
 
 
 def capacity(settings: ResourceSettings) -> int:
-    """How many workers the cluster can hold."""
+    """Return how many workers with these settings' threads and device fit on the cluster's nodes."""
     needs = needs_of(settings)
     return sum(
         int(min(node["Resources"].get(name, 0) // needs[name] for name in needs)) for node in working_nodes()
@@ -79,7 +87,11 @@ def capacity(settings: ResourceSettings) -> int:
 
 @contextmanager
 def reserved(settings: ResourceSettings, channel: DriverChannel) -> Iterator[PlacementGroup]:
-    """Wait for all workers, as an autoscaler may be bringing nodes. Then settle for as few as allowed."""
+    """Yield a Ray placement group with one bundle of CPUs and GPUs for each worker.
+
+    It waits up to `stall_seconds` for all the workers to fit, since an autoscaler may be adding nodes. It
+    then accepts as few as `min_workers`, or raises an InputError that says what is missing.
+    """
     wanted, needs = settings.workers or 1, needs_of(settings)
     if capacity(settings) < wanted:
         channel.log(f"Waiting up to {settings.stall_seconds:g} seconds for room: {_shortage(settings)}")
@@ -101,7 +113,10 @@ def reserved(settings: ResourceSettings, channel: DriverChannel) -> Iterator[Pla
 
 
 def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
-    """Wait for a placement group in short steps, since signals are not handled during a wait."""
+    """Return whether a placement group is ready within `seconds`.
+
+    It waits in short steps, because signals are not handled during a wait.
+    """
     deadline = time.monotonic() + seconds
     while not group.wait(1):
         if time.monotonic() > deadline:
@@ -110,6 +125,7 @@ def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
 
 
 def _shortage(settings: ResourceSettings) -> str:
+    """Return a sentence that compares what the workers need with what the cluster has."""
     needs, total, free = needs_of(settings), ray.cluster_resources(), ray.available_resources()
     each = in_words(needs)
     has = " and ".join(f"{total.get(name, 0):g} {name} ({free.get(name, 0):g} free)" for name in needs)

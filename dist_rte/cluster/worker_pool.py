@@ -1,4 +1,4 @@
-"""One attempt at a job on Ray: start the workers, watch them, and leave none behind."""
+"""The worker pool of one attempt at a job: start a Ray actor for each worker, watch them, and end them."""
 
 import queue
 import socket
@@ -40,7 +40,7 @@ def run_on_actors(
             for rank in range(group.bundle_count)
         ]
         try:
-            monitor = _Monitor(workers, settings.stall_seconds, channel)
+            monitor = _WorkerMonitor(workers, settings.stall_seconds, channel)
             (address,) = monitor.until_done([workers[0].start_rendezvous.remote()])
             return monitor.until_done([worker.work.remote(job, check, address) for worker in workers])[0]
         finally:
@@ -48,7 +48,7 @@ def run_on_actors(
                 ray.kill(worker)
 
 
-class _Monitor:
+class _WorkerMonitor:
     """Polls the workers for events, and notices a frozen one: a worker that is only slow still answers."""
 
     def __init__(self, workers: list[Any], stall_seconds: float, channel: DriverChannel) -> None:
@@ -72,7 +72,11 @@ class _Monitor:
         return [outcome(call) for call in calls]
 
     def _poll(self) -> None:
-        # Ray has no public call for this. A pod's eviction sends the driver no signal.
+        """Handle the workers' answers to polls, and raise a TransientError if one is silent too long.
+
+        If Ray is draining one of the job's nodes, ask the job to save and stop.
+        """
+        # A pod's eviction sends the driver no signal, and Ray has no public call that lists draining nodes.
         if (
             self._nodes.intersection(ray._private.state.state.get_draining_nodes())
             and not self._channel.stop.is_set()
@@ -88,7 +92,10 @@ class _Monitor:
                 raise TransientError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
 
     def _receive(self, rank: int) -> None:
-        """Emit a poll's events. The next poll is sent first, so that none repeats if a listener raises."""
+        """Pass on the events in a worker's answer to a poll.
+
+        The next poll is sent first, so that no event is repeated if a listener raises.
+        """
         answer = self._polls[rank]
         self._polls[rank] = self._workers[rank].poll.remote(self._channel.stop.is_set())
         node, events = outcome(answer)
@@ -97,6 +104,7 @@ class _Monitor:
             self._channel.emit(event)
 
     def _receive_last_events(self) -> None:
+        """Pass on rank 0's remaining events. That takes two polls, as the first may predate the job's end."""
         for _ in range(2):
             if not ray.wait(self._polls[:1], timeout=1)[0]:
                 return
@@ -109,18 +117,22 @@ _RENDEZVOUS_TIMEOUT = timedelta(minutes=5)
 
 
 class Worker:
-    """Runs the job in `work` on one thread, and answers the driver's `poll` on another."""
+    """One worker's Ray actor. It runs the job on one thread, and answers the driver's polls on another."""
 
     def __init__(self, rank: int, size: int, device: str) -> None:
         self._device = device
         self._rank, self._size, self._host = rank, size, ray.util.get_node_ip_address()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._stop = threading.Event()
-        # Kept after a failure: closing it would make the others fail too, and hide the cause.
+        # The group stays open after a failure. Closing it would fail the other workers, and hide the cause.
         self._group: WorkerGroup = SoloGroup()
 
     def start_rendezvous(self) -> Address:
-        """Start the rendezvous store on this node's address alone. torch's own would listen on all."""
+        """Start the TCP store through which the workers find each other, and return its address.
+
+        It is given a socket on this node's address alone, because torch's own would listen on every
+        interface.
+        """
         listener = socket.create_server((self._host, 0), family=socket.getaddrinfo(self._host, 0)[0][0])
         port = listener.getsockname()[1]
         self._store = TCPStore(
@@ -129,6 +141,7 @@ class Worker:
         return self._host, port
 
     def work(self, job: Job, check: Check, rendezvous: Address) -> Any:
+        """Run the check, join the other workers, and return the job's result or its expected error."""
         return reporting_errors(partial(self._work, job, check, rendezvous))
 
     def poll(self, stop: bool) -> tuple[str, list[Event]]:

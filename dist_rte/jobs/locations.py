@@ -1,4 +1,4 @@
-"""Where output may go."""
+"""Choose and check a job's output folder, and check that every machine sees the same files."""
 
 import os
 import secrets
@@ -20,6 +20,7 @@ PathLike = str | os.PathLike[str]
 
 
 def output_location(out: PathLike, patience_seconds: float = 60) -> Location:
+    """Return the location of an output folder, or raise an InputError if output could not be kept there."""
     location, text = Location.of(out, patience_seconds), os.fspath(out)
     if not text:
         raise InputError("--out is empty")
@@ -36,6 +37,7 @@ def output_location(out: PathLike, patience_seconds: float = 60) -> Location:
 
 
 def new_run_path() -> Path:
+    """Return a new folder name under runs/. A Ray job's own folder is temporary, so it uses ~/dist-rte."""
     runs = Path.home() / "dist-rte" / "runs" if in_ray_job() else Path("runs")
     return runs / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
 
@@ -46,24 +48,28 @@ _ADVICE = "use storage that all machines share, such as an s3:// URL"
 def require_shared_access(
     cluster: Cluster, out: Location, source: Source | None, reading: ReadingSettings
 ) -> None:
+    """Raise an InputError unless every machine of the cluster sees the driver's output folder and data.
+
+    The driver writes a small probe file into `out`, and each machine looks for it.
+    """
     if not cluster.is_remote:
         return
-    token = out / f".probe-{uuid.uuid4().hex}"
-    token.write(b"probe", durable=False)
+    probe = out / f".probe-{uuid.uuid4().hex}"
+    probe.write(b"probe", durable=False)
     try:
-        files = source if isinstance(source, Location) else None  # the driver copies other data to `out`
-        cluster.on_each_machine(partial(require_visible, token, files, reading))
+        files = source if isinstance(source, Location) else None  # Data in memory is copied to `out`.
+        cluster.on_each_machine(partial(require_visible, probe, files, reading))
     finally:
-        token.remove()
+        probe.remove()
 
 
 def require_visible(
-    token: Location, source: Location | None = None, reading: ReadingSettings | None = None
+    probe: Location, source: Location | None = None, reading: ReadingSettings | None = None
 ) -> None:
-    """`token` is a file or folder that the driver sees."""
-    if not token.exists():
+    """Raise an InputError unless this machine sees `probe`, which the driver sees, and can read `source`."""
+    if not probe.exists():
         raise InputError(
-            f"machine {socket.gethostname()} does not see {token}, which the driver sees: {_ADVICE}"
+            f"machine {socket.gethostname()} does not see {probe}, which the driver sees: {_ADVICE}"
         )
     try:
         if source:

@@ -1,4 +1,4 @@
-"""Prepare data by itself, on the cluster if this is a Ray job."""
+"""The job that only prepares data. In a Ray job, its tasks run on the cluster."""
 
 import posixpath
 from collections.abc import Callable
@@ -22,12 +22,16 @@ def prepare_data(data: Data, out: PathLike, settings: Settings) -> PreparedGraph
     """Prepare data in a folder that the user chose, as `prepare` and `inspect` do."""
     target = output_location(out)
     _refuse_owned(target)
-    return prepare_on_site(source_of(data), target, settings)
+    return prepare_on_cluster(source_of(data), target, settings)
 
 
-def prepare_on_site(
+def prepare_on_cluster(
     source: Source, out: Location, settings: Settings, expected_fingerprint: str | None = None
 ) -> PreparedGraph:
+    """Prepare `source` in `out`, on whichever cluster the settings select, and return the graph.
+
+    With `expected_fingerprint`, data that would give another graph is refused.
+    """
     check_source(source, settings)
     with open_cluster(settings) as cluster:
         require_shared_access(cluster, out, source, settings)
@@ -53,6 +57,7 @@ def _refuse_owned(out: Location) -> None:
 
 
 def _can_read(read: Callable[[], object]) -> bool:
+    """Return whether `read` returns something other than None, without finding bad or damaged files."""
     try:
         return read() is not None
     except (InputError, DamagedError):

@@ -55,6 +55,7 @@ class ProgressBar:
         self._task = self._bar.add_task("", visible=False)
 
     def show(self, event: Event) -> None:
+        """Update the bar for an event of training."""
         match event:
             case TrainingBegan(resumed_from_epoch, epochs):
                 self._bar.reset(self._task, total=epochs, completed=resumed_from_epoch or 0, visible=True)
@@ -84,6 +85,7 @@ class ProgressLog:
         self._begin(0, 0)
 
     def _begin(self, first: int, epochs: int) -> None:
+        """Reset the log for a job that trains from epoch `first` until `epochs`."""
         self._first, self._epochs, self._logged_until = first, epochs, float(first)
         self._began_at = self._logged_at = self._clock()
         self._first_round: tuple[float, float] | None = None  # the epochs done after it, and when
@@ -91,6 +93,7 @@ class ProgressLog:
         self._validated: dict[str, Any] | None = None  # the latest epoch whose validation is yet to be shown
 
     def show(self, event: Event) -> None:
+        """Take note of an event of training, and log a line if one is due."""
         match event:
             case TrainingBegan(resumed_from_epoch, epochs):
                 self._begin(resumed_from_epoch or 0, epochs)
@@ -111,7 +114,7 @@ class ProgressLog:
                 self._log_epoch(self._unlogged, is_last=True)
 
     def _is_due(self, done: float) -> bool:
-        """Whether a twentieth of the job has ended since the last line, or an epoch of a short job has."""
+        """Return whether `done` epochs pass another twentieth of the job, or end an epoch of a short job."""
         length = self._epochs - self._first
         now, before = (
             math.floor(_LINES * (each - self._first) / length) for each in (done, self._logged_until)
@@ -119,6 +122,7 @@ class ProgressLog:
         return now > before or (length < _LINES and not done % 1)
 
     def _log_epoch(self, metrics: dict[str, Any], is_last: bool = False) -> None:
+        """Log an epoch's loss, speed and times, with the latest validation that has not been shown yet."""
         figures = [_loss_and_speed(metrics)]
         if validated := self._validated:
             when = "" if validated is metrics else f" at epoch {validated['epoch']}"
@@ -127,6 +131,7 @@ class ProgressLog:
         self._unlogged = self._validated = None
 
     def _log(self, done: float, figures: list[str], is_last: bool = False) -> None:
+        """Log one line: the epochs done, an estimate of the time left, and the `figures`."""
         now = self._clock()
         start, started_at = float(self._first), self._began_at
         if self._first_round and done > self._first_round[0]:
@@ -138,6 +143,7 @@ class ProgressLog:
 
 
 def _duration(seconds: float) -> str:
+    """Return a time in its two largest units, such as "2 min 5 s"."""
     minutes, seconds = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return (
@@ -146,6 +152,7 @@ def _duration(seconds: float) -> str:
 
 
 def _validation(metrics: dict[str, Any]) -> list[str]:
+    """Return an epoch's validation figures as text, such as "valid_mrr 0.4812". There may be none."""
     return [f"{name} {value:.4f}" for name, value in metrics.items() if name.startswith("valid_")]
 
 

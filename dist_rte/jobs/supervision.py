@@ -1,4 +1,4 @@
-"""See a job through: turn signals into a checkpoint, and try again after a passing failure."""
+"""Supervise a job: retry it after transient failures, and turn SIGINT and SIGTERM into a checkpoint."""
 
 import logging
 import signal
@@ -18,13 +18,20 @@ Outcome = TypeVar("Outcome")
 
 
 class Supervisor:
+    """Runs the attempts at a job, and receives its workers' events through `channel`.
+
+    It allows `retries` failures in a row, and each saved checkpoint resets that count. `watch` is called with
+    every event.
+    """
+
     def __init__(self, retries: int, watch: Callable[[Event], None] | None = None) -> None:
-        self.channel = DriverChannel(self._hear, threading.Event())
-        self.began: TrainingBegan | None = None  # in the first attempt that came so far
+        self.channel = DriverChannel(self._on_event, threading.Event())
+        self.began: TrainingBegan | None = None  # from the first attempt that reached training
         self._retries, self._watch = retries, watch
         self._failures, self._can_save = 0, False
 
     def run_with_retries(self, attempt: Callable[[], Outcome]) -> Outcome:
+        """Return the result of `attempt()`, which is retried after each TransientError, with back-off."""
         with self._handling_signals():
             while True:
                 try:
@@ -38,7 +45,8 @@ class Supervisor:
                     logger.warning("Trying again (%d of %d): %s", self._failures, self._retries, error)
                 time.sleep(min(2 ** (self._failures - 1) - 1, 30))
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
+        """Log a worker's event, note whether the job could now save a checkpoint, and pass the event on."""
         match event:
             case Note(text):
                 logger.warning("%s", text)
@@ -56,13 +64,14 @@ class Supervisor:
             self._watch(event)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
-        """Ctrl-C twice stops at once, and leaves the last checkpoint whole."""
+        """Ask the workers to save and stop. Outside training, or on a second Ctrl-C, interrupt at once."""
         if not self._can_save or (number == signal.SIGINT and self.channel.stop.is_set()):
             raise KeyboardInterrupt
         self.channel.stop.set()
 
     @contextmanager
     def _handling_signals(self) -> Iterator[None]:
+        """Handle SIGINT and SIGTERM within this context. Python allows that only on the main thread."""
         numbers = (
             (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
         )

@@ -55,12 +55,14 @@ def family_of(name: str) -> type[Model]:
     if ":" not in name:
         raise InputError(f"unknown model {name!r}: use one of {', '.join(MODELS)}, or module:Class")
     # `python -m` looks in the working directory, and the installed command should find the same.
-    if "" not in sys.path:
-        sys.path.append("")
+    sys.path.append("")
     try:
         family = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"cannot import the model {name}: {error}") from None
+    finally:
+        # Remove our own entry, which is the last of its kind: the caller may have one too.
+        sys.path.pop(len(sys.path) - 1 - sys.path[::-1].index(""))
     if not (isinstance(family, type) and issubclass(family, Model)):
         raise InputError(f"{name} is not a subclass of dist_rte.models.Model")
     return family

@@ -1,1 +1,1 @@
-"""The embedding store: each worker's rows, and their exchange between workers."""
+"""The parameter server: each worker owns a range of the entity rows, and serves them to the others."""

@@ -1,13 +1,14 @@
-"""Pull and push: lend rows between workers for a round.
+"""Pull and push: exchange entity rows between the workers for one round of training.
 
-A worker trains its own rows in place, and other workers' rows as guests. A round goes:
+A worker trains its own rows in place. Of the other workers' rows that it needs, its *remote rows*, it trains
+copies. Each step of a round is a collective, which all workers call together:
 
-    claim   while the round before still trains: agree on who needs what, and fetch every row
-            that the round before does not write
-    pull    fetch the other rows
-    push    send the guests home, and merge what had several writers
+    prefetch  while the previous round still trains: tell the owners which rows are needed, and fetch
+              those that the previous round does not write
+    pull      fetch the remaining remote rows
+    push      return remote rows to their owners, and merge the rows that several workers wrote
 
-The guests of consecutive rounds take turns between the two halves of the room for them.
+The space for remote rows is double-buffered: consecutive rounds alternate between its two halves.
 """
 
 from dataclasses import dataclass, field
@@ -24,35 +25,44 @@ from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 
 
-class Loan(NamedTuple):
-    """Rows that travel in one batched exchange, in rank order."""
+class Transfer(NamedTuple):
+    """The rows that move in one all-to-all, grouped by the other worker's rank. A push reverses it."""
 
-    lent: np.ndarray  # our rows
-    lent_counts: list[int]
-    guests: slice  # where other workers' rows go
-    guest_counts: list[int]
+    served: np.ndarray  # our own rows that other workers have asked for
+    served_counts: list[int]  # how many of them go to each rank
+    remote: slice  # where, in our tables, the rows that we have asked for go
+    remote_counts: list[int]  # how many of them come from each rank
 
 
 @dataclass
 class WorkingSet:
-    plan: Plan  # with rows of the shard's tables in place of entity ids
-    early: Loan
-    late: Loan
-    contended: np.ndarray  # our rows that have several writers, ascending
-    contended_here: np.ndarray  # the places in `contended` of those that we write ourselves
-    # The rows that will be merged, as the round found them.
+    """The rows that one worker uses in one round, and how they travel."""
+
+    plan: Plan  # the round's triples and negatives, with rows of the shard's tables in place of entity ids
+    early: Transfer  # rows that are prefetched, because the previous round does not write them
+    late: Transfer  # rows that must wait until the previous round has been pushed
+    contended: np.ndarray  # our own rows that several workers write, ascending
+    contended_here: np.ndarray  # the indexes into `contended` of those that this worker writes too
+    # For each block, the rows that will be merged, with their values at the start of the round.
     before: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Exchange:
+    """Moves rows between this worker's shard of the parameters and the other workers' shards."""
+
     def __init__(self, shard: Shard) -> None:
         self._shard, self._group = shard, shard.group
-        self._in_flight = np.zeros(len(shard.owned), bool)
-        self._claims = 0
+        self._is_being_written = np.zeros(len(shard.owned), bool)
+        self._rounds_prefetched = 0
         self._staging = np.empty(0, np.uint8)
 
-    def claim(self, plan: Plan) -> WorkingSet:
-        """Call after the last round's pull and finish before its push. This rewrites the plan's ids."""
+    def prefetch(self, plan: Plan) -> WorkingSet:
+        """Find the remote rows that a round's plan uses, fetch the idle ones, and return the working set.
+
+        A row is idle if the previous round does not write it. Call this after that round's pull, and let it
+        finish before that round's push. The plan's entity ids are replaced, in place, by rows of the shard's
+        tables.
+        """
         shard, group = self._shard, self._group
         touched = IdSet.of(plan, int(shard.sizes.owned_rows[-1]))
         ids = touched.members()
@@ -60,43 +70,49 @@ class Exchange:
         own = slice(*borders[group.rank : group.rank + 2])
         foreign, counts = np.delete(np.arange(len(ids)), own), np.diff(borders)
         counts[group.rank] = 0
-        lent, lent_counts = group.all_to_all(ids[foreign], counts.tolist())
-        lent, own_rows = lent - shard.owned.start, ids[own] - shard.owned.start
+        served, served_counts = group.all_to_all(ids[foreign], counts.tolist())
+        served, own_rows = served - shard.owned.start, ids[own] - shard.owned.start
 
-        lent_late, guest_late = self._in_flight[lent], np.empty(len(foreign), bool)
+        served_late, remote_late = self._is_being_written[served], np.empty(len(foreign), bool)
         group.all_to_all_into(
-            guest_late.view(np.uint8), counts.tolist(), lent_late.view(np.uint8), lent_counts
+            remote_late.view(np.uint8), counts.tolist(), served_late.view(np.uint8), served_counts
         )
         places = np.empty(len(ids), np.int32)
         places[own] = own_rows
-        free, loans = len(shard.owned) + self._claims % 2 * (shard.sizes.remote_rows // 2), []
-        for lent_now, guest_now in ((~lent_late, ~guest_late), (lent_late, guest_late)):
-            guests = slice(free, free := free + int(guest_now.sum()))
-            places[foreign[guest_now]] = np.arange(guests.start, guests.stop)
-            loans.append(
-                Loan(lent[lent_now], _count(lent_now, lent_counts), guests, _count(guest_now, counts))
+        free, transfers = len(shard.owned) + self._rounds_prefetched % 2 * (shard.sizes.remote_rows // 2), []
+        for served_now, remote_now in ((~served_late, ~remote_late), (served_late, remote_late)):
+            remote = slice(free, free := free + int(remote_now.sum()))
+            places[foreign[remote_now]] = np.arange(remote.start, remote.stop)
+            transfers.append(
+                Transfer(
+                    served[served_now], _count(served_now, served_counts), remote, _count(remote_now, counts)
+                )
             )
-        # Kernels check no bounds.
+        # The kernels do not check bounds, so too many rows would corrupt memory.
         assert len(foreign) <= shard.sizes.remote_rows // 2, "the schedule exceeded its bound on rows"
         touched.translate(plan, places)
 
         writers = np.zeros(len(shard.owned), np.uint16)
-        for rows in (own_rows, *np.split(lent, np.cumsum(lent_counts)[:-1])):
+        for rows in (own_rows, *np.split(served, np.cumsum(served_counts)[:-1])):
             writers[rows] += 1
         contended = np.flatnonzero(writers > 1)
-        self._in_flight, self._claims = writers > 0, self._claims + 1
-        self._lend(loans[0], shard.entity_blocks)
+        self._is_being_written, self._rounds_prefetched = writers > 0, self._rounds_prefetched + 1
+        self._fetch(transfers[0], shard.entity_blocks)
         here = np.searchsorted(contended, own_rows[writers[own_rows] > 1])
-        return WorkingSet(plan, loans[0], loans[1], contended, here)
+        return WorkingSet(plan, transfers[0], transfers[1], contended, here)
 
     def pull(self, working_set: WorkingSet) -> None:
-        self._lend(working_set.late, self._shard.entity_blocks)
-        # An owner may have rewritten these since the claim, so none of them goes early.
+        """Fetch the remote rows that could not be prefetched. Call this just before the round trains.
+
+        It also copies the rows that several workers will write, since merging needs their starting values.
+        """
+        self._fetch(working_set.late, self._shard.entity_blocks)
+        # Owners may rewrite untrained blocks, like adaptive margins, between rounds, so none is prefetched.
         untrained = [
             block for block in self._shard.blocks if block.scope == "entity" and not block.is_trained
         ]
-        for loan in (working_set.early, working_set.late):
-            self._lend(loan, untrained)
+        for transfer in (working_set.early, working_set.late):
+            self._fetch(transfer, untrained)
         for block in self._shard.trained_blocks:
             rows = self._shard.rows(block)
             working_set.before[block.name] = (
@@ -104,28 +120,38 @@ class Exchange:
             )
 
     def push(self, working_set: WorkingSet) -> None:
+        """Return remote rows to their owners, and merge the workers' copies of relation and global rows."""
         for block in self._shard.entity_blocks:
-            self._take_back(block, working_set)
+            self._return_to_owners(block, working_set)
         for block in self._shard.replicated_blocks:
-            self._reconcile(block, working_set.before[block.name])
+            self._merge_replicas(block, working_set.before[block.name])
 
-    def _lend(self, loan: Loan, blocks: list[Block]) -> None:
+    def _fetch(self, transfer: Transfer, blocks: list[Block]) -> None:
+        """For each block, send the rows that other workers asked for, and receive the ones that we did."""
         for block in blocks:
             table = self._shard.tables[block.name].numpy()
-            # Any mode but the default writes straight into `out`.
-            rows = table.take(loan.lent, 0, out=self._stage(table, len(loan.lent)), mode="clip")
-            self._group.all_to_all_into(table[loan.guests], loan.guest_counts, rows, loan.lent_counts)
+            # With mode="clip" NumPy writes straight into `out`. Its default mode would copy through a buffer.
+            rows = table.take(transfer.served, 0, out=self._stage(table, len(transfer.served)), mode="clip")
+            self._group.all_to_all_into(
+                table[transfer.remote], transfer.remote_counts, rows, transfer.served_counts
+            )
 
-    def _take_back(self, block: Block, working_set: WorkingSet) -> None:
+    def _return_to_owners(self, block: Block, working_set: WorkingSet) -> None:
+        """Send one block's trained remote rows back, and store our own rows as they come back.
+
+        A row that one worker wrote is replaced. A row that several wrote is merged.
+        """
         table, contended = self._shard.tables[block.name].numpy(), working_set.contended
         row_of, versions = [working_set.contended_here], [table[contended[working_set.contended_here]]]
-        for loan in (working_set.early, working_set.late):
-            rows = self._stage(table, len(loan.lent))
-            self._group.all_to_all_into(rows, loan.lent_counts, table[loan.guests], loan.guest_counts)
-            table[loan.lent] = rows
+        for transfer in (working_set.early, working_set.late):
+            rows = self._stage(table, len(transfer.served))
+            self._group.all_to_all_into(
+                rows, transfer.served_counts, table[transfer.remote], transfer.remote_counts
+            )
+            table[transfer.served] = rows
             if len(contended):
-                is_contended = np.isin(loan.lent, contended, kind="table")
-                row_of.append(np.searchsorted(contended, loan.lent[is_contended]))
+                is_contended = np.isin(transfer.served, contended, kind="table")
+                row_of.append(np.searchsorted(contended, transfer.served[is_contended]))
                 versions.append(rows[is_contended])
         if len(contended):
             changes = torch.from_numpy(np.concatenate(versions)), torch.from_numpy(np.concatenate(row_of))
@@ -133,8 +159,12 @@ class Exchange:
                 block, self._shard.optimizer, working_set.before[block.name], *changes
             ).numpy()
 
-    def _reconcile(self, block: Block, before: Tensor) -> None:
-        """The first worker merges for all: processors that round differently must not let replicas drift."""
+    def _merge_replicas(self, block: Block, before: Tensor) -> None:
+        """Merge all workers' copies of a relation or global block, which held `before` when the round began.
+
+        Rank 0 merges and broadcasts the result, because processors that round differently would let the
+        copies drift.
+        """
         group, table = self._group, self._shard.rows(block).numpy()
         first_only = [len(table)] + [0] * (group.size - 1)
         from_all = [len(table) if group.rank == 0 else 0] * group.size
@@ -151,7 +181,10 @@ class Exchange:
         group.all_to_all_into(table, first_only, versions, from_all)
 
     def _stage(self, table: np.ndarray, count: int) -> np.ndarray:
-        """One buffer serves every exchange, because fresh pages cost more than the copy into them."""
+        """Return an uninitialised array for `count` rows of `table`, valid until the next call.
+
+        One buffer serves every transfer, because new memory pages cost more than the copy into them.
+        """
         size = count * table.shape[1] * table.itemsize
         if size > len(self._staging):
             self._staging = np.empty(size + size // 4, np.uint8)
@@ -159,5 +192,5 @@ class Exchange:
 
 
 def _count(chosen: np.ndarray, run_lengths: "list[int] | np.ndarray") -> list[int]:
-    """How many are chosen in each run."""
+    """Cut a boolean array into consecutive runs of these lengths, and count the true values in each."""
     return [int(np.count_nonzero(run)) for run in np.split(chosen, np.cumsum(run_lengths)[:-1])]

@@ -1,4 +1,4 @@
-"""The workers of a job, as one of them sees it. All must make the same calls in the same order."""
+"""Collective communication between a job's workers: over gloo for CPUs, and over NCCL for GPUs."""
 
 import json
 import os
@@ -18,6 +18,11 @@ from dist_rte.parameter_server.device import Device
 
 
 class WorkerGroup(ABC):
+    """One worker's handle on all the workers of a job, like a process group of torch.distributed.
+
+    Every method is a collective: all workers must make the same calls in the same order.
+    """
+
     rank = 0
     size = 1
     bytes_sent = 0
@@ -30,13 +35,20 @@ class WorkerGroup(ABC):
         sent: np.ndarray,
         sent_counts: Sequence[int],
     ) -> None:
-        """Send each worker its run of rows, and receive a run from each, both in rank order."""
+        """Send rows to every worker, and fill `received` with the rows that they send to this one.
+
+        Both arrays are ordered by rank. The counts say how many rows go to, or come from, each rank.
+        """
 
     @abstractmethod
-    def sum(self, values: np.ndarray) -> np.ndarray: ...
+    def sum(self, values: np.ndarray) -> np.ndarray:
+        """Return the element-wise sum of all workers' arrays (an all-reduce)."""
 
     def all_to_all(self, sent: np.ndarray, sent_counts: Sequence[int]) -> tuple[np.ndarray, list[int]]:
-        """The same, where the receivers do not know what to expect."""
+        """Send the next `sent_counts[r]` rows to each rank r, and receive whatever the others send.
+
+        Returns the received rows, ordered by rank, and how many came from each rank.
+        """
         counts = np.empty(self.size, np.int64)
         self.all_to_all_into(counts, [1] * self.size, np.array(sent_counts, np.int64), [1] * self.size)
         received = np.empty((counts.sum(), *sent.shape[1:]), sent.dtype)
@@ -44,13 +56,15 @@ class WorkerGroup(ABC):
         return received, counts.tolist()
 
     def all_gather(self, document: Any) -> list[Any]:
-        """Every worker's small JSON document, by rank."""
+        """Return every worker's `document`, ordered by rank. It must be small, and serialisable as JSON."""
         text = np.frombuffer(json.dumps(document).encode(), np.uint8)
         texts, lengths = self.all_to_all(np.tile(text, self.size), [len(text)] * self.size)
         return [json.loads(one.tobytes()) for one in np.split(texts, np.cumsum(lengths)[:-1])]
 
 
 class SoloGroup(WorkerGroup):
+    """The group of a job with one worker, in which each collective hands back its own input."""
+
     def all_to_all_into(
         self,
         received: np.ndarray,
@@ -65,9 +79,9 @@ class SoloGroup(WorkerGroup):
 
 
 class _TorchGroup(WorkerGroup):
-    """Over a backend of torch.distributed, whose tensors lie on `_device`."""
+    """Collectives over a backend of torch.distributed, which sends tensors that are on `_device`."""
 
-    # A round may take any time. The driver is what notices a frozen worker.
+    # A round may take any time, so collectives wait. It is the driver that notices a frozen worker.
     _TIMEOUT = timedelta(days=7)
     _backend: Any
     _device = Device("cpu")
@@ -79,11 +93,11 @@ class _TorchGroup(WorkerGroup):
         sent: np.ndarray,
         sent_counts: Sequence[int],
     ) -> None:
-        home, outgoing = torch.from_numpy(received), self._device.receive(np.ascontiguousarray(sent))
-        incoming = torch.empty_like(home, device=self._device.name) if self._device.is_gpu else home
+        on_host, outgoing = torch.from_numpy(received), self._device.receive(np.ascontiguousarray(sent))
+        incoming = torch.empty_like(on_host, device=self._device.name) if self._device.is_gpu else on_host
         with lost_peers_as_transient():
             self._backend.alltoall_base(incoming, outgoing, list(received_counts), list(sent_counts)).wait()
-            home.copy_(incoming)
+            on_host.copy_(incoming)
         self.bytes_sent += sent[: len(sent) - sent_counts[self.rank]].nbytes
 
     def sum(self, values: np.ndarray) -> np.ndarray:
@@ -94,41 +108,41 @@ class _TorchGroup(WorkerGroup):
 
 
 class GlooGroup(_TorchGroup):
-    """For CPUs. It listens only on `host`."""
+    """Collectives between CPU workers, over gloo. It listens only on the address `host`."""
 
-    def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
+    def __init__(self, rendezvous: distributed.Store, rank: int, size: int, host: str) -> None:
         self.rank, self.size = rank, size
         gloo: Any = distributed.ProcessGroupGloo
         options = gloo._Options()
-        with _starting_patient_threads():
+        with _use_batch_scheduling():
             options._devices, options._timeout = [gloo.create_device(hostname=host)], self._TIMEOUT
         with lost_peers_as_transient():
-            self._backend = gloo(meeting, rank, size, options)
+            self._backend = gloo(rendezvous, rank, size, options)
 
 
 class NcclGroup(_TorchGroup):
-    """For workers that each see one GPU, of their own."""
+    """Collectives over NCCL, between workers that each have one GPU of their own."""
 
-    def __init__(self, meeting: distributed.Store, rank: int, size: int, host: str) -> None:
+    def __init__(self, rendezvous: distributed.Store, rank: int, size: int, host: str) -> None:
         self.rank, self.size, self._device = rank, size, Device("cuda", is_gpu=True)
-        if host.startswith("127."):  # NCCL takes no address, and prefers any other interface
+        if host.startswith("127."):  # NCCL cannot be given an address, and would avoid loopback.
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
         nccl: Any = distributed.ProcessGroupNCCL
         options = nccl.Options()
         options._timeout = self._TIMEOUT
         with lost_peers_as_transient():
-            self._backend = nccl(meeting, rank, size, options)
+            self._backend = nccl(rendezvous, rank, size, options)
 
 
 GROUPS: dict[str, type[GlooGroup | NcclGroup]] = {"cpu": GlooGroup, "cuda": NcclGroup}
 
 
 @contextmanager
-def _starting_patient_threads() -> Iterator[None]:
-    """Threads started in here do not preempt others when they wake.
+def _use_batch_scheduling() -> Iterator[None]:
+    """Give threads that start in this context Linux's SCHED_BATCH policy, so they do not preempt others.
 
-    gloo's event loop spins while a connection is locked. On busy cores it would take the place of the
-    very thread that holds the lock.
+    gloo's event loop spins while a connection is locked. On busy cores it would otherwise displace the very
+    thread that holds the lock.
     """
     with ExitStack() as restore:
         # This only saves time, and sandboxes such as gVisor refuse these calls.
@@ -141,6 +155,7 @@ def _starting_patient_threads() -> Iterator[None]:
 
 @contextmanager
 def lost_peers_as_transient() -> Iterator[None]:
+    """Turn the RuntimeError of a failed collective into a TransientError, so that the job is retried."""
     try:
         yield
     except RuntimeError as error:

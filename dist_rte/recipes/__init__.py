@@ -1,10 +1,10 @@
-"""Settings from a TOML file: the user's own, or a recipe that ships here."""
+"""Read settings from a TOML file: the user's config file, or a recipe, which is one that ships here."""
 
 import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
@@ -15,19 +15,15 @@ BASE = Path(__file__).with_name("base.toml")
 RECIPES = {file.stem: file for file in sorted(BASE.parent.glob("*.toml")) if file != BASE}
 
 
-class Choices(dict[str, Any]):
+class Choices(NamedTuple):
     """The settings from a user's flags and file, by name.
 
     `explicit` names those that the user set one by one, and so expects to have an effect. The others come
     from a recipe or a complete config file, which also list settings that their own run does not use.
     """
 
-    explicit: frozenset[str] = frozenset()
-
-
-def explicit_names(given: Mapping[str, Any]) -> frozenset[str]:
-    """Return the settings that a user set one by one. Those that a program put together have none."""
-    return given.explicit if isinstance(given, Choices) else frozenset()
+    settings: dict[str, Any]
+    explicit: frozenset[str]
 
 
 def layered(recipe: str | None, config: str | os.PathLike[str] | None, flags: Mapping[str, Any]) -> Choices:
@@ -50,13 +46,12 @@ def layered(recipe: str | None, config: str | os.PathLike[str] | None, flags: Ma
         if is_complete and asked.model in DECLARATIONS:
             for option in set(STRUCTURAL_OPTIONS) - DECLARATIONS[asked.model].options:
                 stored.pop(option, None)
-    choices = Choices(stored | dict(flags))
     flagged = asked.model_dump(exclude_unset=True, exclude_none=True)
-    choices.explicit = frozenset(flagged if is_complete else stored | flagged)
-    return choices
+    return Choices(stored | dict(flags), frozenset(flagged if is_complete else stored | flagged))
 
 
 def _read(file: Location) -> dict[str, Any]:
+    """Return the validated settings that a TOML file gives, or raise an InputError that names the file."""
     try:
         return Settings.parse(tomllib.loads(file.read().decode("utf-8-sig"))).model_dump(exclude_unset=True)
     except (FileNotFoundError, NotADirectoryError):

@@ -17,6 +17,8 @@ from dist_rte.settings.section import Section
 
 
 class LossSettings(Section):
+    """The loss function, and how its negatives are drawn."""
+
     loss: Literal["margin", "softmax", "logistic"] = "softmax"
     """The loss function. logistic is the self-adversarial loss."""
     margin: float = Field(default=2.0, ge=0)
@@ -45,6 +47,8 @@ class LossSettings(Section):
 
 
 class MarginSettings(Section):
+    """The adaptive margins of TransA and hTransA."""
+
     margin_mix: float = Field(default=0.5, ge=0, le=1)
     """The share of an adaptive margin that comes from the entity's neighbours. The rest comes from its
     relations."""
@@ -60,6 +64,8 @@ class MarginSettings(Section):
 
 
 class OptimizerSettings(Section):
+    """The optimizer, its learning rate, and the random seed."""
+
     optimizer: Literal["sgd", "adagrad", "adam"] = "adagrad"
     """The optimizer. Each is Riemannian, and updates only the rows that a step uses."""
     lr: float | None = Field(default=None, gt=0)
@@ -78,6 +84,8 @@ class OptimizerSettings(Section):
 
 
 class StoppingSettings(Section):
+    """How long to train. A resumed run may change these."""
+
     epochs: int = Field(default=100, ge=1)
     """The number of passes over the training triples."""
     validate_every: int | None = Field(default=None, ge=0)
@@ -89,6 +97,8 @@ class StoppingSettings(Section):
 
 
 class ValidationSettings(Section):
+    """How the best epoch is chosen."""
+
     select_by: Literal["mrr", "mean-rank", "accuracy"] | None = None
     """The validation metric that picks the best epoch. By default accuracy if the validation split has
     labels, and otherwise mrr."""
@@ -99,6 +109,8 @@ class ValidationSettings(Section):
 
 
 class GrowthSettings(Section):
+    """Warm starts, in which training begins from the parameters of another run."""
+
     init_from: str | None = Field(default=None, min_length=1)
     """Start from a trained run. Entities and relations that it has keep their values, and new entities start
     near their neighbours. The model is that of the old run, and so by default are the loss and the
@@ -113,13 +125,16 @@ class GrowthSettings(Section):
 
 
 class ResourceSettings(Section):
+    """The processes, threads and device that a job uses, and how it handles failures."""
+
     workers: int | None = Field(default=None, ge=1, le=4096)
     """The number of worker processes (Ray actors) that share the entity table. By default one, or in a Ray
     job as many as the cluster can hold."""
     min_workers: int | None = Field(default=None, ge=1)
     """Continue with as few workers as this if lost ones are not replaced. By default all are needed."""
     threads: int | None = Field(default=None, ge=1, le=1024)
-    """Threads of each worker. By default the machine's cores are divided among them; in a Ray job, one."""
+    """Hogwild threads of each worker. By default the machine's cores are divided among the workers; in a
+    Ray job, each has one."""
     device: Literal["cpu", "cuda"] = "cpu"
     """The device that computes."""
     backend: Literal["fused", "torch"] | None = None
@@ -134,6 +149,8 @@ class ResourceSettings(Section):
 
 
 class JobSettings(ResourceSettings):
+    """How a training job divides its work and saves it. A resumed run may change these."""
+
     partitioning: Literal["stratified", "random"] = "stratified"
     """How the triples are divided among the workers."""
     round_rows: int = Field(default=2**20, ge=8192)
@@ -170,6 +187,8 @@ class Settings(
 
 
 class EvaluationSettings(ReadingSettings, ResourceSettings):
+    """The settings of `dist-rte evaluate`."""
+
     split: Literal["valid", "test"] = "test"
     """The triples to evaluate on."""
     details: bool = False

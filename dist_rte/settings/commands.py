@@ -1,4 +1,4 @@
-"""The options of the commands that help to choose settings."""
+"""The settings of the commands `inspect`, `tune` and `report`."""
 
 from typing import Literal
 
@@ -12,6 +12,8 @@ _LEAST_SAMPLE = 1000
 
 
 class InspectionSettings(SplitSettings, ReadingSettings):
+    """The settings of `dist-rte inspect`."""
+
     sample_triples: int = Field(default=1_000_000, ge=_LEAST_SAMPLE)
     """In a graph with more triples than this, degrees, symmetry and curvature come from samples."""
     seed: int = Settings.model_fields["seed"].default
@@ -20,6 +22,8 @@ class InspectionSettings(SplitSettings, ReadingSettings):
 
 
 class SearchSettings(Section):
+    """The limits on a search by `dist-rte tune`."""
+
     budget_seconds: float = Field(default=600, gt=0)
     """How long to search, over all jobs on this study. Preparing the data is not counted."""
     trials: int | None = Field(default=None, ge=1)
@@ -29,10 +33,12 @@ class SearchSettings(Section):
 
 
 class TuningSettings(Settings, SearchSettings):
-    """A setting that is given stays fixed."""
+    """The settings of `dist-rte tune`. A training setting that is given stays fixed, and is not searched."""
 
 
 class ReportSettings(Section):
+    """The settings of `dist-rte report`."""
+
     split: Literal["valid", "test"] | None = None
     """The triples for metrics and examples. By default test if all runs have finished, and else valid."""
     triples: int | None = Field(default=None, ge=0)

@@ -2,7 +2,7 @@
 
 1. a flag, or a keyword of `fit`;
 2. the config file or recipe (`recipes.layered`);
-3. the run that is resumed (`training.resolution.resolve`) or grown from (`training.origin.with_origin`);
+3. the run that is resumed (`resolution.resolve`) or grown from (`training.warm_start.origin`);
 4. the model's `defaults` in `settings.models`;
 5. the model's `defaults_for` the size of the graph;
 6. the default of the field or, where that is None, a rule in this module.
@@ -57,7 +57,11 @@ def with_model_defaults(chosen: Mapping[str, Any], model: Declaration) -> Settin
 def with_graph_defaults(
     settings: Settings, model: Declaration, entities: int, triples: int, has_labels: bool = False
 ) -> Settings:
-    """Complete the result of `with_model_defaults`. `has_labels` is about the validation split."""
+    """Return the settings with the defaults that depend on the graph's size filled in.
+
+    `has_labels` says whether the validation split has triples labelled false, which makes accuracy the metric
+    that picks the best epoch.
+    """
     already_set = settings.model_dump(exclude_unset=True, exclude_none=True)
     scaled = model.defaults_for(settings, entities, triples)
     rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items()}
@@ -74,7 +78,7 @@ def with_graph_defaults(
 
 
 def with_defaults(settings: Settings, **defaults: Any) -> Settings:
-    """Return the settings with these values in place of None."""
+    """Return the settings with each of `defaults` applied, where that setting is still None."""
     return settings.model_copy(
         update={name: value for name, value in defaults.items() if getattr(settings, name) is None}
     )

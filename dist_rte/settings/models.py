@@ -1,7 +1,7 @@
 """The table of models: each one's class, the settings that it takes, and its defaults.
 
 To add a model, write its class in `dist_rte/models/` and add it to `DECLARATIONS`. A setting of its own is a
-field in this file, named in its `options`. The table is apart from the classes because they import torch,
+field in this file, named in its `options`. The table is kept out of the classes because they import torch,
 which `--help` must not wait for.
 """
 

@@ -26,6 +26,7 @@ class Section(BaseModel):
 
     @classmethod
     def _explain(cls, problem: Mapping[str, Any]) -> str:
+        """Return one of pydantic's errors as a short message. An unknown setting gets a suggestion."""
         name = str(problem["loc"][0])
         if problem["type"] != "extra_forbidden":
             return f"bad value {problem['input']!r} for {name}: {problem['msg'].lower()}"

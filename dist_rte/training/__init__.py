@@ -1,1 +1,1 @@
-"""The steps, the round loop, and the job that each worker runs."""
+"""Training: the loop, the autograd step, adaptive margins, warm starts, and the job that each worker runs."""

@@ -21,8 +21,10 @@ def allocate(
 
 
 def stored_blocks(model: Model, settings: Settings) -> list[Block]:
-    """Return the blocks that a run stores: the model's,
-    and any adaptive-margin summaries and frozen-row flags.
+    """Return the parameter blocks that a run stores.
+
+    They are the model's own and, where the settings need them, the summaries for adaptive margins and the
+    flags that mark frozen rows.
     """
     flags = [Block(name, scope, flat(1), is_trained=False) for scope, name in FROZEN_FLAGS.items()]
     return model.blocks() + [SUMMARIES] * (settings.margin_policy != "fixed") + flags * settings.freeze_old

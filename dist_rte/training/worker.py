@@ -1,12 +1,10 @@
-"""The jobs that every worker runs, alone or as one of many."""
+"""The training and evaluation jobs, which the driver sends to every worker to be called there."""
 
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from dist_rte.checkpoint.manager import CheckpointManager, load
 from dist_rte.checkpoint.manifest import FinalEvaluation, FinishedModel, Progress, RunManifest
@@ -20,24 +18,28 @@ from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.training.allocation import allocate, initialise
-from dist_rte.training.checkpointing import Trainer
+from dist_rte.training.checkpointing import Checkpointer
 from dist_rte.training.events import DriverChannel, Restored, TrainingBegan, TrainingEnded
-from dist_rte.training.loop.planner import Planner
 from dist_rte.training.loop.progress import (
     continued,
     resumed_from,
     triples_per_second,
     with_finished_model_as_best,
 )
-from dist_rte.training.loop.stepper import Stepper
-from dist_rte.training.runtime import torch_threads
+from dist_rte.training.loop.trainer import Trainer
+from dist_rte.training.runtime import require_compiler, using_device
 from dist_rte.training.warm_start.origin import Origin
 from dist_rte.training.warm_start.rows import grow
-from partitioning.grid import IDLE
 
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """One worker's part in a run: load or initialise its parameters, train them, and test the best epoch.
+
+    `token` is the fencing token that lets the job write to the run, and `origin` is the old run of a warm
+    start.
+    """
+
     token: FencingToken
     manifest: RunManifest
     origin: Origin | None = None
@@ -47,6 +49,7 @@ class TrainingJob:
         return self.manifest.parsed_settings()
 
     def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
+        """Run the job, and return the graph's counts, the epochs done, the speed and the test metrics."""
         with using_device(self.settings):
             return self._train(group, channel)
 
@@ -72,34 +75,31 @@ class TrainingJob:
             grow(shard, model, graph, self.origin, channel.log)
             checkpoints.save(progress)  # from here on, the old run is not needed
 
-        if not progress.finished:
-            planner, step = Planner(graph, settings, group), Stepper(model, shard, graph, settings)
-            # An empty round compiles the kernels, before the clock starts and before a stop has to wait.
-            step(planner.plan(IDLE, np.random.default_rng(0)), 0)
+        trainer = None if progress.finished else Trainer(model, shard, graph, settings, evaluator)
+        if trainer:
+            trainer.compile_kernels()
         channel.emit(TrainingBegan(stored.position.epoch if stored else None, settings.epochs))
-        if not progress.finished:
-            progress = Trainer(settings, shard, self.token, checkpoints, evaluator, channel).train(
-                progress, planner, step
-            )
+        if trainer:
+            progress = Checkpointer(settings, shard, self.token, checkpoints, channel).run(trainer, progress)
         elif not checkpoints.holds(progress):
             checkpoints.save(progress)
-        # An attempt may have died between its last commit and the metrics that follow it.
+        # An earlier attempt may have died after its last checkpoint, before it wrote the metrics.
         if group.rank == 0:
             self.token.write_metrics(progress.history)
         channel.emit(TrainingEnded())
 
-        speed, test = (
-            triples_per_second(progress.history),
-            self._test(graph, shard, checkpoints, evaluator, channel),
-        )
+        speed = triples_per_second(progress.history)
+        test = self._test(graph, shard, checkpoints, evaluator, channel)
         return {**graph.counts, "epochs": progress.position.epoch, "triples_per_second": speed, "test": test}
 
     def _allocate(self, model: Model, graph: PreparedGraph, group: WorkerGroup) -> Shard:
-        # An epoch that has begun keeps the size of its rounds.
-        deals = [
+        """Return this worker's zeroed parameter tables, with space for rows pulled from the others."""
+        # An epoch that has begun keeps the `round_rows` that it began with, so there must be room for that.
+        schedules = [
             checkpoint.progress.position.schedule for checkpoint in self.token.run.readable_checkpoints()
         ]
-        round_rows = max([self.settings.round_rows, *(deal.round_rows for deal in deals if deal)])
+        round_rows = max([self.settings.round_rows, *(each.round_rows for each in schedules if each)])
+        # Twice, because the next round's remote rows arrive while this round's are in use.
         remote_rows = 2 * min(round_rows, graph.entities) if group.size > 1 else 0
         return allocate(model, graph, self.settings, group, remote_rows)
 
@@ -111,7 +111,7 @@ class TrainingJob:
         evaluator: Evaluator,
         channel: DriverChannel,
     ) -> Any:
-        """Evaluate the best epoch, unless the run holds that result already."""
+        """Return the trained model's test metrics. They are computed and stored, unless the run has them."""
         run, asked = self.token.run, self.settings.test_triples
         name = checkpoints.load_model(channel.log)
         stored = run.result()
@@ -131,7 +131,11 @@ class TrainingJob:
 def _with_finished_model_validated(
     progress: Progress, checkpoints: CheckpointManager, evaluator: Evaluator
 ) -> Progress:
-    """Without a figure of its own, a finished model would give way to the first epoch that is validated."""
+    """Return the progress of an extended run, with a validation figure for the model it had finished with.
+
+    If that model was never validated, the first new epoch to be validated would otherwise replace it, however
+    poor that epoch was.
+    """
     model = progress.chosen_model
     if not isinstance(model, FinishedModel) or progress.best is not None:
         return progress
@@ -141,20 +145,23 @@ def _with_finished_model_validated(
 
 @dataclass(frozen=True)
 class EvaluationJob:
+    """One worker's part in evaluating a checkpoint, on the run's own split or on other data, `foreign`."""
+
     run: Run
     checkpoint: str
     settings: Settings
     options: EvaluationSettings
     foreign: ForeignSplits | None
-    order: np.ndarray | None = None  # of the split's rows, if a sample is not to follow the stored order
+    order: np.ndarray | None = None  # a reordering of the split's rows, which decides what a sample takes
 
     def __call__(self, group: WorkerGroup, channel: DriverChannel) -> dict[str, Any]:
+        """Run the job, and return the metrics that `dist-rte evaluate` prints."""
         with using_device(self.settings):
             return self._evaluate(group)
 
     def _evaluate(self, group: WorkerGroup) -> dict[str, Any]:
         graph, model = self.run.graph(), build_model(self.settings)
-        # SGD has no state, so none is loaded.
+        # With SGD the shard has no room for optimizer state, so none is loaded.
         shard = allocate(model, graph, self.settings.model_copy(update={"optimizer": "sgd"}), group)
         load(self.run, self.checkpoint, shard)
         split, known = self.foreign.decode() if self.foreign else (graph.held_out(self.options.split), [])
@@ -166,32 +173,3 @@ class EvaluationJob:
         if report is None:
             raise InputError(f"the data has no {self.options.split} triples")
         return report | ({"left_out_trained_on": self.foreign.trained_on} if self.foreign else {})
-
-
-def require_device(settings: Settings) -> None:
-    if settings.device == "cuda" and not torch.cuda.is_available():
-        raise InputError("device is cuda, but torch finds no CUDA device")
-
-
-def require_compiler(settings: Settings) -> None:
-    if settings.torch_compile and settings.backend == "torch":
-        _try_compiling(settings.device)
-
-
-@cache
-def _try_compiling(device: str) -> None:
-    """Only torch knows all that it needs: a C++ compiler, Python's headers, and for a GPU Triton."""
-    try:
-        torch.compile(lambda values: values + 1)(torch.zeros(2, device=device))
-    except RuntimeError as error:
-        cause = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
-        raise InputError(
-            f"torch cannot compile here ({cause}): install what it lacks, or leave out --torch-compile"
-        ) from None
-
-
-def using_device(settings: Settings) -> AbstractContextManager[None]:
-    """Check the device, and return a context in which torch has the job's number of threads."""
-    require_device(settings)
-    # Beside the kernels, torch has only small jobs, and its idle threads would spin on their cores.
-    return torch_threads(1 if settings.backend == "fused" else settings.threads or 1)

@@ -1,1 +1,1 @@
-"""Looking at a graph, and searching for the settings that suit it."""
+"""Describe a graph's structure, and search for the settings that suit it."""

@@ -21,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 _CURVED = ("hyperbolic", "spherical")
 _SPACES = ("euclidean", *_CURVED)
-# Four trials, of which the curved ones are slower than a flat run.
+# Each trial's share of the run's work. There are four, and those in curved space are slower than a flat run.
 _SHARE_OF_RUN = 1 / 7
 _MOST_TRIPLES = 1_000_000
 # Trials ignore the run's resources. With one thread, the same command always makes the same choice.
@@ -29,7 +29,10 @@ _TRIAL_RESOURCES = {"workers": 1, "min_workers": None, "threads": 1, "device": "
 
 
 def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
-    """Try the three spaces, and then the product of the better curved one. `given` has no manifold."""
+    """Return the manifold that validates best in short trials with the `given` settings, which have none.
+
+    Euclidean, hyperbolic and spherical space are tried, and then a product of the better curved one.
+    """
     settings = resolve_for_data(resolve(given), graph)
     spaces = [name for name in _SPACES if _suits(given, name)]
     if len(spaces) < 2:
@@ -44,11 +47,11 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
             "Choosing a manifold: %d epochs each, on %s triples", brief["epochs"], f"{small.triples:,}"
         )
         trial = {**given, **_TRIAL_RESOURCES, **brief}
-        merits = _merits(trial, small, spaces)
-        product = "product-" + max(_CURVED, key=lambda name: merits.get(name, -inf))
+        scores = _scores(trial, small, spaces)
+        product = "product-" + max(_CURVED, key=lambda name: scores.get(name, -inf))
         if _suits(given, product):
-            merits |= _merits(trial, small, [product])
-    best = max(merits, key=merits.__getitem__)
+            scores |= _scores(trial, small, [product])
+    best = max(scores, key=scores.__getitem__)
     logger.info("Chose %s", best)
     return best
 
@@ -62,6 +65,7 @@ def _shortened(settings: Settings, whole: PreparedGraph, small: PreparedGraph) -
 
 
 def _suits(given: Mapping[str, Any], manifold: str) -> bool:
+    """Return whether the given settings, such as the model and the dimension, allow this manifold."""
     try:
         resolve({**given, "manifold": manifold})
     except InputError:
@@ -69,17 +73,18 @@ def _suits(given: Mapping[str, Any], manifold: str) -> bool:
     return True
 
 
-def _merits(given: Mapping[str, Any], graph: PreparedGraph, manifolds: list[str]) -> dict[str, float]:
+def _scores(given: Mapping[str, Any], graph: PreparedGraph, manifolds: list[str]) -> dict[str, float]:
     """Run a trial of each manifold in parallel, and return their validation figures. Higher is better."""
     stop = threading.Event()
     with ThreadPoolExecutor(usable_cores()) as pool:
         try:
-            return dict(zip(manifolds, pool.map(partial(_merit, given, graph, stop), manifolds), strict=True))
+            return dict(zip(manifolds, pool.map(partial(_score, given, graph, stop), manifolds), strict=True))
         finally:
-            stop.set()  # or after Ctrl-C, the pool would wait for the trials to end
+            stop.set()  # Otherwise, after Ctrl-C, the pool would wait for the trials to end.
 
 
-def _merit(given: Mapping[str, Any], graph: PreparedGraph, stop: threading.Event, manifold: str) -> float:
+def _score(given: Mapping[str, Any], graph: PreparedGraph, stop: threading.Event, manifold: str) -> float:
+    """Run one trial and return its last validation figure, higher being better, or -inf if it did not end."""
     settings = resolve_for_data(resolve({**given, "manifold": manifold}), graph)
     try:
         validations = list(run_trial(graph, settings, must_stop=stop.is_set))
@@ -90,4 +95,4 @@ def _merit(given: Mapping[str, Any], graph: PreparedGraph, stop: threading.Event
         return -inf
     figure = validations[-1].now
     logger.info("  %-20s %s %.4f", manifold, figure.name, figure.value)
-    return figure.merit
+    return figure.score

@@ -1,4 +1,4 @@
-"""What a graph's train triples look like."""
+"""Compute the statistics of a graph's training triples that `dist-rte inspect` shows."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import count_mirrored, is_hierarchical, mapping_classes, triples_by_side
+from dist_rte.triples import RELATION_COLUMN
 from dist_rte.tuning.curvature import estimate_curvature
 from dist_rte.tuning.sample import sample_triples
 
@@ -14,7 +15,10 @@ _MOST_CURVED_RELATIONS = 500
 
 
 def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any]:
-    """With more than `most_triples`, degrees, symmetry, hierarchy and curvature come from samples."""
+    """Return a graph's counts, degrees and curvature, and the statistics of each relation.
+
+    If it has more than `most_triples` triples, degrees, symmetry, hierarchy and curvature come from samples.
+    """
     # Ids follow the hashes of names, so whole partitions are a fair sample of the entities.
     count = min(graph.partitions, -(-graph.partitions * most_triples // graph.triples))
     partitions = np.sort(np.random.default_rng(seed).choice(graph.partitions, count, replace=False))
@@ -43,21 +47,26 @@ def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any
 
 
 def _survey(graph: PreparedGraph, partitions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The degrees in these partitions, and each relation's share of reversed twins: NaN if it is not seen."""
-    degrees, (twins, seen) = [], np.zeros((2, graph.relations), np.int64)
+    """Return the degrees of the entities in these partitions, and each relation's symmetry.
+
+    Symmetry is the share of a relation's triples whose reverse is a triple too. It is NaN for a relation that
+    these partitions lack.
+    """
+    degrees, (mirrored, seen) = [], np.zeros((2, graph.relations), np.int64)
     firsts = partitions * graph.partition_size
     for first, (outgoing, incoming) in zip(firsts, triples_by_side(graph, partitions), strict=True):
+        # Rows are (entity, relation, neighbour), where the entity is in this partition.
         ends = np.concatenate([outgoing[:, 0], incoming[:, 0]]) - first
         degrees.append(np.bincount(ends, minlength=min(graph.partition_size, graph.entities - first)))
-        twins += count_mirrored(outgoing, incoming, graph.relations)
-        seen += np.bincount(outgoing[:, 1], minlength=graph.relations)
-    return np.concatenate(degrees), twins / np.where(seen, seen, np.nan)
+        mirrored += count_mirrored(outgoing, incoming, graph.relations)
+        seen += np.bincount(outgoing[:, RELATION_COLUMN], minlength=graph.relations)
+    return np.concatenate(degrees), mirrored / np.where(seen, seen, np.nan)
 
 
 def _curvatures(triples: np.ndarray, relations: int, seed: int) -> np.ndarray:
-    """Of the graph that each relation makes by itself, where there is one to be had."""
-    sizes, found = np.bincount(triples[:, 1], minlength=relations), np.full(relations, None)
-    by_relation = np.split(triples[np.argsort(triples[:, 1], kind="stable")], np.cumsum(sizes))
+    """Return the mean curvature of each relation's own graph, or None where it is not estimated."""
+    sizes, found = np.bincount(triples[:, RELATION_COLUMN], minlength=relations), np.full(relations, None)
+    by_relation = np.split(triples[np.argsort(triples[:, RELATION_COLUMN], kind="stable")], np.cumsum(sizes))
     for relation in np.argsort(-sizes, kind="stable")[:_MOST_CURVED_RELATIONS]:
         curvature = estimate_curvature(by_relation[relation], seed)
         found[relation] = curvature and curvature.mean
@@ -65,7 +74,7 @@ def _curvatures(triples: np.ndarray, relations: int, seed: int) -> np.ndarray:
 
 
 def _by_relation(graph: PreparedGraph, symmetry: np.ndarray, curvatures: np.ndarray) -> dict[str, Any]:
-    """The most common first."""
+    """Return each relation's statistics under its name, with the most common relation first."""
     counts, is_unseen = graph.relation_counts, np.isnan(symmetry)
     columns = {
         "triples": counts.triples,

@@ -1,4 +1,4 @@
-"""One Optuna study. The driver draws trials, and an executor runs them wherever it does."""
+"""Run a search's trials: Optuna proposes settings, and an executor trains them on threads or on Ray."""
 
 import time
 from collections.abc import Generator, Iterator
@@ -21,19 +21,23 @@ from dist_rte.tuning.space import Range, Resolver, Space
 from dist_rte.tuning.study import Study, Trial
 from dist_rte.tuning.trial import run_trial
 
-# At these percentages of its epochs, a trial ends if it is behind the median of the earlier ones.
+# At these percentages of its epochs, the rungs, a trial is pruned if it scores below earlier trials' median.
 _RUNGS = (10, 25, 50)
 _TRIALS_FOR_A_MEDIAN = 3
 _RANDOM_TRIALS = 6
 
 
 def import_optuna() -> ModuleType:
+    """Return the optuna module, or raise an InputError that says how to install it."""
     return import_extra("optuna", "tune", "tune")
 
 
 @dataclass
 class _Deadline:
-    """By the wall clock, which machines share. Moving it reaches only the trials of this process."""
+    """The time at which trials must stop, by the wall clock, since they may run on other machines.
+
+    Trials in other processes have their own copy, and so do not see later changes to `at`.
+    """
 
     at: float
 
@@ -42,21 +46,28 @@ class _Deadline:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _TrialTask:
+    """Everything that a thread or a Ray task needs to run one trial."""
+
     graph: PreparedGraph
     settings: Settings
     drawn: dict[str, Any]
-    bars: dict[int, float]  # the least merit with which to go on from a rung
+    thresholds: dict[int, float]  # by rung: the trial is pruned there if its score is lower
     deadline: _Deadline
 
 
-class Search:
+class StudyRunner:
+    """Adds trials to a study. `resolved` turns the values drawn from `space` into a trial's settings."""
+
     def __init__(self, study: Study, graph: PreparedGraph, space: Space, resolved: Resolver) -> None:
         self._study, self._graph, self._resolved = study, graph, resolved
-        self._adviser = _Adviser(study.trials, space, resolved({}))
+        self._sampler = _OptunaSampler(study.trials, space, resolved({}))
 
     def run(self, executor: Executor, at_once: int, limits: SearchSettings) -> Generator[Trial, None, None]:
-        """Add trials to the study, and yield each. Those that the budget's end cuts short are dropped."""
+        """Run up to `at_once` trials at a time until a limit is reached, and add and yield each as it ends.
+
+        The defaults are tried first. Trials that are still running when the time budget ends are dropped.
+        """
         study = self._study
         began = time.time() - study.seconds
         deadline = _Deadline(began + limits.budget_seconds)
@@ -66,17 +77,19 @@ class Search:
             while True:
                 room = min(at_once, limits.trials - len(study.trials)) if limits.trials else at_once
                 while (len(running) < room or needs_defaults) and not deadline.has_passed():
-                    number, drawn = self._adviser.ask(defaults=needs_defaults)
-                    running[in_background(partial(self._try, executor, drawn, self._bars(), deadline))] = (
-                        number
-                    )
+                    number, drawn = self._sampler.ask(defaults=needs_defaults)
+                    running[
+                        in_background(
+                            partial(self._try, executor, drawn, self._pruning_thresholds(), deadline)
+                        )
+                    ] = number
                     needs_defaults = False
                 if not running:
                     return
                 for ended in wait(running, return_when=FIRST_COMPLETED).done:
                     number, trial = running.pop(ended), ended.result()
                     if trial:
-                        self._adviser.tell(number, trial)
+                        self._sampler.tell(number, trial)
                         study.trials.append(trial)
                         study.seconds = time.time() - began
                         yield trial
@@ -84,22 +97,27 @@ class Search:
             study.seconds, deadline.at = time.time() - began, 0
 
     def _try(
-        self, executor: Executor, drawn: dict[str, Any], bars: dict[int, float], deadline: _Deadline
+        self, executor: Executor, drawn: dict[str, Any], thresholds: dict[int, float], deadline: _Deadline
     ) -> Trial | None:
+        """Run a trial of the drawn values on the executor. Return it, or None if time ran out."""
         try:
             settings = self._resolved(drawn)
-        except InputError:  # values that are each usable need not be so together
+        except InputError:  # Values that are each valid may still conflict.
             return Trial(drawn=drawn, state="refused")
-        (trial,) = executor.map(_run, [_Task(self._graph, settings, drawn, bars if drawn else {}, deadline)])
+        (trial,) = executor.map(
+            _run, [_TrialTask(self._graph, settings, drawn, thresholds if drawn else {}, deadline)]
+        )
         return trial
 
-    def _bars(self) -> dict[int, float]:
+    def _pruning_thresholds(self) -> dict[int, float]:
+        """Return earlier trials' median validation score at each percentage of epochs that enough reached."""
         trials = self._study.trials
         merits = {rung: [trial.merits[rung] for trial in trials if rung in trial.merits] for rung in _RUNGS}
         return {rung: median(seen) for rung, seen in merits.items() if len(seen) >= _TRIALS_FOR_A_MEDIAN}
 
 
-def _run(task: _Task) -> Trial | None:
+def _run(task: _TrialTask) -> Trial | None:
+    """Train one trial until it completes, is pruned or diverges, and return it, or None if time ran out."""
     started = time.monotonic()
     merits: dict[int, float] = {}
     rungs = {-(-task.settings.epochs * rung // 100): rung for rung in _RUNGS}
@@ -111,10 +129,10 @@ def _run(task: _Task) -> Trial | None:
         with closing(run_trial(task.graph, task.settings, rungs, task.deadline.has_passed)) as validations:
             for now, result in validations:
                 if rung := rungs.get(now.epoch):
-                    merits[rung] = now.merit
+                    merits[rung] = now.score
                 if result:
                     return ended(state="complete", result=result)
-                if rung in task.bars and now.merit < task.bars[rung]:
+                if rung in task.thresholds and now.score < task.thresholds[rung]:
                     return ended(state="pruned")
     except DivergedError:
         return ended(state="diverged")
@@ -123,7 +141,7 @@ def _run(task: _Task) -> Trial | None:
 
 @contextmanager
 def _quiet_optuna() -> Iterator[None]:
-    """Silence Optuna's progress lines, and then give the caller's own studies their verbosity back."""
+    """Silence Optuna's progress lines within this context, and restore its verbosity afterwards."""
     optuna_logging = import_optuna().logging
     verbosity = optuna_logging.get_verbosity()
     optuna_logging.set_verbosity(optuna_logging.WARNING)
@@ -133,8 +151,11 @@ def _quiet_optuna() -> Iterator[None]:
         optuna_logging.set_verbosity(verbosity)
 
 
-class _Adviser:
-    """Optuna's study lives in the driver's memory, and is made again from the stored trials."""
+class _OptunaSampler:
+    """Proposes values for trials with Optuna's TPE sampler.
+
+    Optuna's study is kept only in memory. When a search resumes, it is rebuilt from the `earlier` trials.
+    """
 
     def __init__(self, earlier: list[Trial], space: Space, defaults: Settings) -> None:
         optuna = import_optuna()
@@ -157,6 +178,7 @@ class _Adviser:
             self.tell(self.ask()[0], trial)
 
     def ask(self, defaults: bool = False) -> tuple[int, dict[str, Any]]:
+        """Return a new trial's number and its drawn values, which are empty for the trial of the defaults."""
         if defaults:
             self._study.enqueue_trial(self._defaults)
         asked = self._study.ask(self._distributions)
@@ -164,12 +186,16 @@ class _Adviser:
         return asked.number, {} if defaults else asked.params
 
     def tell(self, number: int, trial: Trial) -> None:
-        """Optuna ranks a pruned trial by how far it came, and it would learn nothing from a failed one."""
+        """Report how the trial with this number ended.
+
+        Diverged and refused trials are reported as pruned at the start. Optuna ranks a pruned trial by how
+        far it came, but would learn nothing from a failed one.
+        """
         asked = self._asked.pop(number)
-        for rung, merit in trial.merits.items() if trial.state == "pruned" else ():
-            asked.report(merit, rung)
+        for rung, score in trial.merits.items() if trial.state == "pruned" else ():
+            asked.report(score, rung)
         with _quiet_optuna():
             if trial.result:
-                self._study.tell(asked, trial.result.merit)
+                self._study.tell(asked, trial.result.score)
             else:
                 self._study.tell(asked, state=self._pruned)

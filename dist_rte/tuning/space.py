@@ -16,7 +16,10 @@ class Range(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """How one setting is searched, if it matters: within a factor of its default, or among choices."""
+    """How one setting is searched: within `factor` of its default, or among `choices`.
+
+    It is searched only if `matters` is true of the default settings.
+    """
 
     factor: int | None = None
     choices: tuple[Any, ...] = ()
@@ -28,10 +31,11 @@ def _classifies(settings: Settings) -> bool:
 
 
 def _uses(name: str) -> Callable[[Settings], bool]:
+    """Return a test of whether the setting `name` has any effect under some settings."""
     return lambda settings: name not in unused_settings(settings)
 
 
-# An integer is halved or doubled. A number whose default is zero stays so.
+# An integer setting is searched in powers of two around its default. A default of zero is not varied.
 AXES = {
     "lr": Axis(5),
     "temperature": Axis(3, matters=lambda settings: settings.loss != "margin"),
@@ -53,7 +57,7 @@ AXES = {
 }
 
 Space = dict[str, Range | list[Any]]
-# From the values that a trial draws to all its settings.
+# Takes the values that were drawn for a trial, and returns the trial's complete settings.
 Resolver = Callable[[Mapping[str, Any]], Settings]
 
 
@@ -62,7 +66,7 @@ def space_around(resolved: Resolver, given: Mapping[str, Any]) -> Space:
     defaults = resolved({})
 
     def is_usable(name: str, value: Any) -> bool:
-        """Leaving the fused kernels would make a trial ten times as slow."""
+        """Return whether the value is valid and keeps the backend, since torch is ten times as slow."""
         try:
             return resolved({name: value}).backend == defaults.backend
         except InputError:
@@ -93,6 +97,7 @@ def carried_over(drawn: Mapping[str, Any], on_sample: Settings, on_whole: Settin
 
 
 def _values(axis: Axis, default: Any) -> list[Any]:
+    """Return a setting's choices, or a float's two bounds, or an integer's default times powers of two."""
     if axis.factor is None:
         return list(axis.choices)
     if isinstance(default, float):

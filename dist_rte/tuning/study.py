@@ -1,4 +1,4 @@
-"""What a search has found so far, as it is stored in its folder."""
+"""A study: the trials that a search for settings has run so far, stored as study.json in its folder."""
 
 import json
 from collections.abc import Mapping
@@ -15,23 +15,27 @@ _FORMAT = "dist-rte study, version 1"
 
 
 class Trial(BaseModel, frozen=True):
-    drawn: dict[str, Any]  # nothing, in the trial of the defaults
+    """The outcome of training once with one choice of settings. Only a complete trial has a result."""
+
+    drawn: dict[str, Any]  # the searched settings' values; empty in the trial of the defaults
     state: Literal["complete", "pruned", "diverged", "refused"]
-    merits: dict[int, float] = {}  # by the percentage of its epochs that were done
+    merits: dict[int, float] = {}  # validation scores (higher is better), by the percentage of epochs done
     result: Figure | None = None
     seconds: float = 0
 
 
 class Study(BaseModel):
+    """The trials of one search, the seconds that it has used, and the conditions that its trials share."""
+
     format: str = _FORMAT
-    # Whatever makes trials comparable: the data, the settings that stay fixed, and the space.
+    # What must stay the same for trials to be comparable: the data, the fixed settings and the search space.
     terms: dict[str, Any] = {}
     seconds: float = 0
     trials: list[Trial] = []
 
     @classmethod
     def open(cls, folder: Location) -> "Study | None":
-        """None if the folder is empty."""
+        """Return the study in a folder, or None if the folder is empty. Any other content is refused."""
         file = folder / STUDY_NAME
         if not file.exists():
             if any(not name.startswith(".") for name in folder.children()):
@@ -48,8 +52,8 @@ class Study(BaseModel):
     def save(self, folder: Location) -> None:
         (folder / STUDY_NAME).write_json(self.model_dump(mode="json"))
 
-    def hold_to(self, terms: Mapping[str, Any]) -> None:
-        """A study without a trial has nothing to lose, so it may begin again in any way."""
+    def require_same(self, terms: Mapping[str, Any]) -> None:
+        """Record conditions of the study, by name, and raise an InputError if its trials ran under others."""
         terms = json.loads(json.dumps(terms))
         changed = [name for name, value in terms.items() if self.terms.get(name, value) != value]
         if self.trials and changed:
@@ -58,10 +62,14 @@ class Study(BaseModel):
 
     @property
     def of_defaults(self) -> Trial | None:
+        """The trial of the default settings, or None if it has not ended yet."""
         return next((trial for trial in self.trials if not trial.drawn), None)
 
     @property
     def best(self) -> Trial | None:
-        """None until the defaults have been tried, since no other is known to beat them. They win a tie."""
-        ranked = [((trial.result.merit, not trial.drawn), trial) for trial in self.trials if trial.result]
+        """The complete trial with the best validation figure. The defaults win a tie.
+
+        It is None until the defaults have been tried, since until then no trial is known to beat them.
+        """
+        ranked = [((trial.result.score, not trial.drawn), trial) for trial in self.trials if trial.result]
         return max(ranked, key=lambda pair: pair[0])[1] if ranked and self.of_defaults else None

@@ -1,4 +1,4 @@
-"""Strike one run with fault after fault, and compare it with an undisturbed one."""
+"""Inject a series of faults into one run, and compare its parameters with those of an undisturbed run."""
 
 import sys
 import tempfile
@@ -10,7 +10,7 @@ from dist_rte.jobs.training import train
 from dist_rte.storage import Location
 from harness.digest import parameters_digest
 from harness.faults.kinds import ON_MINIO
-from harness.faults.trial import Stage, Trial
+from harness.faults.trial import FaultSetup, FaultTrial
 from harness.threads import Threads
 
 NODES = 3
@@ -18,6 +18,8 @@ _LONGEST_DELAY_SECONDS = 0.3
 
 
 class Recovery(NamedTuple):
+    """One injected fault, and the seconds from it until the run saved a checkpoint again."""
+
     run: str
     kind: str
     during_a_write: bool
@@ -25,10 +27,10 @@ class Recovery(NamedTuple):
 
 
 def settings_for(stall_seconds: float) -> dict[str, Any]:
-    """Checkpoints come every few rounds, so most lie within an epoch.
+    """Return the settings of a run under faults. It saves every few rounds, so mostly within an epoch.
 
-    A job of fixed length would race the faults to its end. So it has no end until the last of them, and
-    a constant rate makes its bits independent of the length that it is then given.
+    A job of fixed length might end before the faults do, so this one is given its real length only after the
+    last of them. A constant learning rate makes its parameters independent of that length.
     """
     return {
         "model": "rte",
@@ -42,9 +44,12 @@ def settings_for(stall_seconds: float) -> dict[str, Any]:
     }
 
 
-def under_faults(stage: Stage, out: str, kinds: list[str], random: Random) -> list[Recovery]:
-    """Fails unless the run finishes, and loses no committed checkpoint on the way."""
-    trial, recoveries = Trial(stage, out), []
+def under_faults(stage: FaultSetup, out: str, kinds: list[str], random: Random) -> list[Recovery]:
+    """Train a run in `out`, inject a fault of each of the `kinds`, and return how it recovered from each.
+
+    This fails unless the run finishes, and loses no committed checkpoint on the way.
+    """
+    trial, recoveries = FaultTrial(stage, out), []
     try:
         # One checkpoint to damage, and one to fall back on.
         for _ in range(2):
@@ -60,8 +65,8 @@ def under_faults(stage: Stage, out: str, kinds: list[str], random: Random) -> li
     return recoveries
 
 
-def equals_an_undisturbed_run(stage: Stage, out: str) -> bool:
-    """Of the same length, bit for bit."""
+def equals_an_undisturbed_run(stage: FaultSetup, out: str) -> bool:
+    """Return whether the run in `out` has exactly the parameters of an equally long run without faults."""
     run = Run(Location.of(out))
     settings = stage.settings | {"epochs": run.settings().epochs, "checkpoint_every_seconds": None}
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,38 +1,38 @@
-"""The kinds of fault. Each strikes a running job, and returns the seconds until it saves again."""
+"""The kinds of fault. Each is injected into a running job, and returns the seconds until it saves again."""
 
 import time
 from collections.abc import Callable
 from random import Random
 
-from harness.faults.trial import Trial
+from harness.faults.trial import FaultTrial
 from harness.processes import is_gone, kill_all, wait_until
 
-Fault = Callable[[Trial, Random], float]
+Fault = Callable[[FaultTrial, Random], float]
 
 
-def kill_worker(trial: Trial, random: Random) -> float:
+def kill_worker(trial: FaultTrial, random: Random) -> float:
     return _recovery(trial, random.choice(trial.workers).kill)
 
 
-def freeze_worker(trial: Trial, random: Random) -> float:
+def freeze_worker(trial: FaultTrial, random: Random) -> float:
     victim = random.choice(trial.workers)
     seconds = _recovery(trial, victim.suspend)
     wait_until(lambda: is_gone(victim), "the frozen worker to be ended")
     return seconds
 
 
-def kill_driver(trial: Trial, random: Random) -> float:
+def kill_driver(trial: FaultTrial, random: Random) -> float:
     return _recovery(trial, trial.restart_driver)
 
 
-def remove_node(trial: Trial, random: Random) -> float:
+def remove_node(trial: FaultTrial, random: Random) -> float:
     cluster = trial.stage.cluster
     victim, size = random.choice(trial.nodes), len(cluster.nodes)
     return _recovery(trial, lambda: cluster.remove(victim), repair=lambda: cluster.resize(size))
 
 
-def damage_shard(trial: Trial, random: Random) -> float:
-    """Damage matters only once it is read, so the workers die too."""
+def damage_shard(trial: FaultTrial, random: Random) -> float:
+    """Delete, corrupt or truncate a file of the newest checkpoint, and kill the workers to have it read."""
     for worker in trial.workers:
         worker.suspend()
     name = trial.newest_whole_checkpoint()
@@ -44,8 +44,8 @@ def damage_shard(trial: Trial, random: Random) -> float:
     return _recovery(trial, lambda: kill_all(trial.workers))
 
 
-def stop_store(trial: Trial, random: Random) -> float:
-    """For less than the job's patience, or for more. The clock starts when the store is back."""
+def stop_store(trial: FaultTrial, random: Random) -> float:
+    """Stop MinIO for a random time, which may exceed `stall_seconds`. Recovery is timed from its restart."""
     minio = trial.stage.minio
     minio.stop()
     time.sleep(random.uniform(0, 1.5 * trial.stage.settings["stall_seconds"]))
@@ -57,8 +57,9 @@ def stop_store(trial: Trial, random: Random) -> float:
 
 
 def _recovery(
-    trial: Trial, strike: Callable[[], object], repair: Callable[[], object] = lambda: None
+    trial: FaultTrial, strike: Callable[[], object], repair: Callable[[], object] = lambda: None
 ) -> float:
+    """Call `strike` and then `repair`, and return the seconds until the job has resumed and saved again."""
     started = time.monotonic()
     strike()
     committed = trial.newest_whole_checkpoint()

@@ -6,9 +6,8 @@ import pytest
 
 from dist_rte.errors import InputError
 from dist_rte.kernels.sampling.sampler import HostSampler
-from dist_rte.training import checkpointing as trainer
 from dist_rte.training.events import Advanced
-from dist_rte.training.loop import rounds, stepper
+from dist_rte.training.loop import rounds, stepper, trainer
 from dist_rte.triples import as_rows
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
@@ -76,9 +75,9 @@ def test_each_triple_is_trained_once_an_epoch_as_workers_come_and_go(
 
     def recording(planned_rounds, shard, step):
         # Plans are made ahead and their ids rewritten, so what counts is what was read for a finished round.
-        for planned, tally in rounds.train_rounds(planned_rounds, shard, step):
+        for planned, statistics in rounds.train_rounds(planned_rounds, shard, step):
             seen.append((int(planned.start), read[id(planned.plan)][1]))
-            yield planned, tally
+            yield planned, statistics
 
     def remembering(sampler, triples, *others):
         copy = as_rows(triples).copy()

@@ -3,7 +3,7 @@ import json
 
 from dist_rte import load
 from dist_rte.storage import Location
-from harness.driver import Driver
+from harness.driver import DriverProcess
 from tests.checkpoint.runs import TINY
 from tests.data.graphs import all_rows, random_graph
 
@@ -22,7 +22,7 @@ def test_several_nodes_read_every_form_of_text_from_minio(cluster, s3_url, out):
     }
     for name, content in files.items():
         (Location.of(s3_url) / name).write(content)
-    with Driver("train", data=s3_url, out=out, environment=cluster.job_environment, **TINY) as driver:
+    with DriverProcess("train", data=s3_url, out=out, environment=cluster.job_environment, **TINY) as driver:
         assert driver.summary()["test"]
         assert "workers 2" in driver.log
     assert sorted(all_rows(load(out).graph)) == rows

@@ -4,7 +4,7 @@ import pytest
 
 from dist_rte.storage import Location
 from harness.digest import parameters_digest
-from harness.driver import Driver
+from harness.driver import DriverProcess
 from harness.processes import wait_until
 from tests.checkpoint.runs import TINY, run_at, trained
 from tests.data.graphs import contents
@@ -20,13 +20,17 @@ def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_ur
         assert sorted(path.name for path in driver.folder.iterdir()) == ["log", "out"]
         return summary
 
-    with Driver("prepare", data=f"{s3_url}/graph.tsv", out=f"{s3_url}/ready", environment=job) as driver:
+    with DriverProcess(
+        "prepare", data=f"{s3_url}/graph.tsv", out=f"{s3_url}/ready", environment=job
+    ) as driver:
         counts = finish(driver)
-    with Driver("train", data=f"{s3_url}/ready", out=f"{s3_url}/run", environment=job, **TINY) as driver:
+    with DriverProcess(
+        "train", data=f"{s3_url}/ready", out=f"{s3_url}/run", environment=job, **TINY
+    ) as driver:
         wait_until(lambda: len(cluster.busy_nodes()) == 2 or driver.process.poll() is not None, "workers")
         assert len(cluster.busy_nodes()) == 2
         summary = finish(driver)
-    with Driver("evaluate", f"{s3_url}/run", environment=job) as driver:
+    with DriverProcess("evaluate", f"{s3_url}/run", environment=job) as driver:
         assert finish(driver)["mean_rank"] == summary["test"]["mean_rank"]
 
     assert trained(data, out, workers=2)["triples"] == summary["triples"] == counts["triples"]
@@ -53,14 +57,16 @@ def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_ur
 def test_a_cluster_that_is_too_small_says_what_is_missing(cluster, data, out, asked, message):
     trained(data, out)  # so that no time goes on preparing
     settings = TINY | asked | {"stall_seconds": 2}
-    with Driver("train", data=data, out=out, environment=cluster.job_environment, **settings) as driver:
+    with DriverProcess(
+        "train", data=data, out=out, environment=cluster.job_environment, **settings
+    ) as driver:
         assert driver.exit_status() == 2
         assert message in driver.log.splitlines()[-1]
         assert "Traceback" not in driver.log
 
 
 def test_output_that_workers_cannot_see_is_refused_before_training(cluster, data):
-    with Driver("train", data=data, out="memory://run", environment=cluster.job_environment) as driver:
+    with DriverProcess("train", data=data, out="memory://run", environment=cluster.job_environment) as driver:
         assert driver.exit_status() == 2
         assert "does not see memory://run" in driver.log
         assert "epoch" not in driver.log

@@ -7,7 +7,7 @@ import pytest
 
 from dist_rte.inference.status import status
 from harness.digest import parameters_digest
-from harness.driver import SAVED, Driver
+from harness.driver import SAVED, DriverProcess
 from harness.processes import is_gone, run, user_environment, wait_until
 from harness.ray_nodes import workers_under
 from tests.checkpoint.runs import TINY, run_at, trained
@@ -59,7 +59,7 @@ def test_fit_leaves_the_process_as_it_found_it(observed):
     ],
 )
 def test_a_signal_saves_exits_non_zero_and_leaves_no_process(data, out, interrupt):
-    with Driver("train", data=data, out=out, **ENDLESS) as driver:
+    with DriverProcess("train", data=data, out=out, **ENDLESS) as driver:
         driver.wait_for("epoch 2 ")
         started = driver.process.children(recursive=True)
         interrupt(driver.process.pid)
@@ -71,7 +71,7 @@ def test_a_signal_saves_exits_non_zero_and_leaves_no_process(data, out, interrup
 
 
 def test_a_dead_worker_is_replaced_and_a_killed_driver_leaves_no_process(data, out):
-    with Driver("train", data=data, out=out, checkpoint_every_epochs=1, **ENDLESS) as driver:
+    with DriverProcess("train", data=data, out=out, checkpoint_every_epochs=1, **ENDLESS) as driver:
         saved = driver.wait_for(SAVED)[1]
         workers_under(driver.process)[0].kill()
         driver.wait_for("Trying again")

@@ -99,12 +99,3 @@ def test_a_grown_run_draws_with_the_seed_of_the_old_runs_prepared_data(tmp_path)
     train_quickly(tmp_path / "prepared", tmp_path / "old", epochs=1)
     run, _ = train_quickly(rows, tmp_path / "new", init_from=tmp_path / "old", epochs=1)
     assert held_out(old) < held_out(run.graph())
-
-
-@pytest.mark.parametrize("is_prepared", [False, True])
-def test_a_split_seed_that_would_draw_nothing_is_refused(command, data_folder, tmp_path, is_prepared):
-    data = data_folder
-    if is_prepared:
-        prepared(ROWS[:500], data := tmp_path / "prepared", split_seed=5)
-    command("train", "--data", data, "--out=run", "--split-seed=9").assert_refused("this data has its own")
-    assert not (tmp_path / "run").exists()

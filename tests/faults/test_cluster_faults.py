@@ -5,10 +5,10 @@ from random import Random
 import pytest
 
 from dist_rte.inference.status import status
-from harness.driver import SAVED, Driver
+from harness.driver import SAVED, DriverProcess
 from harness.faults import campaign
 from harness.faults.kinds import ON_MINIO
-from harness.faults.trial import Stage
+from harness.faults.trial import FaultSetup
 from harness.processes import run, wait_until
 from tests.checkpoint.runs import TINY, run_at
 
@@ -59,14 +59,16 @@ print(heard)
 
 @pytest.fixture
 def start(cluster, data, out):
-    return lambda **changes: Driver(
+    return lambda **changes: DriverProcess(
         "train", data=data, out=out, environment=cluster.job_environment, **ENDLESS | changes
     )
 
 
 def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s3_url, data):
     cluster.resize(campaign.NODES)
-    stage = Stage(cluster, minio, data, TINY | campaign.settings_for(stall_seconds=5) | {"model": "rte-rot"})
+    stage = FaultSetup(
+        cluster, minio, data, TINY | campaign.settings_for(stall_seconds=5) | {"model": "rte-rot"}
+    )
     recoveries = campaign.under_faults(stage, s3_url, list(ON_MINIO), Random(0))
     assert [each.kind for each in recoveries] == list(ON_MINIO)
     assert campaign.equals_an_undisturbed_run(stage, s3_url)

@@ -9,7 +9,7 @@ from dist_rte.api import model as api
 from dist_rte.errors import InputError
 from dist_rte.inference import batch
 from dist_rte.storage import Location
-from harness.driver import Driver
+from harness.driver import DriverProcess
 from harness.ray_nodes import ray_nodes
 from harness.threads import Threads
 from tests.data.graphs import write_parquet
@@ -107,7 +107,9 @@ def test_a_ray_job_on_two_nodes_answers_from_minio_to_minio(minio, s3_url, data_
     files = {"queries": f"{s3_url}/queries.parquet", "out": f"{s3_url}/answers.parquet"}
     with (
         ray_nodes(2) as cluster,
-        Driver("predict", f"{s3_url}/run", workers=2, environment=cluster.job_environment, **files) as driver,
+        DriverProcess(
+            "predict", f"{s3_url}/run", workers=2, environment=cluster.job_environment, **files
+        ) as driver,
     ):
         summary = driver.summary()
     expected = predictions(dist_rte.load(f"{s3_url}/run"))
@@ -119,6 +121,6 @@ def test_a_ray_job_on_two_nodes_answers_from_minio_to_minio(minio, s3_url, data_
 def test_workers_on_one_machine_need_no_cluster(model, tmp_path):
     pq.write_table(QUERIES, tmp_path / "queries.parquet")
     files = {"queries": tmp_path / "queries.parquet", "out": tmp_path / "answers.parquet"}
-    with Driver("predict", model.run.location, workers=2, **files) as driver:
+    with DriverProcess("predict", model.run.location, workers=2, **files) as driver:
         driver.summary()
     assert_holds(files["out"], predictions(model))

@@ -94,3 +94,20 @@ def test_a_run_resumes_without_the_flags_that_it_began_with(tmp_path):
     repeated = dist_rte.fit(ROWS, tmp_path / "repeated", **flags | {"epochs": longer})
     assert bare.settings == repeated.settings
     assert bare.embeddings().equal(repeated.embeddings())
+
+
+def test_a_split_seed_has_no_effect_on_given_splits_and_the_log_says_so(command, data_folder, tmp_path):
+    flags = "train", "--data", data_folder, "--epochs=1", "--threads=1", "--json"
+    plain, seeded = command(*flags, "--out=plain"), command(*flags, "--out=seeded", "--split-seed=9")
+    assert seeded.json["test"]["mrr"] == plain.json["test"]["mrr"]
+    assert held_out_of(tmp_path / "seeded") == held_out_of(tmp_path / "plain")
+    assert "split_seed has no effect" in seeded.err
+    assert "split_seed has no effect" not in plain.err
+
+
+def test_a_graph_prepared_with_another_split_seed_is_refused(command, tmp_path):
+    command("prepare", "--data", write_tsv(tmp_path / "graph.tsv", ROWS), "--out=ready", "--split-seed=5")
+    flags = "train", "--data=ready", "--out=run", "--epochs=1", "--json"
+    command(*flags, "--split-seed=9").assert_refused("prepared with split seed 5")
+    assert not (tmp_path / "run").exists()
+    assert command(*flags, "--split-seed=5").json["epochs"] == 1

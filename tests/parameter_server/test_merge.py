@@ -4,6 +4,7 @@ import torch
 from dist_rte.formulas.optimizers import ADAGRAD, ADAM, SGD
 from dist_rte.geometry import parse_manifold
 from dist_rte.models import Block
+from dist_rte.models.flat import flat
 from dist_rte.parameter_server.merge import merge
 from tests.geometry.oracle import in_geoopt, points, vectors
 
@@ -49,3 +50,9 @@ def test_adams_moments_are_averaged_and_stay_tangent():
     point, scalars, mean = merged.split([MANIFOLD.width, 2, MANIFOLD.width], 1)
     assert scalars[:, 0].tolist() == pytest.approx([3] * 5)
     torch.testing.assert_close(mean, ORACLE.proju(point, torch.full_like(mean, 3)).detach())
+
+
+def test_an_optimizer_without_a_rule_for_its_state_is_refused():
+    rows = torch.zeros(1, 2)
+    with pytest.raises(NotImplementedError, match="optimizer 99"):
+        merge(Block("points", "entity", flat(2)), 99, rows, rows, torch.tensor([0]))

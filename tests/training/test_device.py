@@ -110,8 +110,8 @@ def test_a_run_on_a_device_has_the_losses_and_validations_of_one_on_the_cpu(
     monkeypatch.setattr(
         DeviceSampler, "plan", lambda self, *arguments: HostSampler(self.sampling).plan(*arguments)
     )
-    trained(data, tmp_path / "apart", **given)
-    for found, expected in zip(metrics_of(tmp_path / "apart"), metrics_of(tmp_path / "cpu"), strict=True):
+    trained(data, tmp_path / "gpu", **given)
+    for found, expected in zip(metrics_of(tmp_path / "gpu"), metrics_of(tmp_path / "cpu"), strict=True):
         assert found["loss"] == pytest.approx(expected["loss"], rel=1e-4)
         assert found.get("valid_mrr", 0) == pytest.approx(expected.get("valid_mrr", 0), rel=1e-2)
 

@@ -144,7 +144,7 @@ def test_hubs_are_sampled_alike_on_any_number_of_workers(tmp_path, monkeypatch):
     assert torch.equal(torch.cat(on_workers(3, summaries)), on_workers(1, summaries)[0])
 
 
-def test_guests_bring_their_owners_latest_margins(graph):
+def test_remote_rows_bring_their_owners_latest_margins(graph):
     """Even those whose rows were fetched before the margins changed."""
     given = {"epochs": 2, "round_triples": 10, "negatives": 2, "margin_mix": 1}
     settings = resolve(MODELS["E3"] | POLICIES["transa"] | given | {"margin_floor": 0})

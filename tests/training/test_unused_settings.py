@@ -83,9 +83,9 @@ def test_a_setting_counts_as_unused_exactly_when_changing_it_changes_no_paramete
 
 def check(flags, recipe=None, config=None, before=None):
     """Return the settings, unless one is refused."""
-    given = layered(recipe, config, flags)
+    given, explicit = layered(recipe, config, flags)
     settings = resolve(given)
-    refuse_unused(given.explicit, settings, before)
+    refuse_unused(explicit, settings, before)
     return settings
 
 

@@ -42,9 +42,9 @@ def test_the_run_takes_and_stores_the_manifold_that_validated_best(data, tmp_pat
 
 @pytest.mark.parametrize("again", [AUTO, {"epochs": 14}])
 def test_a_resumed_run_keeps_the_choice_without_new_trials(data, tmp_path, monkeypatch, again):
-    monkeypatch.setattr(auto, "_merit", lambda given, graph, stop, manifold: manifold == "product-hyperbolic")
+    monkeypatch.setattr(auto, "_score", lambda given, graph, stop, manifold: manifold == "product-hyperbolic")
     stopped_after(1, data, tmp_path / "run", **AUTO)
-    monkeypatch.delattr(auto, "_merit")
+    monkeypatch.delattr(auto, "_score")
     assert trained(data, tmp_path / "run", **again)["resumed_from_epoch"] == 1
     assert dist_rte.load(tmp_path / "run").settings.manifold == "product-hyperbolic"
 

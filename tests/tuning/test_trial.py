@@ -33,7 +33,7 @@ def test_a_trial_validates_and_stops_as_training_does(graph, tmp_path, settings)
     expected = [(line["epoch"], name, line[name]) for line in metrics_of(tmp_path) if name in line]
     assert [each.now for each in found] == expected
     assert last.result == (best.epoch, name, best.value)
-    assert last.result.merit == max(each.now.merit for each in found)
+    assert last.result.score == max(each.now.score for each in found)
     assert not any(each.result for each in earlier)
 
 

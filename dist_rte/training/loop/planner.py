@@ -1,5 +1,4 @@
-"""Plan a worker's rounds: read the triples that the schedule assigns to it, shuffle them,
-and draw their negatives.
+"""Plan a worker's rounds: read the triples that the schedule assigns, shuffle them, and draw negatives.
 
 A *round* is the work between two exchanges of rows, and its *plan* holds its shuffled triples and their
 negatives.
@@ -98,8 +97,9 @@ class Planner:
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
     def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
-        """Read an assignment's triples, and return their plan,
-        with uniform negatives from the assignment's partitions.
+        """Read the triples that one worker trains in one round, and return them shuffled, with negatives.
+
+        Uniform negatives come only from the assignment's partitions of the entities.
         """
         triples = as_records(self._graph.read_train(assignment.spans, single_worker=self._group.size == 1))
         partitions = assignment.partitions

@@ -1,4 +1,4 @@
-"""The bookkeeping of a run: epochs' metrics, the best epoch, and when to stop."""
+"""Pure functions that update a run's progress: each epoch's metrics, the best epoch, and early stopping."""
 
 import math
 from typing import Any
@@ -15,21 +15,26 @@ from dist_rte.errors import InputError
 from dist_rte.settings import Settings
 from dist_rte.training.loop.rounds import PHASES
 
-# Accuracy levels off long before ranks do, and chance should not then pick an early epoch.
+# An epoch within this much of the best validation accuracy becomes the best. Accuracy levels off long before
+# ranks do, and chance should not then pick an early epoch.
 ACCURACY_NOISE = 0.005
 
 
 def continued(progress: Progress, settings: Settings) -> Progress:
-    """Stored progress under this job's settings. A longer run gets its patience back."""
+    """Return stored progress adapted to this job's settings, or refuse fewer epochs than have begun.
+
+    A run that is given more epochs starts counting towards early stopping again. With validation turned off,
+    an unfinished run forgets its best epoch.
+    """
     begun = progress.position.epoch + (progress.position.schedule is not None)
     if settings.epochs < begun:
         raise InputError(f"the run has reached epoch {begun}, so epochs cannot be {settings.epochs}")
     changes: dict[str, Any] = {"planned_epochs": settings.epochs}
     if settings.epochs > progress.planned_epochs:
         changes |= {"stopped_early": False, "validations_since_best": 0}
-    deal = progress.position.schedule
-    if deal and deal.schedule_version != SCHEDULE_VERSION:
-        # A place in another release's schedule means nothing here. Repeating triples beats missing some.
+    schedule = progress.position.schedule
+    if schedule and schedule.schedule_version != SCHEDULE_VERSION:
+        # Another release ordered the epoch's triples differently, so start it again and miss none.
         changes |= {"position": Position(epoch=progress.position.epoch), "epoch_totals": {}}
     progress = progress.model_copy(update=changes)
     return (
@@ -40,7 +45,11 @@ def continued(progress: Progress, settings: Settings) -> Progress:
 
 
 def resumed_from(checkpoint: Checkpoint, settings: Settings) -> Progress:
-    """Return the progress to go on with. A finished run that is given more epochs keeps its model for now."""
+    """Return the progress with which to continue from a checkpoint.
+
+    If a finished run is given more epochs, its model is recorded, and stays the run's model until the longer
+    run validates better or finishes.
+    """
     stored = checkpoint.progress
     progress = continued(stored, settings)
     if progress.finished or not stored.finished:
@@ -52,7 +61,10 @@ def resumed_from(checkpoint: Checkpoint, settings: Settings) -> Progress:
 
 
 def with_finished_model_as_best(progress: Progress, name: str, value: float) -> Progress:
-    """Record the validation figure of a finished model that had none, for later epochs to beat."""
+    """Return the progress with this validation figure recorded for the model that the run had finished with.
+
+    That model becomes the best so far, which the epochs of the extended run must beat.
+    """
     model = progress.finished_model
     assert model is not None
     history = [each | {name: value} if each["epoch"] == model.epoch else each for each in progress.history]
@@ -61,7 +73,10 @@ def with_finished_model_as_best(progress: Progress, name: str, value: float) -> 
 
 
 def after_round(progress: Progress, position: Position, sums: dict[str, float], attempt: int) -> Progress:
-    """Add a round to the progress. `sums` are over the workers, except for times, which are means."""
+    """Return the progress after a round that ended at `position`. The end of an epoch adds its metrics.
+
+    `sums` has the round's loss, triples and bytes summed over the workers, and its times averaged over them.
+    """
     totals = {name: progress.epoch_totals.get(name, 0) + value for name, value in sums.items()}
     if position.epoch == progress.position.epoch:
         return progress.model_copy(update={"position": position, "epoch_totals": totals})
@@ -81,7 +96,11 @@ def after_round(progress: Progress, position: Position, sums: dict[str, float], 
 
 
 def after_validation(progress: Progress, name: str, value: float, checkpoint: str, patience: int) -> Progress:
-    """Record a validation figure. If it is the best so far, the caller must save it as `checkpoint`."""
+    """Return the progress after the last epoch scored `value` on the validation metric `name`.
+
+    If that makes it the best epoch, the caller must save it as `checkpoint`. After `patience` validations
+    without a gain, the run is marked as stopped early.
+    """
     history = [*progress.history[:-1], progress.history[-1] | {name: value}]
     sign = -1 if name.endswith("mean_rank") else 1
     record = max((sign * epoch[name] for epoch in progress.history if name in epoch), default=-math.inf)
@@ -98,13 +117,17 @@ def after_validation(progress: Progress, name: str, value: float, checkpoint: st
 
 
 def _replacing_finished_model(progress: Progress) -> Progress:
+    """Return the progress with the model from before the run was extended, if any, marked as replaced."""
     model = progress.finished_model
     replaced = model and model.model_copy(update={"replaced": True})
     return progress.model_copy(update={"finished_model": replaced})
 
 
 def triples_per_second(history: list[dict[str, Any]]) -> float:
-    """Of the last attempt that trained, without its first epoch unless that is the only one."""
+    """Return the training speed of the latest attempt in a run's per-epoch metrics.
+
+    Its first epoch includes warming up, so it is left out unless it is the only one.
+    """
     epochs = [metrics for metrics in history if metrics["attempt"] == history[-1]["attempt"]]
     epochs = epochs[1:] or epochs
     return float(

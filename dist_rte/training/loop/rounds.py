@@ -1,4 +1,8 @@
-"""The round loop. While a round trains, the next one's rows arrive and the one after that is read."""
+"""Pipeline a worker's rounds. A round pulls rows from other workers, trains, and pushes the rows back.
+
+While one round trains, the next one's remote rows are prefetched, and the triples of the one after that are
+read.
+"""
 
 import time
 from collections import defaultdict
@@ -15,7 +19,7 @@ from dist_rte.plan import Plan
 from dist_rte.storage import in_background
 from dist_rte.training.loop.planner import PlannedRound
 
-# The times of the phases add up to the wall time: what overlaps with training is not counted.
+# The parts of a round. Their times add up to the wall time, as work that overlaps training is not counted.
 PHASES = ("reading", "pulling", "training", "waiting", "pushing")
 _PAUSE_SECONDS = 0.0005
 
@@ -23,21 +27,25 @@ _PAUSE_SECONDS = 0.0005
 def train_rounds(
     rounds: Iterator[PlannedRound], shard: Shard, train: Callable[[Plan, float], float]
 ) -> Generator[tuple[PlannedRound, dict[str, float]], None, None]:
-    """Yield each round with this worker's tally of it, at a moment when every row is at home."""
-    exchange = Exchange(shard) if shard.group.size > 1 else None
-    tally: dict[str, float] = defaultdict(float)
-    timed = partial(_timed, tally)
+    """Train each round with `train(plan, epochs_done)`, and yield it with this worker's statistics.
 
-    def claim(reading: "Future[PlannedRound | None]") -> WorkingSet | None:
+    The statistics are the summed loss, the number of triples, the bytes sent and the seconds of each phase.
+    At each yield, every row is back with the worker that owns it.
+    """
+    exchange = Exchange(shard) if shard.group.size > 1 else None
+    seconds: dict[str, float] = defaultdict(float)
+    timed = partial(_timed, seconds)
+
+    def prefetch(reading: "Future[PlannedRound | None]") -> WorkingSet | None:
         planned = reading.result()
-        return exchange.claim(planned.plan) if exchange and planned else None
+        return exchange.prefetch(planned.plan) if exchange and planned else None
 
     with ThreadPoolExecutor(1) as reader:
         reading, reading_ahead = (reader.submit(next, rounds, None) for _ in range(2))
         with timed("reading"):
             planned = reading.result()
         with timed("pulling"):
-            working_set = claim(reading)
+            working_set = prefetch(reading)
         while planned:
             sent = shard.group.bytes_sent
             if exchange and working_set:
@@ -45,34 +53,36 @@ def train_rounds(
                     exchange.pull(working_set)
             with timed("training"):
                 reading, reading_ahead = reading_ahead, reader.submit(_next_after_a_pause, rounds)
-                claiming = in_background(partial(claim, reading))
+                prefetching = in_background(partial(prefetch, reading))
                 loss = train(planned.plan, (planned.start + planned.end) / 2)
             with timed("reading"):
                 upcoming = reading.result()
             with timed("pulling"):
-                upcoming_set = claiming.result()
+                upcoming_set = prefetching.result()
             if exchange and working_set:
                 with timed("waiting"):
-                    shard.group.sum(np.zeros(1))
+                    shard.group.sum(np.zeros(1))  # a barrier, so that waiting is not timed as pushing
                 with timed("pushing"):
                     exchange.push(working_set)
             moved = shard.group.bytes_sent - sent
-            times = {phase: tally.pop(phase, 0) for phase in PHASES}
+            times = {phase: seconds.pop(phase, 0) for phase in PHASES}
             yield planned, {"loss": loss, "triples": planned.triples, "bytes_moved": moved, **times}
             planned, working_set = upcoming, upcoming_set
 
 
 def _next_after_a_pause(rounds: Iterator[PlannedRound]) -> PlannedRound | None:
-    """Let the step's threads take their cores first.
+    """Sleep for a moment, and then return the next planned round, or None after the last.
 
-    If this one has taken a core, two of them share another, and stay there for milliseconds after it is free.
+    The pause lets the training threads take their cores first. If this thread took one, two of them would
+    share another, and stay there for milliseconds after it was free.
     """
     time.sleep(_PAUSE_SECONDS)
     return next(rounds, None)
 
 
 @contextmanager
-def _timed(tally: dict[str, float], phase: str) -> Iterator[None]:
+def _timed(seconds: dict[str, float], phase: str) -> Iterator[None]:
+    """Add the time spent in this context to `seconds[phase]`."""
     started = time.perf_counter()
     yield
-    tally[phase] += time.perf_counter() - started
+    seconds[phase] += time.perf_counter() - started

@@ -57,9 +57,7 @@ class Stepper:
 
 
 def rate_factor(decay: str, share_done: float) -> float:
-    """Return the factor on the learning rate under an `lr_decay` schedule,
-    once this share of the run is done.
-    """
+    """Return the factor on the learning rate, under an `lr_decay`, once this share of the run is done."""
     return {"none": 1.0, "linear": 1 - share_done, "cosine": (1 + math.cos(math.pi * share_done)) / 2}[decay]
 
 
@@ -72,9 +70,7 @@ def _backend_for(model: Model, shard: Shard, settings: Settings) -> "FusedStep |
 
 
 class FusedStep:
-    """Trains plans with the fused kernel, on several Hogwild threads that update the
-    shard's tables in place.
-    """
+    """Trains with the fused kernel, on Hogwild threads that update the worker's tables in place."""
 
     def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
         def rows(name: str) -> np.ndarray:
@@ -100,7 +96,7 @@ class FusedStep:
         """Train a plan, and return the sum of its losses. Adaptive `margins` are [corrupted side, triple]."""
         margins = np.empty((2, 0), np.float32) if margins is None else margins
         task = self._model, self._tables, plan, margins, self._loss, optimizer, relations_learn
-        claims = np.zeros(1, np.int64)
+        next_chunk = np.zeros(1, np.int64)
         own, *others = self._scratch
-        helping = [self._helpers.submit(train_chunks, *task, *scratch, claims) for scratch in others]
-        return train_chunks(*task, *own, claims) + sum(helper.result() for helper in helping)
+        helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]
+        return train_chunks(*task, *own, next_chunk) + sum(helper.result() for helper in helping)

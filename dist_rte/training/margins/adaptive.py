@@ -1,8 +1,8 @@
-"""The adaptive margins of TransA and hTransA, whose formulas are in docs/models.md.
-They are constants to the gradient.
+"""The adaptive margins of TransA and hTransA. Their formulas are in docs/models.md.
 
-An entity has a *summary* as a head, and another as a tail. It holds the entity's term of the margin, M_ent,
-and lists the entity's relations, from whose norms the relation term M_rel is computed in each round.
+No gradient flows through a margin. An entity has a *summary* as a head, and another as a tail. It holds the
+entity's term of the margin, M_ent, and lists the entity's relations, from whose norms the relation term M_rel
+is computed in each round.
 """
 
 from collections.abc import Iterator
@@ -100,9 +100,7 @@ class AdaptiveMargins:
         return margins
 
     def _measure(self, points: BlockTable, batch: _NeighbourhoodBatch, share: tuple[int, int]) -> None:
-        """Compute and store M_ent for one thread's share of a batch:
-        the neighbourhoods from `share[0]` up to `share[1]`.
-        """
+        """Compute and store the entity term of the margin, for the batch's neighbourhoods in `share`."""
         first, last = share
         neighbourhoods = batch.neighbourhoods._replace(
             centres=batch.neighbourhoods.centres[first:last],
@@ -118,11 +116,10 @@ class AdaptiveMargins:
         self._summaries[batch.summaries[first:last], 0] = margins
 
     def _note_relations(self, edges: Edges) -> np.ndarray:
-        """List each entity's relations in its summary,
-        and return the edges of the entities that have several relations.
+        """List each entity's relations in its summary, and return the edges of entities that have several.
 
-        The result has the four rows side, entity, relation and neighbour. For all other entities M_ent stays
-        zero.
+        The result has the four rows side, entity, relation and neighbour. For all other entities, the entity
+        term of the margin stays zero.
         """
         is_new = (np.diff(edges.entities, prepend=-1) != 0) | (np.diff(edges.relations, prepend=-1) != 0)
         entities, relations = edges.entities[is_new], edges.relations[is_new]
@@ -139,9 +136,7 @@ def _summary_of(entities: np.ndarray, sides: np.ndarray | int, shard: Shard) -> 
 
 
 def _joined(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """Concatenate arrays of edges until each result has at least `_EDGES_AT_ONCE`,
-    since every batch costs an exchange.
-    """
+    """Yield the arrays of edges joined into large ones, since each batch costs a collective."""
     held: list[np.ndarray] = []
     for piece in pieces:
         held.append(piece)
@@ -153,10 +148,10 @@ def _joined(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
 
 
 def _batches(edges: np.ndarray, shard: Shard, angle_weights: np.ndarray) -> Iterator[_NeighbourhoodBatch]:
-    """Cut edges, given as the rows side, entity, relation and neighbour,
-    into batches of whole neighbourhoods.
+    """Cut edges into batches of whole neighbourhoods, which are all of one entity's edges on one side.
 
-    `angle_weights` has hTransA's weight on the angle penalty for each relation.
+    `edges` has the rows side, entity, relation and neighbour. `angle_weights` has hTransA's weight on the
+    angle penalty for each relation.
     """
     sides, entities, relations, neighbours = edges
     summaries = _summary_of(entities, sides, shard)

@@ -42,11 +42,11 @@ def hierarchical_relations(graph: PreparedGraph, group: WorkerGroup) -> np.ndarr
 
     All workers must call this together.
     """
-    twins = np.zeros(graph.relations, np.int64)
+    mirrored = np.zeros(graph.relations, np.int64)
     for by_side in triples_by_side(graph, _own_partitions(graph, group)):
-        twins += count_mirrored(*by_side, graph.relations)
+        mirrored += count_mirrored(*by_side, graph.relations)
     counts = graph.relation_counts
-    return is_hierarchical(counts, group.sum(twins) / np.maximum(1, counts.triples))
+    return is_hierarchical(counts, group.sum(mirrored) / np.maximum(1, counts.triples))
 
 
 def _own_partitions(graph: PreparedGraph, group: WorkerGroup) -> np.ndarray:

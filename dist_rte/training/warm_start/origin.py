@@ -62,7 +62,7 @@ def with_origin(
 ) -> tuple[dict[str, Any], Origin | None]:
     """Return the given settings with those inherited from the run of `init_from`, and that run, if any.
 
-    A run stores no paths, so `init_from` is replaced by the old run's lineage, which identifies it.
+    A run stores no paths, so `init_from` is replaced by the old run's id.
     """
     asked = Settings.parse(given)
     old = Run(Location.of(asked.init_from, asked.stall_seconds)) if asked.init_from else None
@@ -102,9 +102,10 @@ def _with_inherited(old: Settings, given: Mapping[str, Any]) -> dict[str, Any]:
 def _when_resuming(
     given: Mapping[str, Any], before: Settings, old: Run | None
 ) -> tuple[dict[str, Any], Origin | None]:
-    """`with_origin` for a run that is being resumed, whose stored settings are `before`.
+    """Return the settings and the old run of a resumed warm start, whose stored settings are `before`.
 
-    The old run may be gone by now. It is needed only if every checkpoint of the new one is damaged.
+    A run that was no warm start gets `given` and None. The old run may be gone by now: it is needed only if
+    every checkpoint of the new one is damaged.
     """
     if given.get("freeze_old", before.freeze_old) != before.freeze_old:
         raise InputError(f"cannot resume the run with freeze_old {not before.freeze_old}. Use a new --out")

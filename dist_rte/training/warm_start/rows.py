@@ -1,6 +1,7 @@
-"""Start from an old run: known rows keep their values by name, and new entities join their neighbours.
+"""Initialise rows from an old run: known names keep their values, and new entities start near neighbours.
 
-Each worker looks up the names of its own entities, a few at a time, and reads only the files that hold them.
+Each worker looks up the names of its own entities, a few at a time, and reads only the checkpoint files that
+hold them.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,16 +24,21 @@ from dist_rte.training.warm_start.origin import Origin
 
 _NAMES_AT_ONCE = 1 << 17
 _EDGES_AT_ONCE = 1 << 16
-# Entities further than this from any known one start at random.
+# New entities that are more hops than this from any known entity keep their random initial values.
 _MOST_HOPS = 3
-# The rest of the way keeps apart entities that have the same neighbours.
+# A new entity moves this far from its random start to its neighbours. Stopping short of them keeps entities
+# with the same neighbours distinct.
 _SHARE_OF_WAY = 0.95
 
 
 def grow(
-    shard: Shard, model: Model, graph: PreparedGraph, origin: Origin, say: Callable[[str], None]
+    shard: Shard, model: Model, graph: PreparedGraph, origin: Origin, log: Callable[[str], None]
 ) -> None:
-    """All workers call this together, with shards that have been initialised."""
+    """Overwrite a freshly initialised shard with the old run's rows, matched by entity and relation name.
+
+    New entities are moved towards their neighbours in the graph, and get the mean bias. This is a collective,
+    which all workers call together.
+    """
     old = origin.run.graph()
     relations = find_relations(old, pa.array(graph.relation_names, pa.string()))
     entities = _old_entities(shard.owned, graph, old)
@@ -58,7 +64,7 @@ def grow(
         biases = shard.values(BIAS).numpy()[:, 0]
         biases[~is_known] = sum(shard.group.all_gather(float(biases[is_known].sum(dtype=np.float64)))) / known
     placed = _place_new(shard, graph, is_known) if known < graph.entities else 0
-    say(
+    log(
         f"Growing from {origin.run.location}: "
         f"{known:,} entities and {known_relations:,} relations are known; "
         f"{graph.entities - known:,} entities and {graph.relations - known_relations:,} relations are new, "
@@ -69,10 +75,11 @@ def grow(
         old.relations - known_relations - len(origin.newly_trained_relations),
     )
     if lost != (0, 0):
-        say(f"Leaving out {lost[0]:,} entities and {lost[1]:,} relations of the old run that the data lacks")
+        log(f"Leaving out {lost[0]:,} entities and {lost[1]:,} relations of the old run that the data lacks")
 
 
 def _old_entities(ids: range, graph: PreparedGraph, old: PreparedGraph) -> np.ndarray:
+    """Return the id in the graph `old` of each of these entities of `graph`, or a negative id if new."""
     found = np.empty(len(ids), np.int32)
     for start in range(0, len(ids), _NAMES_AT_ONCE):
         part = ids[start : start + _NAMES_AT_ONCE]
@@ -83,7 +90,10 @@ def _old_entities(ids: range, graph: PreparedGraph, old: PreparedGraph) -> np.nd
 
 
 def _copy(shard: Shard, block: Block, sources: np.ndarray, origin: Origin) -> None:
-    """The optimizer's state comes too, if it is the same optimizer. It keeps the first steps small."""
+    """Copy the old checkpoint's row `sources[i]` into the block's row i, wherever that is not negative.
+
+    If both runs have the same optimizer, its state is copied too, which keeps the first steps small.
+    """
     checkpoint, width = origin.run.checkpoint(origin.checkpoint), block.manifold.width
     has_state = OPTIMIZERS[checkpoint.job.parsed_settings().optimizer] == shard.optimizer
     mismatch = f"{origin.run.location} and this release's model differ in the block {block.name}"
@@ -102,7 +112,10 @@ def _copy(shard: Shard, block: Block, sources: np.ndarray, origin: Origin) -> No
 
 
 def _place_new(shard: Shard, graph: PreparedGraph, is_known: np.ndarray) -> int:
-    """Hop by hop from the known entities, and return how many of all workers' entities were placed."""
+    """Move new entities near their neighbours, and return how many were moved, on all workers together.
+
+    The neighbours of known entities move first, then their neighbours, and so on for `_MOST_HOPS` hops.
+    """
     is_placed, total = is_known.copy(), 0
     for _ in range(_MOST_HOPS):
         moved = _join_neighbours(shard, graph, is_placed)
@@ -115,11 +128,14 @@ def _place_new(shard: Shard, graph: PreparedGraph, is_known: np.ndarray) -> int:
 
 
 def _join_neighbours(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) -> np.ndarray:
-    """Move each waiting row by the mean of the Logs of its placed neighbours. Return those that had any."""
-    block = shard.entity_blocks[0]
+    """Move each entity that is not yet placed towards its placed neighbours, and return the moved rows.
+
+    The step is the mean of the logarithmic maps from the entity to those neighbours, slightly shortened.
+    """
+    block = next(block for block in shard.entity_blocks if block.name == "embedding")
     manifold, points, waiting = block.manifold, shard.values(block), np.flatnonzero(~is_placed)
     sums, counts = torch.zeros(len(waiting), manifold.width, dtype=torch.float64), np.zeros(len(waiting))
-    for rows, neighbours in _edges_in_step(shard, graph, is_placed):
+    for rows, neighbours in _synchronised_edge_batches(shard, graph, is_placed):
         theirs, flags = shard.gather(
             neighbours, [points, torch.from_numpy(is_placed.view(np.uint8))[:, None]]
         )
@@ -136,8 +152,14 @@ def _join_neighbours(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) 
     return waiting[moving]
 
 
-def _edges_in_step(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) -> Iterator[np.ndarray]:
-    """[waiting row, neighbour] in batches. Fetching takes all workers, so those with no more still attend."""
+def _synchronised_edge_batches(
+    shard: Shard, graph: PreparedGraph, is_placed: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Yield the edges of this worker's unplaced entities, as [2, n] arrays of their rows and neighbours' ids.
+
+    Fetching the neighbours is a collective that every rank must join, so a worker with no edges left yields
+    empty batches until all are done.
+    """
 
     def batches() -> Iterator[np.ndarray]:
         for edges in sampled_edges(graph, shard.group):
