@@ -17,7 +17,7 @@ from dist_rte.training.autograd.step import TorchStep
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import run_at, stopped_after, trained, write_graph
 from tests.fixtures.graphs import metrics_of
-from tests.training.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
+from tests.training.autograd.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
 
 
 class RefusingHostTensors(TorchDispatchMode):

@@ -19,7 +19,7 @@ from dist_rte.training.autograd.step import CudaGraphStep
 from harness import DIST_RTE
 from harness.processes import CHECKOUT
 from tests.checkpoint.runs import stopped_after, write_graph
-from tests.training.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
+from tests.training.autograd.steps import RESIDENT, after_two_rounds, both_placements, every_variant, prepared
 
 assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
 
