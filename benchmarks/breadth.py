@@ -1,4 +1,4 @@
-"""Look for cliffs: the speed of each setting, on graphs of each shape, and the time of each command and call.
+"""Measure training speed by setting and by graph shape, and the time of each command and Python call.
 
     python -m benchmarks.breadth [--sections settings] [--folder KEPT]
 
@@ -60,6 +60,7 @@ QUICK = {"epochs": 2, "validate_every": 0, "test_triples": 1}
 
 
 def raw_graph(folder: Path, name: str) -> Path:
+    """Return the folder of the graph that `GRAPHS` has under this name, generating it if it is not there."""
     data = folder / name / "raw"
     if not data.exists():
         write_power_law(Location.of(data), **GRAPHS[name])
@@ -73,6 +74,7 @@ def raw_graph(folder: Path, name: str) -> Path:
 
 
 def speed(folder: Path, graph: str, given: dict[str, Any]) -> str:
+    """Train with the given settings, and return millions of positives a second as a table cell."""
     prepared = folder / graph / "prepared"
     prepare_data(raw_graph(folder, graph), prepared, Settings())
     with tempfile.TemporaryDirectory(dir=folder) as out:
@@ -80,7 +82,7 @@ def speed(folder: Path, graph: str, given: dict[str, Any]) -> str:
 
 
 def settings(folder: Path) -> None:
-    """Each is the default with that change, on the ordinary graph."""
+    """Print the speed on the ordinary graph of the defaults with each change in `SETTINGS`."""
     names = (
         " ".join(f"`--{key.replace('_', '-')} {value}`" for key, value in given.items()) for given in SETTINGS
     )
@@ -92,6 +94,7 @@ def settings(folder: Path) -> None:
 
 
 def graphs(folder: Path) -> None:
+    """Print the speed of the default model and of the light workload on each graph."""
     rows = ([name, speed(folder, name, {}), speed(folder, name, LIGHT)] for name in GRAPHS)
     print_table(["M positives/s", "the default", "light `rte`"], rows)
 
@@ -103,7 +106,7 @@ def timed(action: Callable[[], Any]) -> str:
 
 
 def time_each(folder: Path, graph: str) -> Iterator[tuple[str, str, str]]:
-    """The whole command, and then the same as a call in a process that has made it once."""
+    """Yield each operation's name, its seconds as a whole command, and those of a second Python call."""
     data, ends = raw_graph(folder, graph), ("entity_1", "relation_1", "entity_2")
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         prepared, run, triples = (Path(scratch, name) for name in ("prepared", "run", "triples.tsv"))
@@ -141,6 +144,7 @@ def time_each(folder: Path, graph: str) -> Iterator[tuple[str, str, str]]:
 
 
 def commands(folder: Path) -> None:
+    """Print the time of each command on the smallest graph and on the largest."""
     tiny, large = list(time_each(folder, "tiny")), time_each(folder, "10 million entities")
     header = ["seconds", "tiny: command", "call", "10 million entities: command", "call"]
     print_table(header, ([*small, *big[1:]] for small, big in zip(tiny, large, strict=True)))

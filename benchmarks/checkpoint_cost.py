@@ -22,6 +22,7 @@ LARGEST_SHARE = 0.05
 
 
 def measure(data: str, out: str, settings: dict[str, int]) -> float:
+    """Train, print what the checkpoints cost, and return their share of the training time."""
     events: list[Event] = []
     # The final evaluation is no part of training.
     run, summary = train(data, out, settings | {"test_triples": 1}, events.append)

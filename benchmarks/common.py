@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Helpers for all benchmarks: running and measuring commands, writing graphs, and printing tables."""
 
 import json
 import os
@@ -24,6 +24,8 @@ _PLAIN_TSV = csv.WriteOptions(include_header=False, delimiter="\t", quoting_styl
 
 
 class Cost(NamedTuple):
+    """The time and peak resident memory of a command. Unmapped memory leaves out memory-mapped files."""
+
     seconds: float
     cpu_seconds: float
     peak_bytes: int
@@ -36,13 +38,17 @@ def children_cpu_seconds() -> float:
 
 
 def resident_bytes(pid: int, field: str) -> int:
-    """A line of Linux's account of a process, or 0 once it has ended."""
+    """Return a memory figure from /proc/PID/status, such as VmHWM, or 0 if the process has ended."""
     found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return 1024 * int(found[1]) if found else 0
 
 
 def cost_of_command(*arguments: object, may_refuse_with: str | None = None) -> Cost:
-    """Memory is sampled, since a child's `ru_maxrss` starts from its parent's peak."""
+    """Run `dist-rte` with these arguments, and return its time and peak memory.
+
+    A failure ends the benchmark, unless its message contains `may_refuse_with`. Memory is sampled, because a
+    child's `ru_maxrss` starts from its parent's peak.
+    """
     command, peaks = [*DIST_RTE, *map(str, arguments)], dict.fromkeys(("VmHWM", "RssAnon"), 0)
     started, cpu_before = time.perf_counter(), children_cpu_seconds()
     with tempfile.TemporaryFile("w+") as log:
@@ -52,14 +58,14 @@ def cost_of_command(*arguments: object, may_refuse_with: str | None = None) -> C
             time.sleep(0.01)
         cost = Cost(time.perf_counter() - started, children_cpu_seconds() - cpu_before, *peaks.values())
         log.seek(0)
-        said = log.read()
-    if process.returncode and not (may_refuse_with and may_refuse_with in said):
-        sys.exit(said)
+        messages = log.read()
+    if process.returncode and not (may_refuse_with and may_refuse_with in messages):
+        sys.exit(messages)
     return cost
 
 
 def train_command(run: Path, *options: str) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """Train as a user does. Return the summary, and each epoch's metrics."""
+    """Run the train command in a new process, and return its JSON summary and each epoch's metrics."""
     command = [sys.executable, "-m", "dist_rte.train", f"--out={run}", "--json", *options]
     finished = subprocess.run(command, capture_output=True, text=True)
     if finished.returncode != 0:
@@ -71,7 +77,7 @@ def train_command(run: Path, *options: str) -> tuple[dict[str, Any], list[dict[s
 def write_tsv_graph(
     folder: Path, entities: int, triples: int, relations: int = 50, held_out: int = 5_000
 ) -> int:
-    """A power-law graph in the form that the peers read. Return the number of rows."""
+    """Write a power-law graph as the train, valid and test TSV files that peers read. Return its rows."""
     sizes = {"train": triples, "valid": held_out, "test": held_out}
     for seed, (split, size) in enumerate(sizes.items()):
         parts = Location.of(folder / "parts")
@@ -84,7 +90,7 @@ def write_tsv_graph(
 
 
 def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
-    """In Markdown, each row as soon as it is known."""
+    """Print a Markdown table, flushing each row as soon as it is computed."""
     print("|", " | ".join(header), "|\n|" + "---|" * len(header))
     for cells in rows:
         print("|", " | ".join(cells), "|", flush=True)
@@ -93,7 +99,10 @@ def print_table(header: list[str], rows: Iterable[list[str]]) -> None:
 
 @contextmanager
 def on_one_core() -> Iterator[None]:
-    """A lone worker otherwise reads and plans on the idle core, which two workers, or threads, cannot."""
+    """Restrict this process and its children to one core.
+
+    A single worker or thread otherwise reads and plans on an idle core, which flatters it beside two.
+    """
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [min(cores)])
     try:

@@ -27,11 +27,13 @@ from harness.ray_nodes import ray_nodes
 MRR_TOLERANCE = 0.02
 
 
-def dealt(kinds: list[str], count: int, random: Random) -> list[str]:
+def shuffled_faults(kinds: list[str], count: int, random: Random) -> list[str]:
+    """Return `count` kinds of fault in random order, with each kind about equally often."""
     return random.sample(list(islice(cycle(kinds), count)), count)
 
 
 def rows_by_kind(recoveries: list[Recovery]) -> Iterator[list[str]]:
+    """Yield a table row for each kind of fault, with its counts and recovery times."""
     for kind in ON_MINIO:
         if some := [each for each in recoveries if each.kind == kind]:
             on_minio, seconds = sum("://" in each.run for each in some), [each.seconds for each in some]
@@ -40,7 +42,7 @@ def rows_by_kind(recoveries: list[Recovery]) -> Iterator[list[str]]:
 
 
 def mrr_after(stage: FaultSetup, out: str, worker_counts: list[int], epochs: int) -> float:
-    """Each number of workers trains an equal share of the epochs."""
+    """Return the test MRR of a run that trains an equal share of its epochs on each number of workers."""
     for share, workers in enumerate(worker_counts, 1):
         with stage.train(out, workers=workers, epochs=epochs * share // len(worker_counts)) as driver:
             summary = driver.summary()
@@ -51,10 +53,13 @@ def main(*, faults: int = 100, epochs: int = 300, stall_seconds: float = 3, seed
     """Run the campaign, and print the time from each kind of fault to the next checkpoint.
 
     Args:
-        epochs: Of the run that changes its number of workers. Those under faults last as long as the faults.
+        epochs: The length of the run that changes its number of workers.
     """
     random, on_disk = Random(seed), faults * 2 // 5
-    plans = dealt(list(ON_DISK), on_disk, random), dealt(list(ON_MINIO), faults - on_disk, random)
+    plans = (
+        shuffled_faults(list(ON_DISK), on_disk, random),
+        shuffled_faults(list(ON_MINIO), faults - on_disk, random),
+    )
     with (
         tempfile.TemporaryDirectory() as folder,
         running_minio(Path(folder, "minio")) as minio,

@@ -24,7 +24,10 @@ HELD_BACK_SHARE = 0.1
 
 
 def write_parts(graph: PreparedGraph, folder: Path) -> None:
-    """`old-data` lacks the held-back entities, and `new-test.parquet` has the test triples that need them."""
+    """Write the old run's data, and the test triples with a new entity, into `folder`.
+
+    `old-data` is the graph without the held-back entities, and `new-test.parquet` has their test triples.
+    """
     is_new = np.random.default_rng(0).permutation(graph.entities) < HELD_BACK_SHARE * graph.entities
     splits = {
         "train": graph.read_train(np.array([[0, graph.triples]])),
@@ -40,7 +43,7 @@ def write_parts(graph: PreparedGraph, folder: Path) -> None:
 
 
 def measure(folder: Path, epochs: int | None, flags: list[str]) -> Iterator[list[str]]:
-    """`epochs` is that of the full runs, and the short ones have a fifth of it."""
+    """Yield a table row for each run. The full runs train `epochs` epochs, and the short ones a fifth."""
     whole, scratch = f"--data={folder / 'whole'}", {}
     full = [f"--epochs={epochs}"] if epochs else []
 

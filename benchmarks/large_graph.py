@@ -1,7 +1,8 @@
-"""One Ray job from MinIO to MinIO: prepare, an epoch, a checkpoint and full ranking, with its memory.
+"""Measure the time and memory of one Ray job on a large graph, with its data and its run on MinIO.
 
     python -m benchmarks.large_graph
 
+The job prepares the graph, trains one epoch, saves, and ranks 1,000 test triples among all entities.
 It runs at a tenth of the size first. It needs Linux, MinIO (`make setup`), 16 GB of memory and 15 GB of disk.
 """
 
@@ -31,7 +32,10 @@ _ONE_EPOCH = "--model=rte", "--manifold=hyperbolic", "--epochs=1", "--validate-e
 
 
 def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str, float], float]:
-    """Peak bytes by role, and the seconds spent preparing. Prepare's peak is of the sum over its tasks."""
+    """Sample memory until the job ends. Return the peak bytes by role, and the seconds spent preparing.
+
+    The roles are worker, driver and prepare. The peak of prepare is that of the sum over its tasks.
+    """
     peaks: dict[str, float] = defaultdict(float)
     preparing = []
     while not job.done():
@@ -53,6 +57,7 @@ def watch_memory(cluster: psutil.Process, job: "Future[Any]") -> tuple[dict[str,
 
 
 def measure(home: Path, minio: MinioServer, entities: int, triples: int) -> dict[str, str]:
+    """Run the job on a generated graph of this size, and return its figures by row title."""
     data, out = f"s3://{BUCKET}/{entities}/data", f"s3://{BUCKET}/{entities}/run"
     write_power_law(Location.of(data), entities=entities, triples=triples)
     options = f"--data={data}", f"--out={out}", f"--workers={WORKERS}", f"--test-triples={TEST_TRIPLES}"

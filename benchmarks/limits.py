@@ -1,4 +1,4 @@
-"""What the machine can do at best, and the least that a workload asks of it."""
+"""The machine's peak arithmetic and memory speed, and the least of each that a workload needs."""
 
 import time
 from collections.abc import Callable
@@ -33,7 +33,10 @@ def _multiply_in_cache(memory: np.ndarray) -> None:
 
 @cache
 def product_flops(threads: int) -> float:
-    """Of a float32 product that never leaves the first cache. BLAS falls well short of it on some CPUs."""
+    """Return the FLOP/s of a float32 matrix product whose operands stay in the L1 cache.
+
+    It uses our own SIMD code, because BLAS falls well short of the peak on some CPUs.
+    """
     memories = [allocate_lanes(_DEPTH) for _ in range(threads)]
     seconds = _least_seconds(lambda: list(LocalExecutor(threads).map(_multiply_in_cache, memories)))
     return 2 * WIDTH**2 * _STEPS * threads / seconds
@@ -41,19 +44,19 @@ def product_flops(threads: int) -> float:
 
 @cache
 def memory_bandwidth(threads: int, device: str = "cpu") -> float:
-    """Bytes read and written a second, by an update in place of an array far larger than any cache."""
+    """Return the bytes read and written a second when an array far larger than any cache is updated."""
     torch.set_num_threads(threads)
     values = torch.zeros(1 << (27 if device == "cpu" else 29), device=device)
     return 2 * values.nbytes / _least_seconds(lambda: values.add_(1)[0].item())
 
 
 def scoring_flops(dim: int, negatives: int) -> int:
-    """For a positive: one matrix product for the scores, and two for their gradients."""
+    """Return the FLOPs for one positive: a matrix product for the scores, and two for their gradients."""
     return 6 * dim * negatives
 
 
 def row_bytes(dim: int, rows: float) -> float:
-    """For reading and writing so many rows of float32, each with Adagrad's number."""
+    """Return the bytes moved to read and write this many float32 rows, each with its Adagrad state."""
     return 2 * rows * 4 * (dim + 1)
 
 

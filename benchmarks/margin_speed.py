@@ -2,7 +2,8 @@
 
     python -m benchmarks.margin_speed GRAPH_FOLDER...
 
-One negative leaves the step the least work to hide them behind. Use an idle machine.
+It trains with one negative, where the step is cheapest and the margins' share of the time is largest.
+Use an idle machine.
 """
 
 import tempfile

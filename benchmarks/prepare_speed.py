@@ -32,6 +32,7 @@ class Measurement(NamedTuple):
 
 
 def time_prepare(folder: Path, memory_mb: int) -> Measurement:
+    """Return the time and peak memory of preparing the graph in `folder`, with kernels already compiled."""
     with tempfile.TemporaryDirectory() as scratch:
         out, executor = Location.of(scratch), LocalExecutor()
         prepare(None, out / "kernels-compiled", executor)

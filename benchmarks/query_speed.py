@@ -32,6 +32,8 @@ _QUERIES = {
 
 
 def write_pairs(file: Path, pairs: np.ndarray, gap: int) -> None:
+    """Write a Parquet file with a triple from entity 2i to entity 2i + gap for each i in `pairs`."""
+
     def named(kind: str, numbers: np.ndarray) -> pa.Array:
         return pc.binary_join_element_wise(kind, pa.array(numbers).cast(pa.string()), " ")
 
@@ -45,7 +47,7 @@ def write_pairs(file: Path, pairs: np.ndarray, gap: int) -> None:
 
 
 def build_run(folder: Path, entities: int) -> Path:
-    """Each entity is in one training triple."""
+    """Return a trained run in `folder`, making it if needed. Each entity is in one training triple."""
     data, run = folder / "data", folder / "run"
     if not (run / "result.json").exists():
         for start in range(0, entities // 2, _TRIPLES_IN_A_FILE):
@@ -59,7 +61,7 @@ def build_run(folder: Path, entities: int) -> Path:
 
 
 def measure(run: Path, name: str, *options: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds, and the peak GB that are not mapped files."""
+    """Run a query command, and return its wall seconds, CPU seconds and peak GB beyond mapped files."""
     cost = cost_of_command(name, run, *options, may_refuse_with="did you mean")
     return cost.seconds, cost.cpu_seconds, cost.peak_unmapped_bytes / 1e9
 

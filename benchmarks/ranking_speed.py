@@ -23,15 +23,18 @@ from dist_rte.models import MODELS
 from dist_rte.settings import Settings
 from dist_rte.storage import Location
 
-_CHEAPLY = {"epochs": 1, "negatives": 2, "validate_every": 0, "test_triples": 1}
+_ONE_CHEAP_EPOCH = {"epochs": 1, "negatives": 2, "validate_every": 0, "test_triples": 1}
 
 
 def trained(folder: Path, entities: int, model: str) -> Embedding:
+    """Return the model trained for one epoch on a generated graph, reusing a run that `folder` has."""
     raw, prepared, run = (folder / name for name in ("raw", "prepared", model))
     if not raw.exists():
         write_power_law(Location.of(raw), entities=entities, triples=entities)
         prepare_data(raw, prepared, Settings())
-    return dist_rte.load(run) if run.exists() else dist_rte.fit(prepared, run, model=model, **_CHEAPLY)
+    return (
+        dist_rte.load(run) if run.exists() else dist_rte.fit(prepared, run, model=model, **_ONE_CHEAP_EPOCH)
+    )
 
 
 def timed(action: Callable[[], Any]) -> str:
@@ -41,7 +44,10 @@ def timed(action: Callable[[], Any]) -> str:
 
 
 def time_each(model: Embedding, triples: int) -> list[str]:
-    """A first call of each kind is not timed: it loads the kernels and checks the run's files."""
+    """Return table cells with the time of `evaluate`, and of `predict` and `neighbors` singly and batched.
+
+    Untimed calls come first, to load the kernels and check the run's files.
+    """
     heads, relations, tails = model.graph.held_out("test").triples[:triples].T
     heads, tails, relations = *map(model.graph.entity_names, (heads, tails)), model.relations.take(relations)
     model.evaluate(test_triples=1)

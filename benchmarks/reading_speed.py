@@ -23,7 +23,7 @@ from dist_rte.storage import Location
 
 
 def forms_of(table: pa.Table, folder: Path) -> Iterator[tuple[str, Any]]:
-    """Write the triples in one form after another."""
+    """Write the triples in each input form in turn, and yield the form's name with its file or object."""
     for form, name, separator, quoting in (
         ("TSV", "graph.tsv", "\t", "none"),
         ("CSV", "plain.csv", ",", "none"),
@@ -53,6 +53,8 @@ def forms_of(table: pa.Table, folder: Path) -> Iterator[tuple[str, Any]]:
 
 
 def main(*, triples: int = 2_000_000) -> None:
+    """Print a row for each form."""
+
     def measured(form: str, data: Any) -> list[str]:
         started, held_before, held, rows = time.process_time(), pa.total_allocated_bytes(), 0, 0
         for batch in read_triples(data):

@@ -3,10 +3,10 @@
 python -m benchmarks.sample_quality fb15k-237 wn18rr fb13
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
+import cyclopts
 import numpy as np
 
 from benchmarks.common import print_table
@@ -25,6 +25,11 @@ def measure(data: str) -> list[str]:
     return [Path(data).name, *(f"{degree:.1f}" for degree in degrees), f"{np.minimum(*shares).sum():.0%}"]
 
 
-if __name__ == "__main__":
+def main(*graphs: str) -> None:
+    """Print a row for each graph, which may be anything that `--data` takes."""
     header = ["graph", "mean degree", "in the sample", "in random triples", "overlap of relations' shares"]
-    print_table(header, map(measure, sys.argv[1:]))
+    print_table(header, map(measure, graphs))
+
+
+if __name__ == "__main__":
+    cyclopts.run(main)

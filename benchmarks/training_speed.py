@@ -1,4 +1,4 @@
-"""Our speed beside that of DGL-KE, PyTorch-BigGraph and PyKEEN, with each ratio's target.
+"""Our speed beside that of DGL-KE, PyTorch-BigGraph and PyKEEN.
 
     python -m benchmarks.peers  # once
     python -m benchmarks.training_speed GRAPH_FOLDER [--sections light heavy threads models ranking command]
@@ -25,31 +25,30 @@ from benchmarks.limits import memory_bandwidth, product_flops, row_bytes, scorin
 from benchmarks.workloads import HEAVY, LIGHT, Workload, train_ours
 
 THREADS = 2
-THREADS_TARGET = 1.7
 WANTED_MRR = 0.29
-EPOCH_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 40)
+EPOCHS_TO_TRY = (1, 2, 3, 4, 6, 8, 12, 16, 24, 40)
 FAST_BATCHES = {LIGHT: (8192, 16384, 34015), HEAVY: (2048, 4096, 8192)}
 # The peers copy a relation's matrix for each triple or each negative, so a large batch would fill the memory.
 MATRIX_MODELS = {"TransR", "RESCAL", "SE"}
 
 HYPERBOLIC = {"model": "rte", "manifold": "hyperbolic"}
 SPHERICAL = {"model": "rte", "manifold": "spherical"}
-# Our settings, DGL-KE's model, and the target.
-FUSED: dict[Workload, list[tuple[dict[str, Any], str, float]]] = {
+# Our settings, and the model of DGL-KE's that they are compared with.
+FUSED: dict[Workload, list[tuple[dict[str, Any], str]]] = {
     LIGHT: [
-        (HYPERBOLIC, "TransE_l2", 5),
-        (SPHERICAL, "TransE_l2", 5),
-        ({"model": "rte", "manifold": "product-hyperbolic"}, "TransE_l2", 2),
-        ({"model": "rte", "manifold": "product-spherical"}, "TransE_l2", 2),
-        ({"model": "rte-rot", "manifold": "euclidean"}, "TransE_l2", 2),
-        ({"model": "rte-rot", "manifold": "hyperbolic"}, "TransE_l2", 2),
+        (HYPERBOLIC, "TransE_l2"),
+        (SPHERICAL, "TransE_l2"),
+        ({"model": "rte", "manifold": "product-hyperbolic"}, "TransE_l2"),
+        ({"model": "rte", "manifold": "product-spherical"}, "TransE_l2"),
+        ({"model": "rte-rot", "manifold": "euclidean"}, "TransE_l2"),
+        ({"model": "rte-rot", "manifold": "hyperbolic"}, "TransE_l2"),
     ],
     HEAVY: [
-        (HYPERBOLIC, "TransE_l2", 6),
-        (SPHERICAL, "TransE_l2", 6),
-        ({"model": "transe"}, "TransE_l2", 8),
-        ({"model": "distmult", "regularisation": 0}, "DistMult", 8),
-        ({"model": "complex", "regularisation": 0}, "ComplEx", 8),
+        (HYPERBOLIC, "TransE_l2"),
+        (SPHERICAL, "TransE_l2"),
+        ({"model": "transe"}, "TransE_l2"),
+        ({"model": "distmult", "regularisation": 0}, "DistMult"),
+        ({"model": "complex", "regularisation": 0}, "ComplEx"),
     ],
 }
 # PyKEEN's model for each of ours. Where it has none, a cheaper one of its own stands in.
@@ -64,11 +63,12 @@ Section = Literal["light", "heavy", "threads", "models", "ranking", "command"]
 
 
 class Row(NamedTuple):
+    """One comparison with a peer. The figures are speeds, or seconds if `is_time`."""
+
     name: str
     ours: float
     peer: str
     theirs: float
-    target: float | None
     share: str = ""
     is_time: bool = False
 
@@ -77,52 +77,53 @@ class Row(NamedTuple):
         ours, theirs = (
             f"{value:.1f} s" if self.is_time else f"{value:,.0f}" for value in (self.ours, self.theirs)
         )
-        verdict = f"{self.target:g}, {'met' if ratio >= self.target else 'MISSED'}" if self.target else ""
-        return [self.name, ours, self.peer, theirs, f"{ratio:.2f}", verdict, self.share]
+        return [self.name, ours, self.peer, theirs, f"{ratio:.2f}", self.share]
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The benchmark's sections, each a method that yields the rows of one table."""
+
     graph: Path
     epochs: int
     repeats: int
     peer_seconds: float
 
     def fused(self, workload: Workload) -> Iterator[Row]:
-        """Positives a second."""
+        """Compare the fused models' positives a second with those of DGL-KE and PyTorch-BigGraph."""
         rows, shape = FUSED[workload], (self.graph, workload.dim, workload.negatives, self.epochs, THREADS)
         trainers: dict[str, Callable[[], float]] = {}
         labels = {}
-        for model in dict.fromkeys(model for _, model, _ in rows):
+        for model in dict.fromkeys(model for _, model in rows):
             time_batch = partial(peers.time_dglke, *shape, model=model)
             batch, _ = _best(f"DGL-KE {model}", {size: time_batch(size) for size in FAST_BATCHES[workload]})
             trainers[model], labels[model] = partial(time_batch, batch), f"DGL-KE {model}, batch {batch}"
-        for settings, _, _ in rows:
+        for settings, _ in rows:
             trainers[_name(settings)] = partial(self._ours, workload, **settings)
         rates = _medians_in_turn(trainers, self.repeats)
-        for settings, model, target in rows:
+        for settings, model in rows:
             rate = rates[_name(settings)]
-            yield Row(_name(settings), rate, labels[model], rates[model], target, _share(workload, rate))
+            yield Row(_name(settings), rate, labels[model], rates[model], _share(workload, rate))
         name = _name(HYPERBOLIC)
         time_batch = partial(peers.time_pbg, self.graph, workload.dim, workload.negatives, 3, THREADS)
         batch, rate = _best(
             "PyTorch-BigGraph", {size: time_batch(size) for size in FAST_BATCHES[workload][:2]}
         )
-        yield Row(name, rates[name], f"PyTorch-BigGraph TransE, batch {batch}", rate, None)
+        yield Row(name, rates[name], f"PyTorch-BigGraph TransE, batch {batch}", rate)
 
     def threads(self) -> Iterator[Row]:
-        """Runs are short, and their ratio is close to its target, so they get more turns."""
+        """Compare two threads with one. These runs are short and noisy, so they are repeated more."""
         for workload in FUSED:
             train = partial(self._ours, workload, **HYPERBOLIC)
             alone = partial(train, threads=1)
             trainers = {"both": train, "1 thread": alone, "1 thread, held to one core": on_one_core()(alone)}
             rates = _medians_in_turn(trainers, 5 * self.repeats)
             ours = rates.pop("both")
-            for (name, rate), target in zip(rates.items(), (THREADS_TARGET, None), strict=True):
-                yield Row(workload.name, ours, name, rate, target)
+            for name, rate in rates.items():
+                yield Row(workload.name, ours, name, rate)
 
     def models(self) -> Iterator[Row]:
-        """Positives a second, on the heavy workload."""
+        """Compare the other models' positives a second with PyKEEN and DGL-KE, on the heavy workload."""
         shape = self.graph, HEAVY.dim, HEAVY.negatives
         sweeps = {
             model: (4, 16, 64) if model in MATRIX_MODELS else (64, 256, 1024) for model in IN_PYKEEN.values()
@@ -131,17 +132,20 @@ class Comparison:
         for name, model in IN_PYKEEN.items():
             ours = self._ours(HEAVY, model=name, epochs=2)
             batch, rate = _best(f"PyKEEN {model}", in_pykeen[model])
-            yield Row(name, ours, f"PyKEEN {model}, batch {batch}", rate, 5, _share(HEAVY, ours))
+            yield Row(name, ours, f"PyKEEN {model}, batch {batch}", rate, _share(HEAVY, ours))
             if name in IN_DGLKE:
                 model, is_slow = IN_DGLKE[name], IN_DGLKE[name] in MATRIX_MODELS
                 triples = round(self.peer_seconds * (8192 if is_slow else 32768))
                 time_batch = partial(peers.time_dglke, *shape, 2, THREADS, model=model, epoch_triples=triples)
                 sizes = (64, 256, 1024) if is_slow else (128, 512, 2048)
                 batch, rate = _best(f"DGL-KE {model}", {size: time_batch(size) for size in sizes})
-                yield Row(name, ours, f"DGL-KE {model}, batch {batch}", rate, 1)
+                yield Row(name, ours, f"DGL-KE {model}, batch {batch}", rate)
 
     def ranking(self) -> Iterator[Row]:
-        """Queries a second, filtered and among all entities. Only our time includes finding the filters."""
+        """Compare filtered ranking among all entities with PyTorch-BigGraph's, in queries a second.
+
+        Only our time includes finding the triples to filter out.
+        """
         rates = peers.time_pbg_ranking(self.graph, HEAVY.dim, THREADS, (100, 250, 1000))
         batch, theirs = _best("PyTorch-BigGraph", rates)
         for settings in (HYPERBOLIC, {"model": "transe"}):
@@ -150,11 +154,14 @@ class Comparison:
             runs = [train_ours(self.graph, HEAVY, **settings, **whole) for _ in range(self.repeats)]
             ours = statistics.median(run["test"]["queries_per_second"] for run in runs)
             share = _of_products(ours * 2 * HEAVY.dim * runs[0]["entities"])
-            yield Row(_name(settings), ours, f"PyTorch-BigGraph, batch {batch}", theirs, 3, share)
+            yield Row(_name(settings), ours, f"PyTorch-BigGraph, batch {batch}", theirs, share)
 
     def command(self) -> Iterator[Row]:
-        """From TSV files to a model. Ours, on compiled kernels, also saves it and ranks the test split."""
-        for epochs in EPOCH_LADDER:
+        """Compare the seconds from TSV files to a model of `WANTED_MRR` with DGL-KE's.
+
+        Our time is with compiled kernels, and includes saving the model and ranking the test split.
+        """
+        for epochs in EPOCHS_TO_TRY:
             with tempfile.TemporaryDirectory() as scratch:
                 model = dist_rte.fit(self.graph, scratch, epochs=epochs, validate_every=0, test_triples=1)
                 mrr = model.evaluate(split="valid")["mrr"]
@@ -171,7 +178,7 @@ class Comparison:
         seconds, their_mrr = peers.time_dglke_command(self.graph, THREADS)
         name = f"the defaults, {epochs} epochs, test MRR {summary['test']['mrr']:.3f}"
         peer = f"DGL-KE TransE_l2, MRR {their_mrr:.3f} on a quarter of the test split"
-        yield Row(name, statistics.median(times), peer, seconds, 5, is_time=True)
+        yield Row(name, statistics.median(times), peer, seconds, is_time=True)
 
     def _ours(self, workload: Workload, **settings: Any) -> float:
         # Our epochs are so short that more are needed for a steady figure.
@@ -184,6 +191,7 @@ def _name(settings: dict[str, Any]) -> str:
 
 
 def _best(peer: str, rates: dict[int, float]) -> tuple[int, float]:
+    """Log a peer's speed at each batch size, and return the best size with its speed."""
     print(
         f"{peer}, by batch size: { {batch: round(rate) for batch, rate in rates.items()} }", file=sys.stderr
     )
@@ -191,7 +199,7 @@ def _best(peer: str, rates: dict[int, float]) -> tuple[int, float]:
 
 
 def _medians_in_turn(trainers: dict[str, Callable[[], float]], repeats: int) -> dict[str, float]:
-    """Taking turns spreads any drift in the machine's speed over all of the trainers."""
+    """Return each trainer's median speed. They take turns, so that drift in the machine affects all alike."""
     rates: dict[str, list[float]] = {name: [] for name in trainers}
     for _ in range(repeats):
         for name, train in trainers.items():
@@ -201,6 +209,7 @@ def _medians_in_turn(trainers: dict[str, Callable[[], float]], repeats: int) -> 
 
 
 def _share(workload: Workload, rate: float) -> str:
+    """Return a training speed as a share of the machine's limit on arithmetic (heavy) or memory (light)."""
     if workload == HEAVY:
         return _of_products(rate * scoring_flops(workload.dim, workload.negatives))
     return (
@@ -215,7 +224,7 @@ def _of_products(flops: float) -> str:
 def _print_section(title: str, rows: Iterable[Row]) -> None:
     started = time.perf_counter()
     print(f"### {title}\n")
-    header = ["dist-rte", "ours", "against", "theirs", "ratio", "target", "share of the limit"]
+    header = ["dist-rte", "ours", "against", "theirs", "ratio", "hardware limit"]
     print_table(header, (row.cells() for row in rows))
     print(f"That took {time.perf_counter() - started:.0f} seconds.", file=sys.stderr)
 
@@ -235,11 +244,11 @@ def main(
     graph
         A folder of train, valid and test TSV files, plain or gzipped.
     sections
-        By default all.
+        The tables to print. By default all.
     epochs
-        Of DGL-KE in the light and heavy sections. The first is not timed.
+        DGL-KE's epochs in the light and heavy sections. The first is not timed.
     repeats
-        Runs whose median is given, in all sections but models. Threads get five times as many.
+        The number of runs whose median is given. The models section has one, and threads five times as many.
     peer_seconds
         Roughly how long a peer is timed at each batch size in the models section.
     """

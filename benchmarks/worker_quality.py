@@ -32,6 +32,7 @@ WORKERS = (1, 2, 4, 8)
 
 
 def mrr(graph: Path, split: str, settings: dict[str, Any]) -> float:
+    """Train with these settings, and return the filtered MRR on all of `split`."""
     with tempfile.TemporaryDirectory() as out:
         run, _ = train(
             graph, out, {"threads": 1, "validate_every": 0, "test_triples": 1, **settings}, cluster=Threads()

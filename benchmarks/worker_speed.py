@@ -28,13 +28,14 @@ _OPTIONS = (
 
 
 def timed_epochs(data: Path, workers: int, epochs: int) -> list[dict[str, Any]]:
+    """Train on this many workers, and return the metrics of every epoch but the first."""
     with tempfile.TemporaryDirectory() as scratch:
         options = f"--data={data}", f"--epochs={epochs}", f"--workers={workers}"
         return train_command(Path(scratch) / "run", *options, *_OPTIONS)[1][1:]
 
 
 def print_speeds(runs: dict[str, list[dict[str, Any]]]) -> float:
-    """Return the rate of two workers."""
+    """Print each run's speed and time by phase, and return the positives a second of two workers."""
 
     def mean(workers: str, name: str) -> float:
         return statistics.mean(epoch[name] for epoch in runs[workers])

@@ -17,7 +17,10 @@ LIGHT, HEAVY = Workload("light", 32, 1), Workload("heavy", 128, 64)
 
 
 def train_ours(graph: Path, workload: Workload, **settings: Any) -> dict[str, Any]:
-    """The run's summary, whose speed leaves out the first epoch. The loss is logistic, as DGL-KE's is."""
+    """Train dist-rte on a workload, and return the run's summary.
+
+    Its speed leaves out the first epoch. The loss is logistic, as DGL-KE's is.
+    """
     given = {"dim": workload.dim, "negatives": workload.negatives, "loss": "logistic"}
     with tempfile.TemporaryDirectory() as scratch:
         return train(

@@ -1,4 +1,4 @@
-"""The command."""
+"""The command line of the GPU checks and timings."""
 
 import sys
 import tempfile
@@ -34,19 +34,19 @@ def main(
     device
         With cpu, the CPU takes the GPU's paths. That tests them, but its timings say nothing of a GPU.
     entities
-        Of the generated graph that is timed.
+        The number of entities in the generated graph that is timed.
     triples
-        Of the same.
+        The number of triples in that graph.
     batches
         Triples in a step. Each trainer is timed at each.
     models
-        Those to check.
+        The models to check.
     compiled_models
-        Those to check with a compiled step too, which takes far longer.
+        The models to check with a compiled step too, which takes far longer.
     """
     if device == "cuda" and not torch.cuda.is_available():
         sys.exit("torch finds no CUDA device. To test the same paths without one, give --device cpu")
-    apart = Device.named(device) if device == "cuda" else Device("cpu", True, sys.maxsize)
+    gpu = Device.named(device) if device == "cuda" else Device("cpu", True, sys.maxsize)
     print(
         f"On {torch.cuda.get_device_name() if device == 'cuda' else 'the CPU'}, torch {torch.__version__}\n"
     )
@@ -57,7 +57,7 @@ def main(
         write_tsv_graph(small, 500, 3000, relations=6, held_out=200)
         cases = [*((name, False) for name in models), *((name, True) for name in compiled_models)]
         by_model = [
-            [name + ", compiled" * compiles, *check_model(name, compiles, small, apart)]
+            [name + ", compiled" * compiles, *check_model(name, compiles, small, gpu)]
             for name, compiles in cases
         ]
         print_table(
@@ -65,7 +65,7 @@ def main(
             by_model,
         )
         by_sampler = [
-            [name, sharing, *check_sampler(name, sharing == "chunk", apart)]
+            [name, sharing, *check_sampler(name, sharing == "chunk", gpu)]
             for name in SAMPLERS
             for sharing in ("chunk", "none")
         ]
@@ -73,7 +73,7 @@ def main(
         workers, verdict = check_collectives(device)
         print(f"Collectives on {device}, among {workers} worker(s): {verdict}\n", flush=True)
         write_tsv_graph(large, entities, triples)
-        print_speeds(large, apart, batches)
+        print_speeds(large, gpu, batches)
     if failures := sum(row[-1] != "ok" for row in [*by_model, *by_sampler, [verdict]]):
         sys.exit(f"{failures} checks failed")
 

@@ -28,14 +28,18 @@ _ROW_TOLERANCE, _RANK_TOLERANCE = 1e-3, 1e-4
 
 @contextmanager
 def running_on(device: Device) -> Iterator[None]:
-    """Whatever the settings name and however much memory is free. Earlier runs' shapes are forgotten."""
+    """Make every run use this device, whatever its settings say, and clear torch's compiled graphs."""
     torch.compiler.reset()
     with mock.patch.object(Device, "named", return_value=device):
         yield
 
 
 def check_model(name: str, compiles: bool, graph: Path, device: Device) -> list[str]:
-    """Three relative errors, and a verdict. A failure must not cost the other checks their turn."""
+    """Compare a model on the device with the CPU, and return table cells of three errors and a verdict.
+
+    The relative errors are in the rows with resident and with staged tables, and in the mean rank. An
+    exception becomes a failed verdict, so that the other checks still run.
+    """
     try:
         rows, ranks = _errors(name, compiles, graph, device)
     except Exception as error:
@@ -49,12 +53,12 @@ def _errors(name: str, compiles: bool, graph: Path, device: Device) -> tuple[lis
     with tempfile.TemporaryDirectory() as scratch:
         reference = dist_rte.fit(graph, Path(scratch, "cpu"), model=name, **_SETTINGS)
         expected, rank, errors = _entities(reference), reference.evaluate(backend="torch")["mean_rank"], []
-        for room in (device.table_bytes, 0):
+        for table_bytes in (device.table_bytes, 0):
             # To compile and to record a graph, the host has to wait.
             strictness = _refusing_to_wait() if device.name == "cuda" and not compiles else nullcontext()
             given = {"model": name, "device": device.name, "torch_compile": compiles, **_SETTINGS}
-            with running_on(device._replace(room=room)), _drawing_on_the_host(), strictness:
-                found = dist_rte.fit(graph, Path(scratch, str(room)), **given)
+            with running_on(device._replace(table_bytes=table_bytes)), _drawing_on_the_host(), strictness:
+                found = dist_rte.fit(graph, Path(scratch, str(table_bytes)), **given)
             errors.append(float((_entities(found) - expected).norm() / expected.norm()))
         return errors, abs(reference.evaluate(backend="torch", device=device.name)["mean_rank"] / rank - 1)
 
@@ -64,7 +68,7 @@ def _entities(model: Any) -> torch.Tensor:
 
 
 def _drawing_on_the_host() -> AbstractContextManager[Any]:
-    """So that both runs train the same plans."""
+    """Replace the device's sampler with the host's, so that both runs train on the same negatives."""
     return mock.patch.object(
         DeviceSampler, "plan", lambda self, *arguments: HostSampler(self.sampling).plan(*arguments)
     )

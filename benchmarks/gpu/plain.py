@@ -12,7 +12,7 @@ _MARGIN = 2.0
 
 
 def time_plain(triples: torch.Tensor, workload: Workload, batch: int, epochs: int) -> float:
-    """Positives a second after the first epoch, on the device that holds the triples."""
+    """Return the positives a second after the first epoch, on the device that holds the triples."""
     device, (heads, relations, tails) = triples.device, (triples.amax(0) + 1).tolist()
     entity, relation = (
         torch.nn.Embedding(count, workload.dim, sparse=True, device=device)

@@ -1,4 +1,4 @@
-"""The device's sampler against the host's. Their draws differ, but must follow the same laws."""
+"""Check that the device's sampler draws from the same distribution as the host's."""
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ _TOLERANCE = 0.02
 
 
 def check_sampler(name: str, shared: bool, device: Device) -> list[str]:
-    """The largest gap between their shares of any one negative, and a verdict."""
+    """Return the largest gap between the samplers' frequencies of any one negative, and a verdict."""
     random = np.random.default_rng(0)
     triples = (random.random((_TRIPLES, 3)) ** [2, 2, 4] * [_ENTITIES, _RELATIONS, _ENTITIES]).astype(
         np.int32
@@ -31,6 +31,7 @@ def check_sampler(name: str, shared: bool, device: Device) -> list[str]:
 
 
 def _summary(plan: Plan) -> tuple[list[list[int]], np.ndarray, list[float]]:
+    """Return a plan's sorted triples, each entity's frequency as a negative, and its mean logQ values."""
     columns = (plan.triples[name] for name in TRIPLE_COLUMNS)
     heads, relations, tails, negatives, *log_q = (
         torch.as_tensor(values).cpu().numpy()

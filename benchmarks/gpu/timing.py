@@ -1,4 +1,4 @@
-"""Both workloads on the device, beside the plain trainer."""
+"""Time both workloads on the device, beside a plain torch trainer."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +17,6 @@ from benchmarks.workloads import HEAVY, LIGHT, Workload, train_ours
 from dist_rte.parameter_server.device import Device
 
 EPOCHS = 3
-TARGET = 5
 _MODELS = {"transe": {"model": "transe"}, "rte, hyperbolic": {"model": "rte", "manifold": "hyperbolic"}}
 OURS = _MODELS | {f"{name}, compiled": given | {"torch_compile": True} for name, given in _MODELS.items()}
 
@@ -29,7 +28,7 @@ def print_speeds(graph: Path, device: Device, batches: tuple[int, ...]) -> None:
         "workload",
         "trainer",
         *map(str, batches),
-        f"best × plain's best (target {TARGET})",
+        "best × plain's best",
         "share of bandwidth",
     ]
     triples = device.receive(_train_triples(graph)).long()

@@ -13,6 +13,8 @@ import platformdirs
 
 @dataclass(frozen=True, kw_only=True)
 class Peer:
+    """A system that we compare with, and how to install it in a virtual environment."""
+
     name: str
     folder_name: str
     find_interpreter: Callable[[], str]

@@ -29,13 +29,13 @@ def time_dglke(
     model: str = "TransE_l2",
     epoch_triples: int | None = None,
 ) -> float:
-    """Positives a second of DGL-KE on `threads` processes, after the first epoch."""
+    """Return the positives a second of DGL-KE on `threads` processes, after the first epoch."""
     shape = _training_shape(dim, negatives, epochs, threads, batch)
     return _run_driver(DGLKE, "dglke_training.py", folder, **shape, model=model, epoch_triples=epoch_triples)
 
 
 def time_dglke_command(folder: Path | str, processes: int) -> tuple[float, float]:
-    """Seconds from DGL-KE's start to the end of its training, on several processes, and its test MRR."""
+    """Return the seconds from DGL-KE's start to the end of its training, and its test MRR."""
     with _plain_copy(folder) as plain:
         started = time.time()
         ended, mrr = _run_driver(DGLKE, "dglke_command.py", plain, processes=processes)
@@ -50,26 +50,26 @@ def time_pykeen(
     batches: Mapping[str, Sequence[int]],
     seconds: float,
 ) -> dict[str, dict[int, float]]:
-    """Positives a second, for each of PyKEEN's models at each of its batch sizes."""
+    """Return the positives a second for each of PyKEEN's models at each of its batch sizes."""
     shape = {"dim": dim, "negatives": negatives, "threads": threads}
     rates = _run_driver(PYKEEN, "pykeen_training.py", folder, **shape, batches=batches, seconds=seconds)
     return {model: dict(zip(sizes, rates[model], strict=True)) for model, sizes in batches.items()}
 
 
 def time_pbg_ranking(folder: Path | str, dim: int, workers: int, batches: Sequence[int]) -> dict[int, float]:
-    """Queries a second of PyTorch-BigGraph's filtered ranking, by batch size."""
+    """Return the queries a second of PyTorch-BigGraph's filtered ranking, by batch size."""
     rates = _run_driver(PBG, "pbg_ranking.py", folder, dim=dim, processes=workers, batches=batches)
     return dict(zip(batches, rates, strict=True))
 
 
 def time_pbg(folder: Path | str, dim: int, negatives: int, epochs: int, workers: int, batch: int) -> float:
-    """Positives a second of PyTorch-BigGraph's TransE on `workers` processes, after the first epoch."""
+    """Return PyTorch-BigGraph's TransE positives a second on `workers` processes, after the first epoch."""
     shape = _training_shape(dim, negatives, epochs, workers, batch)
     return _run_driver(PBG, "pbg_training.py", folder, **shape)
 
 
 def time_dglke_import(folder: Path | str) -> float:
-    """Triples a second at which DGL-KE turns the names in all three splits into ids."""
+    """Return the triples a second at which DGL-KE turns the names in all three splits into ids."""
     return _run_driver(DGLKE, "dglke_import.py", folder)
 
 
@@ -80,7 +80,10 @@ def _training_shape(dim: int, negatives: int, epochs: int, processes: int, batch
 
 
 def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:
-    """A driver runs in a scratch folder that holds the plain splits, and prints JSON last."""
+    """Run a script from `drivers/` in a peer's environment, and return the JSON on its last line.
+
+    It runs in a temporary folder that holds the graph's uncompressed splits.
+    """
     if not peer.python.exists():
         raise FileNotFoundError(f"{peer.name} is not in {peer.folder}: run `python -m benchmarks.peers`")
     with _plain_copy(graph) as scratch:
@@ -99,6 +102,7 @@ def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) ->
 
 @contextmanager
 def _plain_copy(graph: Path | str) -> Iterator[str]:
+    """Yield a temporary folder with the graph's splits as uncompressed TSV files."""
     with tempfile.TemporaryDirectory(prefix="dist-rte-peer-") as scratch:
         for split in ("train", "valid", "test"):
             _place_plain(Path(graph) / f"{split}.tsv", Path(scratch))

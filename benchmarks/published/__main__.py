@@ -1,3 +1,5 @@
+"""The command line of the comparison with published results."""
+
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
@@ -5,10 +7,10 @@ from pathlib import Path
 import cyclopts
 
 from benchmarks.common import print_table
-from benchmarks.published import papers, records
-from benchmarks.published.lab import Lab
+from benchmarks.published import default_model, papers
+from benchmarks.published.experiments import Experiments
 
-TABLES = records.TABLES | papers.TABLES
+TABLES = default_model.TABLES | papers.TABLES
 
 
 def main(
@@ -17,7 +19,7 @@ def main(
     """Print Markdown tables of our figures on the test splits, with the published ones in brackets."""
     pool = ProcessPoolExecutor(processes, get_context("spawn"))
     try:
-        started = {name: TABLES[name](Lab(graphs, out, pool)) for name in tables}
+        started = {name: TABLES[name](Experiments(graphs, out, pool)) for name in tables}
         for name, table in started.items():
             print(f"### {name}\n")
             print_table(*table)

@@ -1,10 +1,10 @@
-"""The papers’ tables. Each starts its experiments, and returns its header and lazy rows."""
+"""Reproduce the papers' tables. Each function starts its runs, and returns a header and lazy rows."""
 
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
 
-from benchmarks.published.lab import Lab, Table
+from benchmarks.published.experiments import Experiments, Table
 from dist_rte.models import MODELS
 
 # Accuracy in the Riemannian TransE paper: WN11 at D = 8 and 32, then FB13.
@@ -43,11 +43,12 @@ def _model(name: str) -> dict[str, Any]:
     return {"manifold": name}
 
 
-def classification(lab: Lab) -> Table:
+def classification(experiments: Experiments) -> Table:
+    """Return triple classification accuracy, beside the Riemannian TransE paper's."""
     columns = list(product(("wn11", "fb13"), (8, 32)))
     runs = {
         name: [
-            lab.run(
+            experiments.run(
                 graph, _model(name) | {"dim": dim}, f"paper-{graph}", drawn_negatives=True, test_triples=1
             )
             for graph, dim in columns
@@ -65,10 +66,13 @@ def classification(lab: Lab) -> Table:
     )
 
 
-def link_prediction(lab: Lab) -> Table:
+def link_prediction(experiments: Experiments) -> Table:
+    """Return type-constrained Hits@10, beside the Riemannian TransE paper's."""
     graphs = ("wn18", "fb15k")
     runs = {
-        name: [lab.run(graph, _model(name), f"paper-{graph}", type_constrained=True) for graph in graphs]
+        name: [
+            experiments.run(graph, _model(name), f"paper-{graph}", type_constrained=True) for graph in graphs
+        ]
         for name in HITS
     }
 
@@ -79,11 +83,11 @@ def link_prediction(lab: Lab) -> Table:
     return ["manifold", "WN18", "FB15k"], ([name, *cells(name)] for name in runs)
 
 
-def margins(lab: Lab) -> Table:
-    """Every policy gets the same grid, and the validation split chooses from it."""
+def margins(experiments: Experiments) -> Table:
+    """Return each margin policy's mean rank, at the margin or floor in `MARGINS` that validates best."""
 
     def run(graph: str, policy: dict[str, Any], margin: float, split: str) -> Any:
-        return lab.run(
+        return experiments.run(
             graph,
             policy | {"margin": margin, "margin_floor": margin},
             "htransa-wn18",
@@ -107,11 +111,12 @@ def margins(lab: Lab) -> Table:
     return header, ([name, *cells(name, policy)] for name, policy in zip(MEAN_RANK, POLICIES, strict=True))
 
 
-def all_models(lab: Lab) -> Table:
+def all_models(experiments: Experiments) -> Table:
+    """Return every model's quality after the same short training."""
     runs = {
         name: (
-            lab.run("wn11", SHORT_BUDGET | {"model": name}, test_triples=1),
-            lab.run("fb15k-237", SHORT_BUDGET | {"model": name}),
+            experiments.run("wn11", SHORT_BUDGET | {"model": name}, test_triples=1),
+            experiments.run("fb15k-237", SHORT_BUDGET | {"model": name}),
         )
         for name in MODELS
     }
@@ -130,8 +135,9 @@ def all_models(lab: Lab) -> Table:
     )
 
 
-def roth(lab: Lab) -> Table:
-    run = lab.run("wn18rr", {}, "roth-wn18rr")
+def roth(experiments: Experiments) -> Table:
+    """Return our RotH's figures on WN18RR, beside its paper's MRR."""
+    run = experiments.run("wn18rr", {}, "roth-wn18rr")
 
     def rows() -> Iterator[list[str]]:
         yield ["`roth-wn18rr`", f"{run.result()['mrr']:.3f} (0.473)", f"{run.result()['hits_at_10']:.3f}"]

@@ -6,14 +6,14 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, LogLocator, NullLocator
 
-from benchmarks.published.lab import Report
+from benchmarks.published.experiments import Report
 
 TITLES = {"wn18rr": "WN18RR", "fb15k-237": "FB15k-237"}
 ACROSS = {"dim": ("parameters", "parameters, D = 4 to 64"), "epochs": ("cpu_seconds", "CPU seconds, D = 32")}
 
 
 def plot_curves(curves: dict[tuple[str, str, str], list[Report]], file: Path) -> None:
-    """A curve's key is its graph, the setting that varies along it, and its name."""
+    """Save a plot of MRR to `file`. A curve's key is its graph, the setting that varies, and its name."""
     figure = Figure((8, 5.6), layout="constrained")
     panels = figure.subplot_mosaic([[f"{graph} {axis}" for axis in ACROSS] for graph in TITLES])
     for (graph, axis, name), reports in curves.items():

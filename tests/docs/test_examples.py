@@ -1,4 +1,5 @@
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,13 @@ def test_links_lead_to_a_file_and_a_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", it.lower()).replace(" ", "-") for it in headings]
+
+
+def test_the_readme_lists_every_page_and_extra():
+    readme = (CHECKOUT / "README.md").read_text("utf-8")
+    extras = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["optional-dependencies"]
+    wanted = [f"(docs/{page.name})" for page in CHECKOUT.glob("docs/*.md")] + [f"`{it}`" for it in extras]
+    assert [it for it in wanted if it not in readme] == []
 
 
 def test_blocks_run_in_order_and_share_files_and_names():

@@ -20,7 +20,7 @@ import dglke.train_pytorch
 
 
 class TimedSampler:
-    """Hands on a sampler's batches, and counts their positives once the warm-up is over."""
+    """An iterator over a sampler's batches that counts their positives once the warm-up is over."""
 
     def __init__(self, batches: Iterator[Any], warm_up_steps: int) -> None:
         self.batches = batches
@@ -40,7 +40,7 @@ class TimedSampler:
 
 
 def steps_for(triples_per_step: int, most_triples: int | None = None) -> int:
-    """In an epoch, which may be cut short."""
+    """Return the number of steps in an epoch of at most `most_triples` triples."""
     with Path("train.tsv").open("rb") as lines:
         return max(1, round(sum(1 for _ in islice(lines, most_triples)) / triples_per_step))
 

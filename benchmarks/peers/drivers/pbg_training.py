@@ -25,7 +25,7 @@ def optional_content(annotation: Any) -> Any:
 
 
 def write_edges(splits: list[str], warm_up_triples: int = 0) -> None:
-    """In its stored form. Its own import writes a row at a time, and takes minutes on a large graph."""
+    """Write the graph in PyTorch-BigGraph's format. Its own importer takes minutes on a large graph."""
     entities: dict[str, int] = {}
     relations: dict[str, int] = {}
     for split in splits:
@@ -81,7 +81,7 @@ def configuration(dim: int, negatives: int, epochs: int, processes: int, batch: 
 
 
 def timing_workers(module: Any) -> list[float]:
-    """A list that gains the seconds of each of the module's waits for its workers."""
+    """Patch `module` to time each wait for its workers, and return the list that collects the seconds."""
     seconds, wait_for_workers = [], module.get_async_result
 
     def timed_wait(*arguments: Any) -> Any:

@@ -19,7 +19,9 @@ Table = tuple[list[str], Iterator[list[str]]]  # a header, and rows that wait fo
 
 
 @dataclass(frozen=True)
-class Lab:
+class Experiments:
+    """A pool of training runs on the graphs in `graphs`, whose runs and reports are cached in `out`."""
+
     graphs: Path
     out: Path
     pool: Executor
@@ -28,7 +30,11 @@ class Lab:
     def run(
         self, graph: str, settings: dict[str, Any], recipe: str | None = None, **evaluation: Any
     ) -> "Future[Report]":
-        """`family` is the generated graph. `evaluation` has the options of `dist-rte evaluate`."""
+        """Start training and evaluating, unless that has begun already, and return the future report.
+
+        `graph` names a subfolder, or is `family` for the generated graph. `evaluation` has the options of
+        `dist-rte evaluate`.
+        """
         settings = layered(recipe, None, settings).settings
         run = self.out / f"{graph}-{_digest(settings)}"
         key, data = f"{run.name}-{_digest(evaluation)}", None if graph == "family" else self.graphs / graph
@@ -44,9 +50,10 @@ def _digest(values: dict[str, Any]) -> str:
 
 
 def _report(
-    data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any], kept: Path
+    data: Path | None, run: Path, settings: dict[str, Any], evaluation: dict[str, Any], report_file: Path
 ) -> Report:
-    if not kept.exists():
+    """Return the metrics, size and CPU time in `report_file`, training and evaluating first if needed."""
+    if not report_file.exists():
         moments = [time.process_time()]
 
         def watch(event: Event) -> None:
@@ -65,7 +72,7 @@ def _report(
             "cpu_seconds": moments[2] - moments[1],  # with validation and checkpoints
             "manifold": model.settings.manifold,
         }
-        draft = kept.with_suffix(".draft")
+        draft = report_file.with_suffix(".draft")
         draft.write_text(json.dumps(report))
-        draft.replace(kept)
-    return json.loads(kept.read_text())
+        draft.replace(report_file)
+    return json.loads(report_file.read_text())
