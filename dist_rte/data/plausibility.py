@@ -260,7 +260,7 @@ def _odd_shape(
             continue
         shared = overlap(names, relations)
         is_telling = not are_ids or (count >= _SOME and relation_count >= max(4, distinct / 2))
-        outnumbers = is_guess and count >= _SOME and relation_count > max(3, 1.5 * others)
+        outnumbers = is_guess and count >= _SOME and relation_count > max(3, 1.5 * others - 2)
         if shared > 0.2 and ((is_telling and shared > 2 * linked) or (outnumbers and shared > linked)):
             return f"the relations are also {role}, as if they were entities"
     # A graph of ten entities or fewer has small integers as its tails too, but most often counts from 0.

@@ -55,6 +55,7 @@ MISREAD = {
         FEW_RATINGS,
     ),
     "a few ids of relation, head, tail": ([(r, h, t) for h, r, t in FEW_IDS], FEW_IDS),
+    "a few ids of head, tail, relation": ([(h, t, r) for h, r, t in FEW_IDS], FEW_IDS),
     "dates": ([(h, t, f"2020-01-0{1 + n % 2}") for n, (h, _, t) in enumerate(EDGES)], LINKS),
     "one relation first": ([(r, h, t) for h, r, t in CAPITALS], CAPITALS),
     "one relation last": ([(h, t, r) for h, r, t in CAPITALS], CAPITALS),
