@@ -15,7 +15,10 @@ from dist_rte.tuning import inspection
 
 
 def inspect(data: Data, out: PathLike | None = None, **options: Any) -> dict[str, Any]:
-    """The report of `dist-rte inspect`, whose options this takes."""
+    """Return the statistics of a graph that `dist-rte inspect` prints. The `options` are its flags.
+
+    The data is prepared in `out`, or without that in a temporary folder.
+    """
     asked = InspectionSettings.parse(options)
     settings = Settings.parse(asked.model_dump(exclude_unset=True, exclude={"sample_triples"}))
     with tempfile.TemporaryDirectory(prefix="dist-rte-") as scratch:

@@ -40,7 +40,7 @@ class Embedding(TrainedModel):
     """A trained model that can also be exported, be evaluated, and answer files, here or on a cluster."""
 
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
-        """The figures of `dist-rte evaluate`, whose options this takes."""
+        """Return metrics on a held-out split, or on `data`. It takes the flags of `dist-rte evaluate`."""
         asked = EvaluationSettings.parse(options)
         foreign = None
         if data is not None:
@@ -133,6 +133,10 @@ class Embedding(TrainedModel):
     def _on_workers(
         self, asked: ResourceSettings, plan: Callable[[Cluster, Settings], Job]
     ) -> dict[str, Any]:
+        """Run a job on the workers that `asked` describes, with retries, and return its result.
+
+        `plan` makes the job from the opened cluster and the resolved settings.
+        """
         settings = resolve_for_evaluation(self.settings, asked)
         supervisor = Supervisor(settings.retries)
         with open_cluster(settings) as cluster:
@@ -151,7 +155,7 @@ def fit(
     config: PathLike | None = None,
     **settings: Any,
 ) -> Embedding:
-    """Train as `dist-rte train` does. Each of its flags is a keyword."""
+    """Train as `dist-rte train` does. Each of its flags is a keyword. Return the trained model."""
     given, explicit = layered(recipe, config, settings)
     with watching() as watch:
         run, _ = train(data, out, given, watch, explicit=explicit)
@@ -159,5 +163,5 @@ def fit(
 
 
 def load(run: PathLike) -> Embedding:
-    """Open a run's best epoch. Its parameters and names are read as they are needed."""
+    """Return the model of a run's best epoch. Its parameters and names are read as they are needed."""
     return Embedding(Run(Location.of(run)))

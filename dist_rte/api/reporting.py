@@ -15,12 +15,11 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import InputError
 from dist_rte.jobs.locations import PathLike, output_location
-from dist_rte.report.comparison import Comparison, Split
+from dist_rte.report.comparison import GraphComparison, Split
 from dist_rte.report.examples import example_predictions
 from dist_rte.report.history import describe
 from dist_rte.report.page import is_report, render
-from dist_rte.report.picture import MOST_RELATIONS, picture
-from dist_rte.report.sample import best_connected
+from dist_rte.report.picture import MOST_RELATIONS, best_connected, picture
 from dist_rte.resolution import resolve_for_evaluation
 from dist_rte.settings import EvaluationSettings, ResourceSettings
 from dist_rte.settings.commands import ReportSettings
@@ -33,15 +32,17 @@ MOST_RUNS = 8
 # Ranking and predicting read every entity's numbers for each query. These bound that work.
 _NUMBERS_TO_RANK = {"fused": 1 << 34, "torch": 1 << 30}
 _NUMBERS_TO_PREDICT = 1 << 28
-_TRIPLES = 200, 100_000
-_EXAMPLES = 1, 8
+_TRIPLES = 200, 100_000  # the fewest and the most that are ranked by default
+_EXAMPLES = 1, 8  # the fewest and the most example queries
 
 
-class _Model(Embedding):
+class _ReportedModel(Embedding):
+    """A trained model that can also rank a sample of a split that all runs of a report share."""
+
     def rank_sample(
         self, split: Split, triples: int, order: np.ndarray | None, workers: int | None
     ) -> dict[str, Any]:
-        """Evaluate in detail on a sample of the split, drawn after its rows have been put in `order`."""
+        """Return detailed metrics on `triples` of a split, sampled after its rows are put in `order`."""
         asked = EvaluationSettings(split=split, details=True, test_triples=triples, workers=workers)
         return self._on_workers(
             asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, None, order)
@@ -51,25 +52,31 @@ class _Model(Embedding):
 def write_report(
     runs: PathLike | Sequence[PathLike], out: PathLike = "report.html", **options: Any
 ) -> Location:
-    """Do as `dist-rte report` does, whose options this takes."""
+    """Write one HTML report of one run or several to `out`, and return its location.
+
+    The `options` are the flags of `dist-rte report`.
+    """
     asked = ReportSettings.parse(options)
     opened = [Run(Location.of(run)) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     if not 1 <= len(opened) <= MOST_RUNS:
         raise InputError(f"a report shows from 1 to {MOST_RUNS} runs, not {len(opened)}")
     file = _output_file(out)
     progresses = [_progress(run) for run in opened]
-    # One split for all, so that they compare. Whoever watches a job may still be choosing its settings.
+    # All runs use one split, so that they compare. While any is unfinished that is valid, since the user may
+    # still be choosing settings.
     split = asked.split or ("test" if all(map(Run.has_finished, opened, progresses)) else "valid")
-    models = [_Model(run) if progress else None for run, progress in zip(opened, progresses, strict=True)]
-    if asked.triples is None:  # and one sample
+    models = [
+        _ReportedModel(run) if progress else None for run, progress in zip(opened, progresses, strict=True)
+    ]
+    if asked.triples is None:  # all runs also rank a sample of one size
         most = min(map(_affordable_triples, filter(None, models)), default=0)
         asked = asked.model_copy(update={"triples": most})
     graphs = [run.graph() if run.manifest().data_fingerprint else None for run in opened]
-    comparison, sections = Comparison(list(filter(None, graphs))), []
+    comparison, sections = GraphComparison(list(filter(None, graphs))), []
     for run, progress, graph in zip(opened, progresses, graphs, strict=True):
         logger.info("Reading %s", run.location)
         model = models.pop(0)  # so that what it has read is freed before the next
-        section = describe(run, progress) | (_use(model, split, asked, comparison) if model else {})
+        section = describe(run, progress) | (_model_section(model, split, asked, comparison) if model else {})
         sections.append(section | {"validation_basis": graph and _validation_basis(run, graph, comparison)})
     _choose_overall_figures(sections)
     file.write(render(sections))
@@ -77,6 +84,7 @@ def write_report(
 
 
 def _output_file(out: PathLike) -> Location:
+    """Return the location of `out`. Raise InputError if it is a folder, or a file that is not a report."""
     file = Location.of(out)
     if file.exists() and file.details()["type"] == "directory":
         raise InputError(f"--out {file} is a folder: name a file, such as report.html")
@@ -87,27 +95,32 @@ def _output_file(out: PathLike) -> Location:
 
 
 def _progress(run: Run) -> Progress | None:
-    run.manifest()  # refuses what is not a run
+    """Return the progress at a run's latest checkpoint, or None if it has no checkpoint yet."""
+    run.manifest()  # raises if the folder is not a run
     return run.latest_checkpoint().progress if run.checkpoint_names() else None
 
 
-def _numbers(model: Embedding) -> int:
+def _embedding_numbers(model: Embedding) -> int:
+    """Return how many numbers the entities' embeddings have, which one query must read."""
     return model.graph.entities * model.model.manifold.width
 
 
 def _affordable_triples(model: Embedding) -> int:
+    """Return how many triples this model can rank within a report's budget of work."""
     budget = _NUMBERS_TO_RANK[resolve_for_evaluation(model.settings, ResourceSettings()).backend or "torch"]
-    return int(np.clip(budget // _numbers(model), *_TRIPLES))
+    return int(np.clip(budget // _embedding_numbers(model), *_TRIPLES))
 
 
-def _use(model: _Model, split: Split, asked: ReportSettings, comparison: Comparison) -> dict[str, Any]:
-    """The parts that need the parameters."""
+def _model_section(
+    model: _ReportedModel, split: Split, asked: ReportSettings, comparison: GraphComparison
+) -> dict[str, Any]:
+    """Return the parts of a run's section that need its parameters: metrics, examples and picture."""
     graph = model.graph
     triples = true_triples(graph.held_out(split))
     if not len(triples) and asked.split is None and split == "test":
-        return _use(model, "valid", asked, comparison)
+        return _model_section(model, "valid", asked, comparison)
     queries = triples if len(triples) else graph.read_train(np.array([[0, min(graph.triples, 10_000)]]))
-    count = int(np.clip(_NUMBERS_TO_PREDICT // _numbers(model), *_EXAMPLES))
+    count = int(np.clip(_NUMBERS_TO_PREDICT // _embedding_numbers(model), *_EXAMPLES))
     examples = example_predictions(model, queries, count)
     names = [
         name
@@ -124,9 +137,9 @@ def _use(model: _Model, split: Split, asked: ReportSettings, comparison: Compari
 
 
 def _evaluation(
-    model: _Model, split: Split, triples: int, asked: ReportSettings, comparison: Comparison
+    model: _ReportedModel, split: Split, triples: int, asked: ReportSettings, comparison: GraphComparison
 ) -> dict[str, Any]:
-    """Rank a sample of the split's `triples` true triples, and read the job's own final figures."""
+    """Return the metrics on a sample of a split of `triples` true triples, with the run's stored ones."""
     ranked, basis = min(asked.triples or 0, triples), comparison.basis(model.graph, split)
     order = comparison.common_order(model.graph, split) if 0 < ranked < triples else None
     figures = model.rank_sample(split, ranked, order, asked.workers) if ranked else {}
@@ -147,11 +160,16 @@ def _evaluation(
 
 
 def _overall(figures: dict[str, Any]) -> dict[str, Any]:
+    """Return the metrics of all triples together, without the breakdowns by side, class or relation."""
     return {name: value for name, value in figures.items() if not isinstance(value, dict)}
 
 
 def _choose_overall_figures(sections: list[dict[str, Any]]) -> None:
-    """Prefer the jobs' own final figures, unless they come from fewer triples or would spoil a comparison."""
+    """Set each section's headline metrics in place, to its stored ones or to those just computed.
+
+    The stored ones are preferred, unless they come from fewer triples or would not compare with those of the
+    other runs.
+    """
     evaluations = [section["evaluation"] for section in sections if section.get("evaluation")]
     for evaluation in evaluations:
         own = evaluation["stored"]
@@ -168,7 +186,8 @@ def _choose_overall_figures(sections: list[dict[str, Any]]) -> None:
             section["evaluation"] = evaluation if evaluation["overall"] else None
 
 
-def _validation_basis(run: Run, graph: PreparedGraph, comparison: Comparison) -> dict[str, str]:
+def _validation_basis(run: Run, graph: PreparedGraph, comparison: GraphComparison) -> dict[str, str]:
+    """Return digests of all that must be equal for two runs' validation curves to be comparable."""
     settings, basis = run.settings(), comparison.basis(graph, "valid")
     if settings.select_by == "accuracy":
         return {"triples": basis.triples}

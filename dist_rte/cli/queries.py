@@ -175,7 +175,7 @@ def neighbors(
 def _candidates(
     model: "Embedding", names: list[str] | None, file: str | None, flags: dict[str, Any], queries: str | None
 ) -> "list[str] | pa.ChunkedArray | None":
-    """The names of --candidates and of --candidates-file together, or None if neither is given."""
+    """Return the names of --candidates and of --candidates-file together, or None if neither is given."""
     import pyarrow as pa
 
     from dist_rte.data.reading import read_names
@@ -195,6 +195,7 @@ def _candidates(
 
 
 def _check_batch(queries: str | None, has_names: bool, out: str | None, workers: int | None) -> None:
+    """Raise InputError for names together with --queries, or for --out or --workers without it."""
     if queries is not None and has_names:
         raise InputError("give either names or --queries, and not both")
     if queries is None and (out, workers) != (None, None):
@@ -204,6 +205,7 @@ def _check_batch(queries: str | None, has_names: bool, out: str | None, workers:
 def _answer(
     model: "Embedding", questions: "FileQueries", out: str | None, workers: int | None, as_json: bool
 ) -> None:
+    """Answer a file of queries: into the Parquet file `out`, or without that on standard output."""
     from dist_rte.cli.rows import print_rows
     from dist_rte.storage import without_secrets
 

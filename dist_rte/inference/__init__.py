@@ -1,1 +1,1 @@
-"""Using a trained model by name."""
+"""Queries of a trained model by name, and the export of its parameters."""

@@ -14,13 +14,21 @@ Coordinates: TypeAlias = Literal["ambient", "poincare", "tangent", "inner-produc
 
 
 class EntitySpace:
-    """`points` takes stored embeddings to ambient coordinates of `manifold`, and `dist` compares them."""
+    """The manifold on which a model's entities lie, as the model declares it.
+
+    `points` maps stored embeddings to ambient coordinates on `manifold`. `dist` returns the distance between
+    two tensors of stored embeddings.
+    """
 
     def __init__(self, model: Model) -> None:
         self.manifold, self.points, self.dist = model.entity_geometry()
 
     def convert(self, embeddings: Tensor, coordinates: Coordinates) -> dict[str, Tensor]:
-        """`embedding`, and for inner-product search also the `query` that finds its neighbours."""
+        """Return stored embeddings in other coordinates, as the column `embedding`.
+
+        For inner-product coordinates there is also `query`, whose inner products with `embedding` are
+        greatest for the nearest neighbours.
+        """
         if coordinates not in get_args(Coordinates):
             raise InputError(f"unknown coordinates {coordinates!r}: use {', '.join(get_args(Coordinates))}")
         if coordinates == "ambient":
@@ -33,8 +41,8 @@ class EntitySpace:
 
 
 def in_chart(manifold: Product, points: Tensor, coordinates: Coordinates) -> Tensor:
-    """Poincaré or tangent coordinates around x₀ = 1: one number fewer for each curved factor."""
-    chart = _stereographic if coordinates == "poincare" else _log_at_origin
+    """Return points in Poincaré or tangent coordinates around x₀ = 1: one number fewer per curved factor."""
+    chart = {"poincare": _stereographic, "tangent": _log_at_origin}[coordinates]
     parts = points.double().split([factor.width for factor in manifold.factors], -1)
     charted = [
         chart(factor, factor.projx(x) if factor.curvature > 0 else x) if factor.curvature else x
@@ -44,16 +52,22 @@ def in_chart(manifold: Product, points: Tensor, coordinates: Coordinates) -> Ten
 
 
 def _stereographic(factor: Space, x: Tensor) -> Tensor:
+    """Return the stereographic projection from x₀ = -1, which maps a hyperboloid to the Poincaré ball."""
     return x[..., 1:] / (1 + x[..., :1]).clamp_min(torch.finfo(x.dtype).eps)
 
 
 def _log_at_origin(factor: Space, x: Tensor) -> Tensor:
+    """Return the logarithmic map at x₀ = 1: the tangent vector whose length is the distance to `x`."""
     sine = _length(x[..., 1:])
     return x[..., 1:] * ((sine.atan2(x[..., :1]) if factor.curvature > 0 else sine.asinh()) / sine)
 
 
 def _for_inner_products(manifold: Product, x: Tensor) -> tuple[Tensor, Tensor]:
-    """query(x) · stored(y) is cos d on the sphere, -cosh d on the hyperboloid, or (|x|² - d²) / 2 if flat."""
+    """Return (stored, query) vectors for points `x`, whose inner products fall as distance d grows.
+
+    query(x) · stored(y) is cos d on the sphere, -cosh d on the hyperboloid, and (|x|² - d²) / 2 in flat
+    space. A product with a curved factor has no such vectors, and raises InputError.
+    """
     if not any(factor.curvature for factor in manifold.factors):
         offset = -x.square().sum(-1, keepdim=True) / 2
         return torch.cat([x, offset], -1), torch.cat([x, torch.ones_like(offset)], -1)
@@ -66,4 +80,5 @@ def _for_inner_products(manifold: Product, x: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _length(v: Tensor) -> Tensor:
+    """Return the Euclidean length of each vector, [..., 1], kept above zero so that it can divide."""
     return root(v.square().sum(-1, keepdim=True))

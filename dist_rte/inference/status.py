@@ -47,6 +47,7 @@ def status(run: Run) -> dict[str, Any]:
 
 
 def _facts(checkpoint: Checkpoint | None) -> dict[str, Any]:
+    """Return a checkpoint's epoch, time, release and size, each of them None if it could not be read."""
     return {
         "epoch": checkpoint and checkpoint.progress.position.epoch,
         "written_at": checkpoint and checkpoint.written_at,
@@ -56,7 +57,7 @@ def _facts(checkpoint: Checkpoint | None) -> dict[str, Any]:
 
 
 def _model_problem(run: Run, verified: set[str]) -> str | None:
-    """Say what is wrong with the checkpoint that queries would read, if anything."""
+    """Return what is wrong with the checkpoint that queries would read, or None if it is usable."""
     result, names = run.result(), run.checkpoint_names()
     if result and result.checkpoint > max(names, default=""):
         return f"checkpoint {result.checkpoint}, which held the trained model, is missing"
@@ -74,7 +75,7 @@ def _model_problem(run: Run, verified: set[str]) -> str | None:
 
 
 def _data_problem(run: Run, job: RunManifest) -> str | None:
-    """Say what is wrong with the run's prepared graph, if anything."""
+    """Return what is wrong with the run's prepared graph, or None if all its files are intact."""
     if job.data_fingerprint is None:
         return "its data has not been prepared yet"
     try:

@@ -18,12 +18,16 @@ from dist_rte.data.structure import train_pieces
 from dist_rte.errors import InputError
 from dist_rte.parameter_server.group import SoloGroup, WorkerGroup
 from dist_rte.scoring import names as lookup
+from dist_rte.triples import as_records
 
 _RECORD_NAME = "untrained.json"
 
 
 class UntrainedRecord(RunDocument):
-    """The ids that neither a grown run nor any run before it has trained. Its graph alone cannot tell."""
+    """A grown run's file of the ids that neither it nor any run that it started from has trained.
+
+    Its own graph cannot show this, since an earlier run may have trained a name that its train split lacks.
+    """
 
     data_fingerprint: str
     entities: list[int]
@@ -31,7 +35,10 @@ class UntrainedRecord(RunDocument):
 
 
 class Vocabulary:
-    """Finds the ids of trained names. The workers of a `group` must make the same calls."""
+    """Looks up names for queries, and refuses those that the run has not trained.
+
+    The workers of a `group` must make the same calls, since they share the pass over train that finds them.
+    """
 
     def __init__(self, run: Run, graph: PreparedGraph, group: WorkerGroup | None = None) -> None:
         self._run, self._graph, self._group = run, graph, group or SoloGroup()
@@ -40,45 +47,50 @@ class Vocabulary:
 
     @property
     def untrained_entities(self) -> np.ndarray:
-        """Their ids, ascending."""
+        """The ascending ids of the entities that were in no training triple."""
         return self._untrained()[0]
 
     @property
     def untrained_relations(self) -> np.ndarray:
-        """Their ids, ascending."""
+        """The ascending ids of the relations that were in no training triple."""
         return self._untrained()[1]
 
     @property
     def trained_entities(self) -> np.ndarray:
+        """The ascending ids of the entities that were in some training triple."""
         return np.delete(np.arange(self._graph.entities), self.untrained_entities)
 
     @property
     def trained_relations(self) -> np.ndarray:
+        """The ascending ids of the relations that were in some training triple."""
         return np.delete(np.arange(self._graph.relations), self.untrained_relations)
 
     def entity_ids(self, names: pa.Array) -> np.ndarray:
-        """A name that is unknown or was never trained is an error."""
+        """Return the id of each entity name. Raise InputError if one is unknown or was never trained."""
         return _all_trained(lookup.entity_ids(self._graph, names), names, "entity", self.untrained_entities)
 
     def relation_ids(self, names: pa.Array) -> np.ndarray:
-        """A name that is unknown or was never trained is an error."""
+        """Return the id of each relation name. Raise InputError if one is unknown or was never trained."""
         ids = lookup.relation_ids(self._graph, names)
         return _all_trained(ids, names, "relation", self.untrained_relations)
 
     def triple_ids(self, triples: pa.Table) -> np.ndarray:
-        """[n, 3] from the columns head, relation and tail, all of whose names must have been trained."""
+        """Return ids [n, 3] for the columns head, relation and tail, all of whose names must be trained."""
         ids = lookup.triple_ids(self._graph, triples)
-        _all_trained(ids[:, 0], triples["head"], "entity", self.untrained_entities)
-        _all_trained(ids[:, 1], triples["relation"], "relation", self.untrained_relations)
-        _all_trained(ids[:, 2], triples["tail"], "entity", self.untrained_entities)
+        heads, relations, tails = ids.T
+        _all_trained(heads, triples["head"], "entity", self.untrained_entities)
+        _all_trained(relations, triples["relation"], "relation", self.untrained_relations)
+        _all_trained(tails, triples["tail"], "entity", self.untrained_entities)
         return ids
 
     def are_trained(self, triples: np.ndarray) -> np.ndarray:
-        """For each triple of ids, whether all three of its names were trained."""
-        has_untrained_end = np.isin(triples[:, ::2], self.untrained_entities).any(1)
-        return ~(has_untrained_end | np.isin(triples[:, 1], self.untrained_relations))
+        """Return, for each triple of ids, whether its head, relation and tail were all trained."""
+        heads, relations, tails = triples.T
+        has_untrained_end = np.isin([heads, tails], self.untrained_entities).any(0)
+        return ~(has_untrained_end | np.isin(relations, self.untrained_relations))
 
     def entities(self) -> "NameList":
+        """Return the names of the trained entities, in order of id, as a list that is read on demand."""
         return NameList(
             lambda: self._graph.entity_names(self.trained_entities),
             lambda name: _is_trained(self._graph.entity_ids(name), self.untrained_entities)[0],
@@ -86,6 +98,7 @@ class Vocabulary:
         )
 
     def relations(self) -> "NameList":
+        """Return the names of the trained relations, in order of id, as a list that is read on demand."""
         return NameList(
             lambda: pa.array(self._graph.relation_names, pa.string()).take(self.trained_relations),
             lambda name: _is_trained(lookup.find_relations(self._graph, name), self.untrained_relations)[0],
@@ -93,6 +106,7 @@ class Vocabulary:
         )
 
     def _find_untrained(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ascending ids of the untrained entities, and those of the untrained relations."""
         if self._run.settings().init_from is None:
             return _absent_from_train(self._graph, self._group)
         try:
@@ -116,6 +130,7 @@ class NameList(Sequence[str]):
 
     @classmethod
     def of(cls, names: pa.Array) -> "NameList":
+        """Return a `NameList` of names that are already in memory."""
         return cls(lambda: names, lambda name: names.index(name[0]).as_py() >= 0, len(names))
 
     def __repr__(self) -> str:
@@ -127,7 +142,7 @@ class NameList(Sequence[str]):
         return list(self) == (other.to_pylist() if isinstance(other, pa.Array) else list(other))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Travel to another process as the names themselves."""
+        """Pickle as the names themselves, since the functions that read them cannot be pickled."""
         return NameList.of, (self._array(),)
 
     def __len__(self) -> int:
@@ -141,7 +156,7 @@ class NameList(Sequence[str]):
         return iter(self._array().to_pylist())
 
     def __getitem__(self, index: Any) -> Any:
-        """A name, or for a slice another such list."""
+        """Return the name at an index, or a `NameList` for a slice."""
         chosen = self._array()[index]
         return NameList.of(chosen) if isinstance(index, slice) else chosen.as_py()
 
@@ -182,35 +197,46 @@ def record_untrained(run: Run, graph: PreparedGraph, old_run: Run) -> tuple[tupl
 
 
 def _absent_from_train(graph: PreparedGraph, group: WorkerGroup) -> tuple[np.ndarray, np.ndarray]:
-    """The ids of the entities and the relations that train lacks. Only if it lacks an entity is it read."""
+    """Return the ids of the entities, and those of the relations, that occur in no triple of train.
+
+    Train is read only if the graph's summary does not rule such entities out. The workers share that pass.
+    """
     relations, summary = np.flatnonzero(graph.relation_counts.triples == 0), graph.manifest.summary
     if summary and not summary.entities_not_in_train:
         return np.empty(0, np.int64), relations
     is_seen = np.zeros(graph.entities, bool)
-    for triples in train_pieces(graph, group.rank, group.size):
-        is_seen[triples[:, 0]] = is_seen[triples[:, 2]] = True
+    for triples in map(as_records, train_pieces(graph, group.rank, group.size)):
+        is_seen[triples["head"]] = is_seen[triples["tail"]] = True
     if group.size > 1:
         is_seen = np.unpackbits(_union(np.packbits(is_seen), group), count=graph.entities).view(bool)
     return np.flatnonzero(~is_seen), relations
 
 
 def _union(bits: np.ndarray, group: WorkerGroup) -> np.ndarray:
-    """The bitwise or over all workers. Each combines one range, so that none receives many whole copies."""
+    """Return the bitwise or of all workers' arrays of bytes.
+
+    Each worker combines one range of the arrays, so that none receives many whole copies.
+    """
     counts = [len(part) for part in np.array_split(bits, group.size)]
     received = group.all_to_all(bits, counts)[0]
-    ours = np.bitwise_or.reduce(received.reshape(group.size, counts[group.rank]))
-    return group.all_to_all(np.tile(ours, group.size), [len(ours)] * group.size)[0]
+    own_range = np.bitwise_or.reduce(received.reshape(group.size, counts[group.rank]))
+    return group.all_to_all(np.tile(own_range, group.size), [len(own_range)] * group.size)[0]
 
 
 def _is_trained(ids: np.ndarray, untrained: np.ndarray) -> np.ndarray:
+    """Return, for each id, whether it is neither -1, which means unknown, nor among `untrained`."""
     return (ids >= 0) & ~np.isin(ids, untrained)
 
 
 def _all_trained(ids: np.ndarray, names: pa.Array, kind: str, untrained: np.ndarray) -> np.ndarray:
-    if len(untrained) and len(places := np.flatnonzero(np.isin(ids, untrained))):
-        others = len(np.unique(ids[places])) - 1
+    """Return the `ids` of `names`, or raise InputError if any is among `untrained`.
+
+    `kind` is "entity" or "relation", for the message.
+    """
+    if len(untrained) and len(indices := np.flatnonzero(np.isin(ids, untrained))):
+        others = len(np.unique(ids[indices])) - 1
         raise InputError(
-            f"the {kind} {names[int(places[0])].as_py()!r} was never trained, since only the valid or test "
+            f"the {kind} {names[int(indices[0])].as_py()!r} was never trained, since only the valid or test "
             "split has it"
             + (f". The same goes for at least {others:,} more of those given" if others else "")
         )

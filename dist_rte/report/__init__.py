@@ -1,1 +1,1 @@
-"""Runs to look at: a page for a browser, and a log for TensorBoard."""
+"""Views of a run for people: an HTML report, and a log for TensorBoard."""

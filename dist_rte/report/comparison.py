@@ -14,16 +14,17 @@ import numpy as np
 from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.data.structure import train_pieces
 from dist_rte.data.triple_keys import keys_of
+from dist_rte.triples import Side, as_records
 
 Split = Literal["valid", "test"]
 
 
-class Basis(NamedTuple):
-    """The digests of one split of one graph."""
+class SplitDigests(NamedTuple):
+    """Digests of everything that the metrics on one split of one graph depend on, besides the model."""
 
-    triples: str  # with their labels, in any order
-    candidates: str
-    filter: str
+    triples: str  # of the split's triples with their labels, in any order
+    candidates: str  # of the names of all entities
+    filter: str  # of the known triples that answer one of the split's queries
     order: str  # of the true triples as they are stored, which decides what a sample of them holds
 
     def of_ranks(self, ranked: int, triples: int, in_stored_order: bool = True) -> dict[str, str]:
@@ -39,21 +40,21 @@ class Basis(NamedTuple):
         }
 
 
-class Comparison:
-    """Gives each of some graphs its `Basis`. If they are all the same graph, nothing needs to be read."""
+class GraphComparison:
+    """Tells which of some graphs give comparable metrics. If all are one graph, it reads nothing."""
 
     def __init__(self, graphs: list[PreparedGraph]) -> None:
         self._is_one_graph = len({graph.fingerprint for graph in graphs}) <= 1
         self._graphs = graphs
-        self._bases: dict[tuple[str, Split], Basis] = {}
+        self._bases: dict[tuple[str, Split], SplitDigests] = {}
 
-    def basis(self, graph: PreparedGraph, split: Split) -> Basis:
+    def basis(self, graph: PreparedGraph, split: Split) -> SplitDigests:
+        """Return the digests of a graph's split, to compare with those of the other graphs."""
         if self._is_one_graph:
-            return Basis(split, "", "", "")
+            return SplitDigests(split, "", "", "")
         if (graph.fingerprint, split) not in self._bases:
-            self._bases[graph.fingerprint, split] = _basis_of(
-                copy(graph), split
-            )  # a copy, so that what it reads is freed
+            # A copy of the graph, so that what it reads and caches is freed afterwards.
+            self._bases[graph.fingerprint, split] = _basis_of(copy(graph), split)
         return self._bases[graph.fingerprint, split]
 
     def common_order(self, graph: PreparedGraph, split: Split) -> np.ndarray | None:
@@ -67,11 +68,12 @@ class Comparison:
         return np.argsort(keys_of(copy(graph), graph.held_out(split).triples))
 
 
-def _basis_of(graph: PreparedGraph, split: Split) -> Basis:
+def _basis_of(graph: PreparedGraph, split: Split) -> SplitDigests:
+    """Return the digests of a split, which takes a pass over the whole graph."""
     held_out = graph.held_out(split)
     keys = keys_of(graph, held_out.triples)
     is_true = np.ones(len(keys), bool) if held_out.labels is None else held_out.labels
-    return Basis(
+    return SplitDigests(
         triples=split + _digest(np.sort(keys[is_true])) + _digest(np.sort(keys[~is_true])),
         candidates=_digest(graph.entity_hashes),
         filter=_digest(_known_answers(graph, true_triples(held_out))),
@@ -82,15 +84,17 @@ def _basis_of(graph: PreparedGraph, split: Split) -> Basis:
 def _known_answers(graph: PreparedGraph, asked: np.ndarray) -> np.ndarray:
     """Return the sorted keys of the graph's triples that answer a query of the `asked` triples."""
 
-    def queries(triples: np.ndarray, column: int) -> np.ndarray:
-        return triples[:, column].astype(np.int64) * graph.relations + triples[:, 1]
+    def queries(triples: np.ndarray, side: Side) -> np.ndarray:
+        records = as_records(triples)
+        return records[side.field].astype(np.int64) * graph.relations + records["relation"]
 
     answers = []
     for triples in chain(train_pieces(graph), [graph.true_outside_train()]):
-        by_head, by_tail = (np.isin(queries(triples, column), queries(asked, column)) for column in (0, 2))
+        by_head, by_tail = (np.isin(queries(triples, side), queries(asked, side)) for side in Side)
         answers.append(keys_of(graph, triples[by_head | by_tail]))
     return np.unique(np.concatenate(answers))
 
 
 def _digest(hashes: np.ndarray) -> str:
+    """Return a short hexadecimal digest of an array's bytes."""
     return hashlib.sha256(hashes.tobytes()).hexdigest()[:16]

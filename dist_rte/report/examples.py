@@ -1,4 +1,4 @@
-"""A few queries with the model's answers."""
+"""A few queries with the model's answers, for a report."""
 
 from typing import Any
 
@@ -13,9 +13,10 @@ _TOP = 5
 
 
 def example_predictions(trained: TrainedModel, triples: np.ndarray, count: int) -> list[dict[str, Any]]:
-    """Of drawn triples, each with another relation. Runs on the same data get the same ones.
+    """Return up to `count` of the `triples`, each of another relation, with the tails that are predicted.
 
-    Known triples stay among the answers, or the expected tail could never be one.
+    The choice is seeded, so runs on the same data get the same examples. Known triples stay among the answers
+    and are marked, since the expected tail is one of them.
     """
     triples = triples[trained.vocabulary.are_trained(triples)]
     drawn = triples[np.random.default_rng(0).choice(len(triples), min(len(triples), 1000), replace=False)]

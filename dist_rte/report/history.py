@@ -1,4 +1,4 @@
-"""What a run says of itself, without its parameters: settings, curves and times."""
+"""The parts of a report that need no parameters: a run's settings, training curves and times."""
 
 import json
 from contextlib import suppress
@@ -14,7 +14,10 @@ _MOST_POINTS = 1000
 
 
 def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
-    """`progress` is that of the latest checkpoint, if there is one yet."""
+    """Return a run's settings, counts, times and curves, as JSON values for the report's page.
+
+    `progress` is that of the latest checkpoint, or None if there is none yet.
+    """
     settings, history = run.settings(), _history(run, progress)
     graph = run.graph() if run.manifest().data_fingerprint else None
     phases = {phase: sum(metrics[f"{phase}_seconds"] for metrics in history) for phase in PHASES}
@@ -40,13 +43,16 @@ def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
 
 
 def curve_values(metrics: dict[str, Any]) -> dict[str, float]:
-    """The figures of an epoch that are worth a curve."""
+    """Return the metrics of one epoch that are plotted: the loss, any validation metric, and the speed."""
     validation = {name: value for name, value in metrics.items() if name.startswith("valid_")}
     return {"loss": metrics["loss"], **validation, "triples_per_second": triples_per_second([metrics])}
 
 
 def _history(run: Run, progress: Progress | None) -> list[dict[str, Any]]:
-    """metrics.jsonl is ahead of the checkpoints, but a power cut may have emptied it."""
+    """Return each epoch's metrics, from metrics.jsonl or from the checkpoint, whichever has more.
+
+    The file is usually ahead of the checkpoints, but a power cut may have emptied it.
+    """
     published = []
     with suppress(FileNotFoundError, ValueError):
         published = [json.loads(line) for line in (run.location / "metrics.jsonl").read().splitlines()]
@@ -54,6 +60,7 @@ def _history(run: Run, progress: Progress | None) -> list[dict[str, Any]]:
 
 
 def _curves(history: list[dict[str, Any]]) -> dict[str, list[tuple[int, float]]]:
+    """Return the (epoch, value) points of each plotted metric, thinned to at most `_MOST_POINTS`."""
     curves: dict[str, list[tuple[int, float]]] = {}
     for metrics in history:
         for name, value in curve_values(metrics).items():

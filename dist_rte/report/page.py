@@ -15,7 +15,10 @@ _MARK = b'<meta name="generator" content="dist-rte report">'
 
 
 def render(runs: list[dict[str, Any]]) -> bytes:
-    """Users' text is only in the data, which the script puts in the page as text."""
+    """Return the report as one HTML file, from each run's JSON values.
+
+    Users' text occurs only in the embedded JSON, which the script inserts as text and never as markup.
+    """
     script, style = "\n".join(map(_asset, _SCRIPTS)), _asset("page.css")
     # Without "<", no name can end the element that holds the data.
     data = json.dumps(runs, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
@@ -26,12 +29,15 @@ def render(runs: list[dict[str, Any]]) -> bytes:
 
 
 def is_report(file: Location) -> bool:
+    """Return whether a file begins as one of our reports does, and so may be replaced."""
     return _MARK in file.read(0, 1024)
 
 
 def _asset(name: str) -> str:
+    """Return the text of one of the page's templates, scripts or style sheets."""
     return (_ASSETS / name).read_text("utf-8")
 
 
 def _hash(text: str) -> str:
+    """Return the hash by which a Content Security Policy allows this inline script or style."""
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()

@@ -19,14 +19,19 @@ _MOST_POINTS_TO_FIT = 2000
 
 
 class Projection(NamedTuple):
+    """A map from a space to a picture, with how much of the entities' spread the picture keeps."""
+
     shape: str  # disk (Poincaré coordinates), sphere (unit vectors of three numbers) or plane
-    place: Chart
+    place: Chart  # maps points of the space to their coordinates in the picture
     spread: float  # the entities' mean squared distance from the centre, before they are projected
     kept: float  # the share of that which the picture shows
 
 
 def project(space: Space, entities: Tensor) -> Projection:
-    """The disk and the plane never show two points farther apart than they are."""
+    """Return the projection of one factor that fits these entities best: onto a disk, a sphere or a plane.
+
+    The disk and the plane never show two points farther apart than they are.
+    """
     if space.curvature > 0:
         return _onto_sphere(entities)
     chart = _flat_chart(space, entities)
@@ -37,7 +42,7 @@ def project(space: Space, entities: Tensor) -> Projection:
 
 
 def flatten(factors: tuple[Space, ...], entities: Tensor) -> Projection:
-    """A whole product on one plane."""
+    """Return the projection of a whole product manifold onto the one plane that fits the entities best."""
     widths = [space.width for space in factors]
     charts = [_flat_chart(*factor) for factor in zip(factors, entities.split(widths, -1), strict=True)]
 
@@ -48,7 +53,11 @@ def flatten(factors: tuple[Space, ...], entities: Tensor) -> Projection:
 
 
 def _flat_chart(space: Space, entities: Tensor) -> Chart:
-    """Vectors from the entities' centre. A sphere's are chords, since its Log tears at the antipode."""
+    """Return a function that maps points to vectors from the entities' centre.
+
+    On a hyperboloid it is the logarithmic map. On a sphere it gives chords, since the logarithmic map is not
+    continuous at the antipode.
+    """
     mean = entities.mean(0)
     if space.curvature >= 0:
         return lambda points: points - mean
@@ -57,12 +66,13 @@ def _flat_chart(space: Space, entities: Tensor) -> Chart:
 
 
 def _onto_plane(chart: Chart, entities: Tensor) -> Projection:
+    """Return the projection onto the two principal axes of the entities' vectors under `chart`."""
     axes, spread, kept = _main_axes(chart(entities), 2)
     return Projection("plane", lambda points: chart(points) @ axes, spread, kept)
 
 
 def _onto_sphere(entities: Tensor) -> Projection:
-    """To the nearest point of the great sphere that fits best. The first axis points at the viewer."""
+    """Return the projection onto the great 2-sphere that fits best, with the entities facing the viewer."""
     axes, _, _ = _main_axes(entities, 3)
     if entities.mean(0) @ axes[:, 0] < 0:
         axes = -axes
@@ -76,7 +86,10 @@ def _onto_sphere(entities: Tensor) -> Projection:
 
 
 def _main_axes(vectors: Tensor, count: int) -> tuple[Tensor, float, float]:
-    """[width, count], with zeros for the axes that the vectors lack."""
+    """Return the first `count` principal axes, [width, count], the vectors' spread, and the share kept.
+
+    The spread is their mean squared length. Axes beyond the vectors' own number of dimensions are zero.
+    """
     some = vectors[:: -(-len(vectors) // _MOST_POINTS_TO_FIT)]
     axes = torch.linalg.svd(some, full_matrices=False).Vh[:count].T
     axes = torch.nn.functional.pad(axes, (0, count - axes.shape[1]))
@@ -84,5 +97,6 @@ def _main_axes(vectors: Tensor, count: int) -> tuple[Tensor, float, float]:
 
 
 def _spread_and_share(vectors: Tensor, axes: Tensor) -> tuple[float, float]:
+    """Return the vectors' mean squared length, and the share of it that lies along these axes."""
     spread, shown = (each.square().sum(-1).mean().item() for each in (vectors, vectors @ axes))
     return spread, shown / spread if spread else 1.0

@@ -1,4 +1,4 @@
-"""Each epoch's figures as TensorBoard events, wherever the run lies."""
+"""Write each epoch's metrics as TensorBoard events into the run's folder, on disk or in object storage."""
 
 import io
 import time
@@ -16,24 +16,28 @@ from dist_rte.training.worker import TrainingJob
 
 
 def require_tensorboard(module: str = "tensorboard") -> ModuleType:
+    """Import and return a module of TensorBoard, with advice on installing it if it is missing."""
     return import_extra(module, "tensorboard", "logging for TensorBoard")
 
 
 def with_tensorboard(channel: DriverChannel, job: TrainingJob) -> DriverChannel:
-    """The same channel, which also logs what it hears if the job asks for that."""
+    """Return the driver's channel, made to log training events too if the job's settings ask for it."""
     if not job.settings.tensorboard:
         return channel
-    log = _Log(job.token)
+    log = _EventFile(job.token)
 
     def emit(event: Event) -> None:
-        log.hear(event)
+        log.record(event)
         channel.emit(event)
 
     return channel._replace(emit=emit)
 
 
-class _Log:
-    """One attempt's file. TensorBoard's own writer would need a second set of storage libraries."""
+class _EventFile:
+    """The TensorBoard event file of one attempt at a job.
+
+    TensorBoard's own writer is not used, since it would need a second set of libraries for object storage.
+    """
 
     def __init__(self, token: FencingToken) -> None:
         self._file = token.run.location / "tensorboard" / f"events.out.tfevents.{token.number:06d}"
@@ -43,7 +47,8 @@ class _Log:
             self._content
         )
 
-    def hear(self, event: Event) -> None:
+    def record(self, event: Event) -> None:
+        """Add what a training event says to the log, and store the log if that is due."""
         match event:
             case TrainingBegan(resumed_from_epoch, _):
                 self._add(file_version="brain.Event:2")
@@ -60,10 +65,15 @@ class _Log:
                 self._store()
 
     def _add(self, **fields: Any) -> None:
+        """Append one TensorBoard event with these fields to the log in memory."""
         self._records.write(self._event(wall_time=time.time(), **fields).SerializeToString())
 
     def _store(self) -> None:
-        """Object storage cannot append, and on a disk TensorBoard would go on reading a replaced file."""
+        """Write out the log: appended to a local file, and otherwise as a whole new object.
+
+        Object storage cannot append, while on a disk TensorBoard would go on reading a file that was
+        replaced.
+        """
         content = self._content.getvalue()
         if len(content) == self._stored_bytes:
             return
@@ -75,7 +85,7 @@ class _Log:
 
 
 def _continue_file(path: Path, content: bytes) -> None:
-    """Add what the file lacks, so that a second try does no harm."""
+    """Append the part of `content` that the file lacks, so that a retry does no harm."""
     path.parent.mkdir(exist_ok=True)
     with path.open("ab") as file:
         file.write(content[file.tell() :])

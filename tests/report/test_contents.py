@@ -13,7 +13,7 @@ import torch
 import dist_rte
 from dist_rte.api.reporting import write_report
 from dist_rte.models import MODELS
-from dist_rte.report import sample
+from dist_rte.report import picture as picture_module
 from dist_rte.training.events import Saved
 from tests.data.graphs import random_graph, write_tsv
 from tests.fixtures.graphs import clustered_splits, train_quickly, write_splits
@@ -65,7 +65,7 @@ def test_the_sample_is_of_the_best_connected_entities_with_their_commonest_roles
     graph, train = dist_rte.load(run_folder).graph, clustered_splits()["train"]
     roles = Counter((row[2 * side], side, row[1]) for row in train for side in (0, 1))
     degrees = Counter(name for row in train for name in row[::2])
-    chosen = sample.best_connected(graph, 10, np.empty(0, int))
+    chosen = picture_module.best_connected(graph, 10, np.empty(0, int))
     names = graph.entity_names(chosen.ids).to_pylist()
     assert [degrees[name] for name in names] == [degree for _, degree in degrees.most_common(10)]
     for name, role in zip(names, chosen.roles, strict=True):
@@ -74,7 +74,7 @@ def test_the_sample_is_of_the_best_connected_entities_with_their_commonest_roles
 
 
 def test_a_large_graph_is_sampled_and_the_examples_can_be_found(contents, tmp_path, monkeypatch):
-    monkeypatch.setattr(sample, "_SPAN_TRIPLES", 2)
+    monkeypatch.setattr(picture_module, "_SPAN_TRIPLES", 2)
     write_tsv(tmp_path / "graph.tsv", random_graph(6000, 2000))
     train_quickly(tmp_path / "graph.tsv", tmp_path / "run", epochs=1)
     (run,) = contents(tmp_path / "run", entities=100)

@@ -4,8 +4,8 @@ from typing import Literal, TypeAlias
 
 from dist_rte.errors import InputError
 from dist_rte.inference.coordinates import Coordinates
-from dist_rte.inference.export import arrays, text
-from dist_rte.inference.export.contents import Contents
+from dist_rte.inference.export import formats
+from dist_rte.inference.export.contents import ExportContents
 from dist_rte.inference.export.files import exporting
 from dist_rte.inference.trained import TrainedModel
 from dist_rte.storage import Location
@@ -13,10 +13,10 @@ from dist_rte.storage import Location
 Format: TypeAlias = Literal["parquet", "numpy", "word2vec", "projector"]
 
 _WRITERS = {
-    "parquet": arrays.write_parquet,
-    "numpy": arrays.write_numpy,
-    "word2vec": text.write_word2vec,
-    "projector": text.write_projector,
+    "parquet": formats.write_parquet,
+    "numpy": formats.write_numpy,
+    "word2vec": formats.write_word2vec,
+    "projector": formats.write_projector,
 }
 
 
@@ -32,9 +32,9 @@ def export(
         raise InputError(f"unknown format {format!r}: use {', '.join(_WRITERS)}")
     if format == "projector" and coordinates == "inner-product":
         raise InputError("the projector has no use for inner-product coordinates: try tangent or poincare")
-    contents = Contents(trained, coordinates)
-    if format in text.UNFIT_NAMES:
-        contents.refuse_names(format, *text.UNFIT_NAMES[format], skip=skip_unfit_names)
+    contents = ExportContents(trained, coordinates)
+    if format in formats.UNFIT_NAMES:
+        contents.refuse_names(format, *formats.UNFIT_NAMES[format], skip=skip_unfit_names)
     with exporting(out, format, contents.facts) as files:
         _WRITERS[format](contents, files)
     return files.written

@@ -19,19 +19,27 @@ logger = logging.getLogger(__name__)
 _INVERSE = "inverse_"
 
 
-class Part(NamedTuple):
-    """A point of the model's manifold is a row of coordinates. Any other single number stands alone."""
+class NamedRows(NamedTuple):
+    """Some entities or relations for an export: their names, and an array for each parameter.
+
+    An array is [names, width], or just [names] if the parameter is a single number and not a point.
+    """
 
     names: pa.Array
     columns: dict[str, np.ndarray]
 
 
-class Contents:
+class ExportContents:
+    """The names and parameters of a trained model, in the chosen coordinates, ready for any writer.
+
+    `layout` has the entities' columns with no rows, and `facts` the metadata that describes the model.
+    """
+
     def __init__(self, trained: TrainedModel, coordinates: Coordinates) -> None:
         self._trained, self._coordinates, self._unfit = trained, coordinates, ""
         model, settings = trained.model, trained.settings
         self._points = {block.name for block in model.blocks() if block.manifold is model.manifold}
-        # Of no entity, so that coordinates which do not exist are refused before anything is written.
+        # Converting zero rows gives the columns, and refuses unusable coordinates before anything is written.
         no_rows = trained.parameters.entities(np.empty(0, np.int64))
         self.layout = self._entity_part(pa.array([], pa.string()), no_rows).columns
         self.entity_count = trained.graph.entities
@@ -48,7 +56,10 @@ class Contents:
         }
 
     def refuse_names(self, format: str, pattern: str, what: str, skip: bool) -> None:
-        """Those that match `pattern` are an error, or are left out."""
+        """Raise InputError if any entity's name matches `pattern`, or with `skip` leave those entities out.
+
+        `what` describes the names that the `format` cannot hold, for the message.
+        """
         count, example = 0, None
         for names in map(self._names, self._trained.parameters.pieces()):
             unfit = names.filter(pc.match_substring_regex(names, pattern))
@@ -62,11 +73,13 @@ class Contents:
         logger.warning("%s: they are left out", cause)
         self._unfit, self.entity_count = pattern, self.entity_count - count
 
-    def entities(self) -> Iterator[Part]:
+    def entities(self) -> Iterator[NamedRows]:
+        """Yield the entities in order of id, in non-empty pieces of bounded size."""
         parts = _one_ahead(self._read, self._trained.parameters.pieces())
         return (part for part in parts if len(part.names))
 
-    def relations(self) -> Part:
+    def relations(self) -> NamedRows:
+        """Return all relations. The parameters of a reciprocal relation are columns that begin `inverse_`."""
         trained, model = self._trained, self._trained.model
         first_rows = np.arange(trained.graph.relations) * model.directions
         rows = trained.parameters.relations(first_rows)
@@ -79,31 +92,37 @@ class Contents:
         return self._part(pa.array(trained.graph.relation_names, pa.string()), rows)
 
     def _names(self, ids: range) -> pa.Array:
+        """Return the names of a range of entities."""
         return self._trained.graph.entity_names(np.arange(ids.start, ids.stop))
 
-    def _read(self, ids: range) -> Part:
+    def _read(self, ids: range) -> NamedRows:
+        """Return a range of entities, without those whose names are being left out."""
         part = self._entity_part(self._names(ids), self._trained.parameters.piece(ids))
         if not self._unfit:
             return part
         is_fit = ~pc.match_substring_regex(part.names, self._unfit).to_numpy(zero_copy_only=False)
-        return Part(part.names.filter(is_fit), {name: rows[is_fit] for name, rows in part.columns.items()})
+        return NamedRows(
+            part.names.filter(is_fit), {name: rows[is_fit] for name, rows in part.columns.items()}
+        )
 
-    def _entity_part(self, names: pa.Array, rows: Rows) -> Part:
+    def _entity_part(self, names: pa.Array, rows: Rows) -> NamedRows:
+        """Return entities' parameters as columns, with their embeddings in the chosen coordinates."""
         return self._part(
             names, {**rows, **self._trained.space.convert(rows["embedding"], self._coordinates)}
         )
 
-    def _part(self, names: pa.Array, rows: Rows) -> Part:
+    def _part(self, names: pa.Array, rows: Rows) -> NamedRows:
+        """Return parameters as NumPy columns, in which one that is a single number loses its last axis."""
         vectors = self._points | {"embedding", "query"}
         columns = {name: values.numpy() for name, values in rows.items()}
         scalars = [
             name for name in rows if rows[name].shape[1] == 1 and name.removeprefix(_INVERSE) not in vectors
         ]
-        return Part(names, columns | {name: columns[name][:, 0] for name in scalars})
+        return NamedRows(names, columns | {name: columns[name][:, 0] for name in scalars})
 
 
-def _one_ahead(read: Callable[[range], Part], pieces: list[range]) -> Iterator[Part]:
-    """Each piece is read and verified while the one before it is being written."""
+def _one_ahead(read: Callable[[range], NamedRows], pieces: list[range]) -> Iterator[NamedRows]:
+    """Yield `read` of each piece, while a thread already reads and verifies the next."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(read, pieces[0])
         for piece in pieces[1:]:

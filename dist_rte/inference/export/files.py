@@ -32,7 +32,7 @@ _JOURNAL_NAME = ".dist-rte-export.json"
 _DRAFTS_NAME = re.compile(r"\.dist-rte-export-[0-9a-f]{32}")
 
 
-class Files:
+class ExportFiles:
     """The files that an export is writing. `exporting` makes one, and publishes them."""
 
     def __init__(self, folder: Location, format: str, facts: dict[str, str], closing: ExitStack) -> None:
@@ -48,15 +48,20 @@ class Files:
 
     @property
     def written(self) -> list[Location]:
+        """The locations that the opened files have once they are published."""
         return [self._folder / name for name in self._sinks]
 
     def open(self, name: str) -> BinaryIO:
-        """Open the format's main file first. It is the first to be deleted and the last to appear."""
+        """Return a stream for a new file of the export. Raise InputError if a user's file has that name.
+
+        Open the format's main file first: it is then the first to be deleted and the last to appear.
+        """
         self._refuse_users_file(name)
         self._sinks[name] = self._closing.enter_context((self._drafts / name).writing())
         return self._sinks[name]
 
     def publish(self) -> None:
+        """Finish writing, delete the earlier export, and give the new files their names."""
         sizes = {name: sink.tell() for name, sink in self._sinks.items()}
         if self._folder.is_local:
             self._finish_writing(sizes)  # a full disk shows here, while the earlier export is still whole
@@ -78,6 +83,7 @@ class Files:
             logger.info("Deleted the rest of an earlier export: %s", ", ".join(others))
 
     def remove_drafts(self) -> None:
+        """Delete the hidden folder in which a local export is written before it is published."""
         if self._folder.is_local:
             with _postponing_signals():
                 self._drafts.remove()
@@ -112,11 +118,13 @@ class Files:
                 yield name, size
 
     def _refuse_users_file(self, name: str) -> None:
+        """Raise InputError if the folder has a file of this name that is not from an earlier export."""
         file = self._folder / name
         if name not in self._replaced and file.exists():
             raise InputError(f"{file} exists and is not an earlier export: choose another --out")
 
     def _finish_writing(self, sizes: dict[str, int]) -> None:
+        """Close all streams, and write the listing of the files' `sizes` if the format has one."""
         self._closing.close()
         if self._listing:
             beginnings = {name: _checksum_of_beginning(self._drafts / name) for name in sizes}
@@ -124,6 +132,7 @@ class Files:
             (self._drafts / self._listing).write_json(listing)
 
     def _move_into_place(self, name: str) -> None:
+        """Rename a local draft to its final name. An upload already has that name."""
         if self._folder.is_local:
             draft, file = self._drafts / name, self._folder / name
             try:
@@ -133,13 +142,13 @@ class Files:
 
 
 @contextmanager
-def exporting(folder: Location, format: str, facts: dict[str, str]) -> Iterator[Files]:
+def exporting(folder: Location, format: str, facts: dict[str, str]) -> Iterator[ExportFiles]:
     """Yield the files to write, and publish them if the block ends without an error."""
     with _interrupted_by_sigterm():
         for name in filter(_DRAFTS_NAME.fullmatch, folder.children()):
             (folder / name).remove()  # of an export that was killed
         closing = ExitStack()
-        files = Files(folder, format, facts, closing)
+        files = ExportFiles(folder, format, facts, closing)
         try:
             with closing:
                 yield files
@@ -149,7 +158,10 @@ def exporting(folder: Location, format: str, facts: dict[str, str]) -> Iterator[
 
 
 def _checksum_of_beginning(file: Location) -> int:
-    """Tell an array from another of the same size, such as its normalised rows, without reading it all."""
+    """Return the CRC-32 of a file's first 64 KiB.
+
+    That tells an array from another of the same size, such as its normalised rows, without reading it all.
+    """
     return zlib.crc32(file.read(0, 1 << 16))
 
 
@@ -165,6 +177,7 @@ def _read_listing(file: Location) -> dict[str, Any]:
 def _handling(
     numbers: list[signal.Signals], handler: Callable[[int, FrameType | None], Any]
 ) -> Iterator[None]:
+    """Use `handler` for these signals within the block, if this is the main thread."""
     with ExitStack() as restore:
         if threading.current_thread() is threading.main_thread():  # no other may set a handler
             for number in numbers:
@@ -180,6 +193,7 @@ def _interrupted_by_sigterm() -> AbstractContextManager[None]:
 
 @contextmanager
 def _postponing_signals() -> Iterator[None]:
+    """Hold back SIGINT and SIGTERM within the block, and raise them again at its end."""
     received: list[int] = []
     with _handling([signal.SIGINT, signal.SIGTERM], lambda number, frame: received.append(number)):
         yield

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from dist_rte.errors import InputError, StorageError
-from dist_rte.inference.export.contents import Contents
+from dist_rte.inference.export.contents import ExportContents
 from dist_rte.storage import Location
 
 FORMATS = ["parquet", "numpy", "word2vec", "projector"]
@@ -76,13 +76,13 @@ def test_a_kill_at_any_step_mixes_no_models_and_the_next_export_clears_up(
 def test_a_signal_while_writing_leaves_the_earlier_export_and_nothing_else(
     command, model, other, tmp_path, monkeypatch, format, number
 ):
-    before, entities = exported(other, tmp_path / "out", format), Contents.entities
+    before, entities = exported(other, tmp_path / "out", format), ExportContents.entities
 
     def interrupted(contents):
         yield next(entities(contents))
         signal.raise_signal(number)
 
-    monkeypatch.setattr(Contents, "entities", interrupted)
+    monkeypatch.setattr(ExportContents, "entities", interrupted)
     outcome = command("export", model.run.location, "--out=out", f"--format={format}", "--skip-unfit-names")
     assert outcome.status == 130
     assert files_in(tmp_path / "out") == before
