@@ -153,8 +153,9 @@ class TopEntitySearch:
         owners, left_out = self.left_out.within(queries, piece)
         columns = ids.searchsorted(left_out).clip(max=len(ids) - 1)
         quick[owners[is_candidate := ids[columns] == left_out], columns[is_candidate]] = np.inf
-        if len(barred := self.never_answers[slice(*self.never_answers.searchsorted(_ends(piece)))]):
-            quick[:, np.isin(ids, barred)] = np.inf
+        barred = self.never_answers[slice(*self.never_answers.searchsorted(_ends(piece)))]
+        columns = ids.searchsorted(barred).clip(max=len(ids) - 1)
+        quick[:, columns[ids[columns] == barred]] = np.inf
 
         while len(queries):
             listed = _least(quick, size)
@@ -209,4 +210,5 @@ def _least(values: np.ndarray, size: int) -> np.ndarray:
 
 
 def _ends(ids: range) -> list[int]:
+    """Return the start and the stop of a range, to search a sorted array for."""
     return [ids.start, ids.stop]
