@@ -127,6 +127,7 @@ def _left_out(targets: Targets, queries: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _by_entity(pairs: np.ndarray) -> np.ndarray:
+    """Return pairs of (query, entity), [2, pairs], sorted by entity."""
     return pairs[:, pairs[1].argsort()]
 
 

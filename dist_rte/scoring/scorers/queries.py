@@ -192,4 +192,5 @@ class TorchTransforms:
         return self._on_device(self.relation_values(np.array([row])))
 
     def _on_device(self, rows: Rows) -> Rows:
+        """Return the same parameters in float64 on the device."""
         return {name: values.to(self.device).double() for name, values in rows.items()}
