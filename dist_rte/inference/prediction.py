@@ -122,10 +122,10 @@ class Predictor:
 
     def _entities(self, queries: _Queries, options: AnswerOptions) -> Iterator[Answers]:
         """Yield the best of this worker's entities for queries that lack their head or their tail."""
-        heads, relations, tails = queries.triples.T
+        triples, relations = queries.triples, queries.triples[:, _RELATION_COLUMN]
         lacks_tail = queries.blanks == TAIL.column
         roles = role_of(relations, np.where(lacks_tail, TAIL, HEAD))
-        anchors = np.where(lacks_tail, heads, tails)
+        anchors = np.where(lacks_tail, triples[:, HEAD.column], triples[:, TAIL.column])
         left_out = IdSets.empty(len(roles)) if options.known else self._known.answers(roles, anchors)
         # A relation that moves entities little scores (e, r, e) best, though most relations never hold of it.
         irreflexive = np.flatnonzero(~self._known.has_self_loops()[relations])
