@@ -38,9 +38,9 @@ HEAD, TAIL = Side.HEAD, Side.TAIL
 RELATION_COLUMN = 1
 ENTITY_COLUMNS = slice(HEAD.column, None, TAIL.column - HEAD.column)
 
-# One training triple. Every column takes four bytes, so that records can be viewed as rows of int32.
+# One training triple. A graph with attributes, such as a weight, has records with further columns after
+# these. Every column takes four bytes, so that records can be viewed as rows of int32.
 TRIPLE = np.dtype([("head", np.int32), ("relation", np.int32), ("tail", np.int32)], align=True)
-TRIPLE_COLUMNS = tuple(TRIPLE.names or ())
 
 
 def entity_on(triple: np.void, side: int) -> np.int32:
@@ -58,4 +58,4 @@ def as_records(rows: np.ndarray) -> np.ndarray:
 
 def as_rows(triples: np.ndarray) -> np.ndarray:
     """Return a view of contiguous `TRIPLE` records as an int32 array [triples, columns]."""
-    return triples.view(np.int32).reshape(-1, len(TRIPLE_COLUMNS))
+    return triples.view(np.int32).reshape(-1, triples.itemsize // 4)

@@ -7,7 +7,7 @@ from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.training.autograd.sampler import DeviceSampler
-from dist_rte.triples import TRIPLE_COLUMNS, as_records
+from dist_rte.triples import TRIPLE, as_records
 
 _ENTITIES, _RELATIONS, _TRIPLES = 40, 3, 50_000
 _TOLERANCE = 0.02
@@ -32,7 +32,7 @@ def check_sampler(name: str, shared: bool, device: Device) -> list[str]:
 
 def _summary(plan: Plan) -> tuple[list[list[int]], np.ndarray, list[float]]:
     """Return a plan's sorted triples, each entity's frequency as a negative, and its mean logQ values."""
-    columns = (plan.triples[name] for name in TRIPLE_COLUMNS)
+    columns = (plan.triples[name] for name in TRIPLE.names or ())
     heads, relations, tails, negatives, *log_q = (
         torch.as_tensor(values).cpu().numpy()
         for values in (*columns, plan.negatives, plan.negative_log_q, plan.positive_log_q)

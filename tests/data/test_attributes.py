@@ -1,4 +1,4 @@
-"""Toy attributes of triples and entities, from the reader to the prepared graph, against dictionaries."""
+"""Toy attributes of triples and entities, from the reader to the training step, against dictionaries."""
 
 import random
 from collections import defaultdict
@@ -8,14 +8,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dist_rte.checkpoint.manifest import Position
 from dist_rte.data import prepared as prepared_module
 from dist_rte.data.attributes import ENTITY_ATTRIBUTES, TRIPLE_ATTRIBUTES, TripleAttribute
 from dist_rte.data.lineage import Ancestor
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.stages import scan
 from dist_rte.errors import InputError
+from dist_rte.parameter_server.device import Device
+from dist_rte.parameter_server.group import SoloGroup
+from dist_rte.resolution import resolve
+from dist_rte.training.loop.planner import Planner
 from dist_rte.triples import TRIPLE, as_records
+from harness.digest import parameters_digest
 from tests.data.graphs import COLUMNS, by_name, prepared, random_graph, write_parquet
+from tests.fixtures.graphs import train_quickly
 
 SMALL_AND_LARGE = pytest.mark.parametrize("memory_mb", [1, 1024])
 TRIPLES = random_graph(12_000, 4_000)
@@ -249,3 +256,30 @@ def test_an_unknown_table_is_refused(tmp_path):
     later.write(graph.location / "manifest.json")
     with pytest.raises(InputError, match=r"upgrade dist-rte.*table closure"):
         PreparedGraph.open(graph.location)
+
+
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_each_triple_of_a_plan_has_its_own_attributes(tmp_path, monkeypatch, is_gpu):
+    monkeypatch.setattr(Device, "named", lambda name: Device(name, is_gpu))
+    graph = prepared(written(tmp_path / "data", train=ROWS[:500], test=ROWS[500:510]), tmp_path / "out")
+    (planned,) = Planner(graph, resolve({"epochs": 1}), SoloGroup()).rounds(Position())
+    columns = ("head", "relation", "tail", "weight", "year")
+    stored = [
+        tuple(record[name] for name in columns) for record in graph.read_train_records([[0, graph.triples]])
+    ]
+    forwards = [(head, 2 * relation, tail, *rest) for head, relation, tail, *rest in stored]
+    inverses = [(tail, 2 * relation + 1, head, *rest) for head, relation, tail, *rest in stored]
+    in_plan = zip(*(planned.plan.triples[name].tolist() for name in columns), strict=True)
+    assert sorted(in_plan) == sorted(forwards + inverses)
+
+
+@pytest.mark.parametrize("settings", [{}, {"backend": "torch"}, {"workers": 2}], ids=str)
+def test_attributes_that_no_loss_reads_change_nothing_that_is_learned(tmp_path, settings):
+    plain = [{name: each[name] for name in COLUMNS} for each in ROWS[:500]]
+    digests = {
+        parameters_digest(
+            train_quickly(written(tmp_path / name, train=rows), tmp_path / f"{name}-run", **settings)[0]
+        )
+        for name, rows in {"plain": plain, "wide": ROWS[:500]}.items()
+    }
+    assert len(digests) == 1

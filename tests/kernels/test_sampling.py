@@ -11,7 +11,7 @@ from dist_rte.parameter_server.device import Device
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.training.autograd import sampler as device_sampler
 from dist_rte.training.autograd.sampler import DeviceSampler
-from dist_rte.triples import TRIPLE_COLUMNS, as_records, as_rows
+from dist_rte.triples import TRIPLE, as_records, as_rows
 
 POOL = NegativePool(np.array([1, 4]), partition_size=5, size=8)
 # Heads and tails overlap, and degrees differ.
@@ -26,7 +26,7 @@ def on_the_host(sampling, rows, *arguments):
 
 def on_a_device(sampling, rows, *arguments):
     plan = DeviceSampler(sampling, Device("cpu", is_gpu=True)).plan(as_records(rows), *arguments)
-    plan = plan._replace(triples=torch.stack([plan.triples[name] for name in TRIPLE_COLUMNS], 1))
+    plan = plan._replace(triples=torch.stack([plan.triples[name] for name in TRIPLE.names], 1))
     return Plan._make(field.numpy() if hasattr(field, "numpy") else field for field in plan)
 
 

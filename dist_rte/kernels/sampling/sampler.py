@@ -8,7 +8,7 @@ Degrees, and a relation's heads and tails, are those of the round's own triples,
 the whole graph.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -180,12 +180,6 @@ def _draw_mixed(
                     plan.negative_log_q[slot] = mixed_over_uniform(occurrences, pool_per_triple, share)
 
 
-@inlined
-def _copy_triple(source: Any, target: Any) -> None:
-    """Copy one `TRIPLE` record, column by column. Shuffling and inverting move triples through this alone."""
-    target.head, target.relation, target.tail = source.head, source.relation, source.tail
-
-
 def with_inverses(triples: np.ndarray) -> np.ndarray:
     """Return the triples (h, 2r, t) followed by their inverses (t, 2r + 1, h),
     to train reciprocal relations.
@@ -198,11 +192,11 @@ def with_inverses(triples: np.ndarray) -> np.ndarray:
 @kernel
 def _write_both_ways(triples: np.ndarray, forwards: np.ndarray, inverses: np.ndarray) -> None:
     for index in range(len(triples)):
-        triple, forward, inverse = triples[index], forwards[index], inverses[index]
+        triple = triples[index]
         head, relation, tail = triple.head, triple.relation, triple.tail
-        _copy_triple(triple, forward)
+        forwards[index] = inverses[index] = triple  # with any attributes
+        forward, inverse = forwards[index], inverses[index]
         forward.relation = 2 * relation
-        _copy_triple(triple, inverse)
         inverse.head, inverse.relation, inverse.tail = tail, 2 * relation + 1, head
 
 
@@ -241,6 +235,6 @@ def _place_by_relation(triples: np.ndarray, seed: np.uint64, filled: np.ndarray,
         span = filled[triples[index].relation]
         first, free = span.start, span.stop
         place = first + random_below(free - first + 1, seed, index)
-        _copy_triple(out[place], out[free])
-        _copy_triple(triples[index], out[place])
+        out[free] = out[place]
+        out[place] = triples[index]
         span.stop = free + 1

@@ -11,10 +11,8 @@ import numpy as np
 from dist_rte.kernels.jit import inlined, routine
 from dist_rte.kernels.simd.memory import Pointer, address, prefetch_for_write
 from dist_rte.plan import Plan, negative_copies, negatives_start
-from dist_rte.triples import TRIPLE_COLUMNS
 
 _FLOATS_IN_LINE = 16  # of the cache
-_IDS_IN_TRIPLE = len(TRIPLE_COLUMNS)
 
 
 class Prefetcher(NamedTuple):
@@ -23,6 +21,7 @@ class Prefetcher(NamedTuple):
     # The first triple's head and tail, within its `TRIPLE` record. Pointers are cheaper to pass than arrays.
     heads: Pointer
     tails: Pointer
+    stride: int  # the number of columns in a record, with any attributes
     relation: int
     negatives: Pointer
     size: int  # triples
@@ -47,9 +46,11 @@ def prefetcher_for(
     chunk = min(chunk, len(plan.chunks) - 1)
     start, size = plan.chunks[chunk].start, plan.chunks[chunk].stop - plan.chunks[chunk].start
     rows, fetched[0] = 2 * size + plan.per_positive * negative_copies(plan, chunk), 0
+    stride = plan.triples.itemsize // 4
     return Prefetcher(
-        address(plan.triples["head"]) + _IDS_IN_TRIPLE * start,
-        address(plan.triples["tail"]) + _IDS_IN_TRIPLE * start,
+        address(plan.triples["head"]) + stride * start,
+        address(plan.triples["tail"]) + stride * start,
+        stride,
         plan.triples[start].relation,
         address(plan.negatives) + negatives_start(plan, chunk),
         size,
@@ -72,7 +73,7 @@ def prefetch_some(prefetcher: Prefetcher) -> None:
     prefetcher.fetched[0] = min(first + prefetcher.each, prefetcher.rows)
     for index in range(first, prefetcher.fetched[0]):
         if index < 2 * prefetcher.size:
-            entity = (prefetcher.tails if index % 2 else prefetcher.heads)[index // 2 * _IDS_IN_TRIPLE]
+            entity = (prefetcher.tails if index % 2 else prefetcher.heads)[index // 2 * prefetcher.stride]
         else:
             entity = prefetcher.negatives[index - 2 * prefetcher.size]
         prefetch_row(prefetcher.table, prefetcher.columns, entity)

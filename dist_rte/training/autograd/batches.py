@@ -14,12 +14,15 @@ from torch import Tensor
 
 from dist_rte.parameter_server.device import Device, numbers_at_once
 from dist_rte.plan import Plan
-from dist_rte.triples import TRIPLE_COLUMNS, Side, as_rows
+from dist_rte.triples import Side, as_rows
 
 
-def triple_columns(rows: Tensor) -> dict[str, Tensor]:
-    """Return the columns, by name, of a tensor whose rows are `TRIPLE` records viewed as int32."""
-    return dict(zip(TRIPLE_COLUMNS, rows.unbind(1), strict=True))
+def triple_columns(rows: Tensor, record: np.dtype) -> dict[str, Tensor]:
+    """Return the columns, by name and in their own types, of records that are viewed as rows of int32."""
+    return {
+        name: column.view(getattr(torch, record[name].name))
+        for name, column in zip(record.names or (), rows.unbind(1), strict=True)
+    }
 
 
 class Batch(NamedTuple):
@@ -85,7 +88,11 @@ class DevicePlan:
     def __init__(self, plan: Plan, margins: np.ndarray | None, device: Device) -> None:
         self._plan, self._chunks = plan, device.receive(structured_to_unstructured(plan.chunks))
         is_on_host = isinstance(plan.triples, np.ndarray)
-        triples = triple_columns(device.receive(as_rows(plan.triples))) if is_on_host else plan.triples
+        triples = (
+            triple_columns(device.receive(as_rows(plan.triples)), plan.triples.dtype)
+            if is_on_host
+            else plan.triples
+        )
         self._relations, self._entities = triples["relation"], [triples[side.field] for side in Side]
         self._negatives = device.receive(plan.negatives)
         self._negative_log_q, self._positive_log_q = map(

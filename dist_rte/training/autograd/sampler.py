@@ -41,7 +41,8 @@ class DeviceSampler(NamedTuple):
         shuffled = device.receive(as_rows(triples))[
             torch.randperm(len(triples), generator=generator, device=device.name)
         ]
-        grouped = triple_columns(shuffled[triple_columns(shuffled)["relation"].argsort(stable=True)])
+        by_relation = triple_columns(shuffled, triples.dtype)["relation"].argsort(stable=True)
+        grouped = triple_columns(shuffled[by_relation], triples.dtype)
         source = _NegativeSource(sampling, device, generator, grouped, pool, spans, chunks)
 
         count = sampling.negatives * len(chunks if sampling.shared else triples)

@@ -18,7 +18,6 @@ from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.settings import Settings
 from dist_rte.training.autograd.sampler import DeviceSampler
-from dist_rte.triples import as_records
 from partitioning import SCHEDULES, Assignment, Limits, regroup
 
 # The most negatives in a round if they are not shared, since they then take more memory than the triples.
@@ -101,7 +100,7 @@ class Planner:
 
         Uniform negatives come only from the assignment's partitions of the entities.
         """
-        triples = as_records(self._graph.read_train(assignment.spans, single_worker=self._group.size == 1))
+        triples = self._graph.read_train_records(assignment.spans, single_worker=self._group.size == 1)
         partitions = assignment.partitions
         pool = NegativePool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
         return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
