@@ -5,7 +5,7 @@ name from the tables that it is given, and counts it in the fingerprint. `Prepar
 A graph that lacks the column costs nothing more, and keeps its fingerprint.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,3 +73,12 @@ def values_of(table: pa.Table, names: Iterable[str]) -> dict[str, np.ndarray]:
 def entity_table_name(attribute: str) -> str:
     """Return the name of the prepared graph's table that holds an entity attribute."""
     return f"entity_{attribute}"
+
+
+def require_declared(triple_types: Mapping[str, str], entity_types: Mapping[str, str]) -> None:
+    """Raise a ValueError unless each stored attribute, given by name and type, is declared with that type."""
+    declared_for_triples = {name: attribute.type for name, attribute in TRIPLE_ATTRIBUTES.items()}
+    for stored, declared in ((triple_types, declared_for_triples), (entity_types, ENTITY_ATTRIBUTES)):
+        for name, stored_type in stored.items():
+            if name not in declared or str(declared[name]) != stored_type:
+                raise ValueError(f"the attribute {name} of type {stored_type} is unknown")

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from dist_rte.data.attributes import LABEL, attributes_among, values_of
-from dist_rte.data.manifest import GraphContents
+from dist_rte.data.manifest import GraphContents, StoredFile
 from dist_rte.data.prepared import PreparedGraph, as_table, as_triples
 from dist_rte.data.stages.workspace import (
     HASH_SLOTS,
@@ -26,7 +26,7 @@ from dist_rte.data.stages.workspace import (
     sorted_distinct,
     write_spill,
 )
-from dist_rte.data.tables import StoredFile, write_table
+from dist_rte.data.tables import write_table
 from dist_rte.data.triple_keys import are_among, digest_of_keys, keys_of, train_keys
 from dist_rte.storage import Location
 from dist_rte.storage.documents import digest_of

@@ -1,4 +1,7 @@
-"""manifest.json, the file that describes a prepared graph. Writing it is what commits the graph."""
+"""manifest.json, the file that describes a prepared graph. Writing it is what commits the graph.
+
+`status` reads it, and answers quickly because this module loads neither Arrow nor NumPy.
+"""
 
 import logging
 import re
@@ -6,8 +9,6 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from dist_rte.data.attributes import ENTITY_ATTRIBUTES, TRIPLE_ATTRIBUTES, entity_table_name
-from dist_rte.data.tables import StoredFile
 from dist_rte.errors import DamagedError
 from dist_rte.storage import Location, RefusedError
 from dist_rte.storage.documents import GRAPH_FORMAT, Document, Record
@@ -18,6 +19,20 @@ MANIFEST_NAME = "manifest.json"
 GRAPH_FOLDER = re.compile(r"graph-[0-9a-f]{16}")
 
 _TABLES = {"entities", "relations", "buckets", "train", "valid", "test", "withheld", "inherited"}
+
+
+class StoredFile(Record):
+    """A Parquet file of a prepared graph, as the manifest lists it: its name, sizes and checksums.
+
+    Parquet's page checksums do not cover the footer, so that has a checksum of its own.
+    """
+
+    name: str = Field(pattern=r"^[a-z_]+-\d+\.parquet$")
+    rows: int
+    bytes: int
+    crc32: int
+    footer_bytes: int
+    footer_crc32: int
 
 
 class ImportSummary(Record):
@@ -67,15 +82,13 @@ class GraphContents(Record):
 
     @model_validator(mode="after")
     def _refuse_unknown_columns_and_tables(self) -> Self:
-        triple_types = {name: attribute.type for name, attribute in TRIPLE_ATTRIBUTES.items()}
-        for stored, known in (
-            (self.triple_attributes, triple_types),
-            (self.entity_attributes, ENTITY_ATTRIBUTES),
-        ):
-            for name, stored_type in stored.items():
-                if name not in known or str(known[name]) != stored_type:
-                    raise ValueError(f"the attribute {name} of type {stored_type} is unknown")
-        if unknown := set(self.tables) - _TABLES - set(map(entity_table_name, self.entity_attributes)):
+        tables = _TABLES
+        if self.triple_attributes or self.entity_attributes:
+            from dist_rte.data.attributes import entity_table_name, require_declared
+
+            require_declared(self.triple_attributes, self.entity_attributes)
+            tables = tables | set(map(entity_table_name, self.entity_attributes))
+        if unknown := set(self.tables) - tables:
             raise ValueError(f"the table {min(unknown)} is unknown")
         return self
 

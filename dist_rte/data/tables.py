@@ -9,30 +9,15 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import Field
 
+from dist_rte.data.manifest import StoredFile
 from dist_rte.data.ranged_file import RangedFile, fetch_each
 from dist_rte.errors import DamagedError
 from dist_rte.storage import Location
-from dist_rte.storage.documents import Record
 
 Result = TypeVar("Result")
 
 _ROWS_PER_REQUEST = 2**19
-
-
-class StoredFile(Record):
-    """A Parquet file of a prepared graph, as the manifest lists it: its name, sizes and checksums.
-
-    Parquet's page checksums do not cover the footer, so that has a checksum of its own.
-    """
-
-    name: str = Field(pattern=r"^[a-z_]+-\d+\.parquet$")
-    rows: int
-    bytes: int
-    crc32: int
-    footer_bytes: int
-    footer_crc32: int
 
 
 def write_table(location: Location, table: pa.Table, borders: Sequence[int] = ()) -> StoredFile:

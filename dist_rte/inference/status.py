@@ -1,11 +1,12 @@
 """How far a run has come, whether its files are whole, and whether its model can be used."""
 
+import zlib
+from contextlib import suppress
 from typing import Any
 
 from dist_rte.checkpoint.manifest import Checkpoint, RunManifest
 from dist_rte.checkpoint.run import FILES_AT_ONCE, Run, verify_stored
-from dist_rte.data.manifest import read_manifest
-from dist_rte.data.tables import StoredFile, read_file
+from dist_rte.data.manifest import StoredFile, read_manifest
 from dist_rte.errors import DamagedError, InputError
 
 
@@ -89,10 +90,9 @@ def _data_problem(run: Run, job: RunManifest) -> str | None:
     folder = run.data / manifest.folder
 
     def problem_of(file: StoredFile) -> str | None:
-        try:
-            read_file(folder, file)
-        except DamagedError:
-            return f"{folder / file.name} is missing or damaged"
-        return None
+        with suppress(FileNotFoundError):
+            if zlib.crc32((folder / file.name).read()) == file.crc32:
+                return None
+        return f"{folder / file.name} is missing or damaged"
 
     return next(filter(None, FILES_AT_ONCE.map(problem_of, manifest.files())), None)

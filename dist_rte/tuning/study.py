@@ -2,16 +2,28 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.storage import Location
-from dist_rte.tuning.trial import Figure
 
 STUDY_NAME = "study.json"
 _FORMAT = "dist-rte study, version 1"
+
+
+class Figure(NamedTuple):
+    """The value of a validation metric after an epoch."""
+
+    epoch: int
+    name: str  # such as valid_mrr
+    value: float
+
+    @property
+    def score(self) -> float:
+        """The value, negated if it is a mean rank, so that higher is always better."""
+        return -self.value if self.name.endswith("mean_rank") else self.value
 
 
 class Trial(BaseModel, frozen=True):

@@ -15,19 +15,7 @@ from dist_rte.training.allocation import allocate, initialise
 from dist_rte.training.loop.progress import continued
 from dist_rte.training.loop.trainer import Trainer
 from dist_rte.training.runtime import using_device
-
-
-class Figure(NamedTuple):
-    """The value of a validation metric after an epoch."""
-
-    epoch: int
-    name: str  # such as valid_mrr
-    value: float
-
-    @property
-    def score(self) -> float:
-        """The value, negated if it is a mean rank, so that higher is always better."""
-        return -self.value if self.name.endswith("mean_rank") else self.value
+from dist_rte.tuning.study import Figure
 
 
 class Validation(NamedTuple):

@@ -9,7 +9,7 @@ from dist_rte.data.attributes import LABEL, TRIPLE_ATTRIBUTES
 from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.layout import BucketLayout
-from dist_rte.data.manifest import GraphContents, ImportSummary
+from dist_rte.data.manifest import GraphContents, ImportSummary, StoredFile
 from dist_rte.data.prepared import as_triples, attributes_of
 from dist_rte.data.stages.deduplicate import deduplicate
 from dist_rte.data.stages.holdout import SplitDraw, draw_held_out
@@ -18,7 +18,7 @@ from dist_rte.data.stages.scan import ScannedInput, scan
 from dist_rte.data.stages.store_train import count_heads_and_tails, store_train
 from dist_rte.data.stages.translate import translate
 from dist_rte.data.stages.workspace import Workspace
-from dist_rte.data.tables import StoredFile, read_table
+from dist_rte.data.tables import read_table
 from dist_rte.errors import InputError
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location

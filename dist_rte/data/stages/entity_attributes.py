@@ -15,10 +15,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.attributes import ENTITY_ATTRIBUTES, entity_table_name
-from dist_rte.data.manifest import GraphContents
+from dist_rte.data.manifest import GraphContents, StoredFile
 from dist_rte.data.names import hash_names, offsets_and_text
 from dist_rte.data.stages.workspace import HASH_SLOTS, Workspace, borders_of_hashes, hash_slots
-from dist_rte.data.tables import StoredFile, StoredTable, write_table
+from dist_rte.data.tables import StoredTable, write_table
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 from dist_rte.storage.documents import digest_of

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.layout import MAX_ENTITIES
+from dist_rte.data.manifest import StoredFile
 from dist_rte.data.names import hash_names, names_from, offsets_and_text
 from dist_rte.data.stages.encoding import encode, inverse_of
 from dist_rte.data.stages.scan import ScannedInput
@@ -25,7 +26,7 @@ from dist_rte.data.stages.workspace import (
     read_spills,
     write_spill,
 )
-from dist_rte.data.tables import StoredFile, read_table, write_table
+from dist_rte.data.tables import read_table, write_table
 from dist_rte.errors import InputError
 from dist_rte.storage import Location
 

@@ -13,11 +13,12 @@ import pyarrow as pa
 
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.layout import BucketLayout
+from dist_rte.data.manifest import StoredFile
 from dist_rte.data.prepared import HeldOut, true_triples
 from dist_rte.data.stages.deduplicate import BucketRange
 from dist_rte.data.stages.translate import TripleColumns
 from dist_rte.data.stages.workspace import SpillColumn, Workspace, read_spills, sorted_distinct, write_spill
-from dist_rte.data.tables import StoredFile, read_table, write_table
+from dist_rte.data.tables import read_table, write_table
 from dist_rte.storage import Location
 from dist_rte.triples import Side
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from dist_rte.data.attributes import TRIPLE_ATTRIBUTES, attributes_among
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.layout import BucketLayout
+from dist_rte.data.manifest import StoredFile
 from dist_rte.data.names import names_from
 from dist_rte.data.stages.numbering import NumberedEntities
 from dist_rte.data.stages.scan import ScannedChunk
@@ -22,7 +23,7 @@ from dist_rte.data.stages.workspace import (
     read_spills,
     write_spill,
 )
-from dist_rte.data.tables import StoredFile, write_table
+from dist_rte.data.tables import write_table
 from dist_rte.storage import Location
 
 

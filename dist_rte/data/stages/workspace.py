@@ -14,8 +14,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike
 
+from dist_rte.data.manifest import StoredFile
 from dist_rte.data.ranged_file import fetch_each
-from dist_rte.data.tables import StoredFile, write_table
+from dist_rte.data.tables import write_table
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.storage import Location
 
