@@ -64,42 +64,48 @@ class Exchange:
         tables.
         """
         shard, group = self._shard, self._group
+        # Tell each owner which of its rows we need, and learn which of ours the others need.
         touched = IdSet.of(plan, int(shard.sizes.owned_rows[-1]))
         ids = touched.members()
         borders = np.searchsorted(ids, shard.sizes.owned_rows)
         own = slice(*borders[group.rank : group.rank + 2])
-        foreign, counts = np.delete(np.arange(len(ids)), own), np.diff(borders)
+        not_owned, counts = np.delete(np.arange(len(ids)), own), np.diff(borders)
         counts[group.rank] = 0
-        served, served_counts = group.all_to_all(ids[foreign], counts.tolist())
+        served, served_counts = group.all_to_all(ids[not_owned], counts.tolist())
         served, own_rows = served - shard.owned.start, ids[own] - shard.owned.start
 
-        served_late, remote_late = self._is_being_written[served], np.empty(len(foreign), bool)
+        # Owners answer which rows the previous round still writes. Those must come late, and the rest early.
+        served_late, remote_late = self._is_being_written[served], np.empty(len(not_owned), bool)
         group.all_to_all_into(
             remote_late.view(np.uint8), counts.tolist(), served_late.view(np.uint8), served_counts
         )
+
+        # Give each entity its row in our tables: remote ones go in this round's half of the space for them.
         places = np.empty(len(ids), np.int32)
         places[own] = own_rows
         free, transfers = len(shard.owned) + self._rounds_prefetched % 2 * (shard.sizes.remote_rows // 2), []
         for served_now, remote_now in ((~served_late, ~remote_late), (served_late, remote_late)):
             remote = slice(free, free := free + int(remote_now.sum()))
-            places[foreign[remote_now]] = np.arange(remote.start, remote.stop)
+            places[not_owned[remote_now]] = np.arange(remote.start, remote.stop)
             transfers.append(
                 Transfer(
                     served[served_now], _count(served_now, served_counts), remote, _count(remote_now, counts)
                 )
             )
         # The kernels do not check bounds, so too many rows would corrupt memory.
-        assert len(foreign) <= shard.sizes.remote_rows // 2, "the schedule exceeded its bound on rows"
+        assert len(not_owned) <= shard.sizes.remote_rows // 2, "the schedule exceeded its bound on rows"
         touched.translate(plan, places)
 
+        # Count the workers that write each of our rows, since a row with several must be merged.
         writers = np.zeros(len(shard.owned), np.uint16)
         for rows in (own_rows, *np.split(served, np.cumsum(served_counts)[:-1])):
             writers[rows] += 1
         contended = np.flatnonzero(writers > 1)
         self._is_being_written, self._rounds_prefetched = writers > 0, self._rounds_prefetched + 1
-        self._fetch(transfers[0], shard.entity_blocks)
+        early, late = transfers
+        self._fetch(early, shard.entity_blocks)
         here = np.searchsorted(contended, own_rows[writers[own_rows] > 1])
-        return WorkingSet(plan, transfers[0], transfers[1], contended, here)
+        return WorkingSet(plan, early, late, contended, here)
 
     def pull(self, working_set: WorkingSet) -> None:
         """Fetch the remote rows that could not be prefetched. Call this just before the round trains.

@@ -22,7 +22,7 @@ MAX_DIM = 4096
 
 @dataclass(frozen=True)
 class Declaration:
-    """What can be known of a model without importing it."""
+    """A model's class name, settings and defaults, which can be read without importing torch."""
 
     implementation: str
     """Its class, as module:Class within `dist_rte.models`."""
@@ -97,11 +97,15 @@ class _RteRotSettings(Section):
 
 
 class ModelSettings(_RteRotSettings, _RteSettings, _TransESettings, _CommonSettings):
-    """The settings of all models, side by side, as flags and TOML keys are."""
+    """The settings of every built-in model in one class, since flags and TOML keys share one namespace."""
 
 
 def _rte_rot_defaults_for(settings: "Settings", entities: int, triples: int) -> dict[str, Any]:
-    """In a dense graph an entity takes more steps, so each is shorter, and it can overfit more."""
+    """Return rte-rot's defaults that depend on the graph's size and density.
+
+    In a dense graph each entity takes more optimizer steps, so they must be shorter, and it overfits more
+    easily.
+    """
     density = min(max(triples / entities, 2), 32)
     lr = 0.5 / density
     by_optimizer = (

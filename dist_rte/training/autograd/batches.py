@@ -62,8 +62,9 @@ class Batch(NamedTuple):
         return [tensor for field in self for tensor in (field if isinstance(field, list) else [field])]
 
     def false_negative_mask(self, side: Side) -> Tensor:
-        """Return booleans [chunks, size, count]: whether putting each negative on this
-        side gives a positive triple of the same chunk.
+        """Return whether putting each negative on this side gives a positive triple of the same mini-batch.
+
+        The result is a boolean tensor [mini-batches, positives, negatives].
         """
         # The anchors are the entities that stay, and the answers are those that the negatives replace.
         anchors, answers = self.positives[side.other.value], self.positives[side.value]
@@ -80,7 +81,7 @@ class Batch(NamedTuple):
 
 
 class DevicePlan:
-    """A round's plan as tensors on a device.
+    """A round's shuffled triples and their negatives, as tensors on a device.
 
     Whatever is still on the host is copied there once, by the constructor.
     """
@@ -105,19 +106,17 @@ class DevicePlan:
         self._most_negatives = [int(side.max(initial=0)) for side in (for_head, plan.per_positive - for_head)]
 
     def renumber(self) -> Tensor:
-        """Return the distinct entity ids in the plan,
-        and replace each id in the plan by its position among them.
-        """
+        """Return the round's distinct entity ids, and replace each id by its position among them."""
         columns = [*self._entities, self._negatives]
         touched, places = torch.cat(columns).unique(return_inverse=True)
         *self._entities, self._negatives = places.split([len(column) for column in columns])
         return touched
 
     def batches(self, chunks: int, fill_last: bool) -> Iterator[Batch]:
-        """Yield the plan as batches of `chunks` chunks. With `fill_last`,
-        the last is padded to that size too.
+        """Yield the round's triples as batches of `chunks` single-relation mini-batches each.
 
-        Many batches are built in one go and then sliced, so that a step runs few GPU kernels besides its own.
+        With `fill_last`, the last batch is padded to that size too. Many batches are built in one go and then
+        sliced, so that a step runs few GPU kernels besides its own.
         """
         total = len(self._chunks)
         chunks = min(chunks, max(1, total))

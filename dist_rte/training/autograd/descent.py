@@ -35,11 +35,10 @@ class DistinctRows(NamedTuple):
 
     @classmethod
     def among(cls, ids: list[Tensor], scratch: Tensor, is_static: bool) -> "DistinctRows":
-        """Find the distinct ids in these tensors. `scratch` has an int64, of any value,
-        for each row of their table.
+        """Return the distinct ids in these tensors. `scratch` has an int64 for each row of their table.
 
-        With `is_static`, no shape depends on the ids, so the host does not have to wait for a GPU to count
-        them.
+        Its values do not matter. With `is_static`, no shape depends on the ids, so the host does not have to
+        wait for a GPU to count them.
         """
         flat = torch.cat([part.flatten() for part in ids])
         slots = torch.arange(len(flat), device=flat.device)
@@ -75,8 +74,7 @@ class TouchedRows(NamedTuple):
 
 
 class Descent:
-    """A callable that takes one optimizer step on a batch,
-    and updates the `learning` blocks of `tables` in place.
+    """A callable that takes one optimizer step on a batch, updating the `learning` blocks in place.
 
     With `is_static`, no shape depends on the data, so a step neither waits for a GPU nor copies to it.
     """
@@ -118,9 +116,7 @@ class Descent:
         return torch.stack(losses).sum()
 
     def _pieces(self, batch: Batch, touched: Mapping[Scope, TouchedRows]) -> list[slice]:
-        """Return slices that split the batch's chunks evenly,
-        into pieces small enough to bound autograd's temporary memory.
-        """
+        """Return slices that split a batch evenly, into pieces that bound autograd's temporary memory."""
         count, size = batch.is_positive.shape
         per_chunk = max(
             *(
@@ -191,9 +187,7 @@ def _update(
     tables: Mapping[str, Tensor],
     optimizer: Optimizer,
 ) -> None:
-    """Take an optimizer step on each block's distinct rows,
-    and write those that are not frozen back to its table.
-    """
+    """Take an optimizer step on each block's distinct rows, and write back those that are not frozen."""
     for block in blocks:
         rows, for_block = distinct[block.scope].rows, optimizer._replace(rate=optimizer.rate * block.rate)
         before = tables[block.name].index_select(0, rows)
@@ -204,9 +198,7 @@ def _update(
 
 
 def updated(optimizer: Optimizer, manifold: Product, rows: Tensor, euclidean_gradient: Tensor) -> Tensor:
-    """Return rows, each its values and then its optimizer state,
-    after one step of Riemannian SGD, Adagrad or Adam.
-    """
+    """Return rows of values and optimizer state after one step of Riemannian SGD, Adagrad or Adam."""
     points, state = rows[:, : manifold.width], rows[:, manifold.width :]
     gradient = manifold.egrad2rgrad(points, euclidean_gradient)
     norm_squared = manifold.norm_squared(gradient)[:, None]

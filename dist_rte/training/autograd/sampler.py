@@ -24,7 +24,7 @@ _TEMPORARIES = 16
 
 
 class DeviceSampler(NamedTuple):
-    """Draws plans with torch, on the device that will train them."""
+    """Shuffles a round's triples and draws their negatives with torch, on the device that will train them."""
 
     sampling: Sampling
     device: Device
@@ -58,10 +58,9 @@ class DeviceSampler(NamedTuple):
 
 
 class _NegativeSource:
-    """Draws a round's negatives from its triples, which are grouped by relation,
-    and from its pool of entities.
+    """Draws a round's negatives from its triples, grouped by relation, and from its pool of entities.
 
-    A *slot* is an index into the plan's flat array of negatives.
+    A *slot* is an index into the round's flat array of negatives.
     """
 
     def __init__(
@@ -96,9 +95,7 @@ class _NegativeSource:
             self._answers = _keys(self._relations, self._sides, self._ends).flatten().sort().values
 
     def draw(self, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """Return a negative for each of these slots, and their log Q terms,
-        which are empty unless the sampler is the mixed one.
-        """
+        """Return a negative for each slot, and their logQ corrections, which only the mixed sampler has."""
         kind, share, uniforms = self._sampling.kind, self._sampling.relation_share, self._random(len(slots))
         no_log_q = uniforms[:0]
         if kind == DEGREE:
@@ -118,8 +115,9 @@ class _NegativeSource:
         return negatives, self._log_q(relations, sides, negatives)
 
     def positive_log_q(self) -> Tensor:
-        """Return log Q of each triple's true entities as [side, triple], with no
-        columns unless the sampler is the mixed one.
+        """Return the logQ corrections of the triples' true entities, as [side, triple].
+
+        Unless the sampler is the mixed one, the result has no columns.
         """
         if self._sampling.kind != MIXED:
             return self._ends.new_empty(2, 0, dtype=torch.float32)
@@ -131,8 +129,9 @@ class _NegativeSource:
         return self._partitions[places // size] * size + places % size
 
     def _log_q(self, relations: Tensor, sides: Tensor, entities: Tensor) -> Tensor:
-        """Return log(probability under the mixed sampler / probability under the
-        uniform one) of each entity, on a side of a relation.
+        """Return each entity's logQ correction, on one side of a relation.
+
+        That is the log of its probability under the mixed sampler, divided by that under the uniform one.
         """
         keys = _keys(relations, sides, entities).contiguous()
         occurrences = torch.searchsorted(self._answers, keys, right=True) - torch.searchsorted(

@@ -27,7 +27,7 @@ _LARGE_BLOCK = 31 << 20
 
 
 class TorchStep:
-    """Trains a shard on plans with autograd.
+    """Trains a worker's parameters with autograd, on one round's triples and negatives (a plan) at a time.
 
     On a GPU, a lone worker's tables stay there between rounds if they fit. Otherwise the rows that a plan
     touches are copied there for the round, and back afterwards.
@@ -58,8 +58,7 @@ class TorchStep:
     def train(
         self, plan: DevicePlan, tables: Mapping[str, Tensor], optimizer: Optimizer, relations_learn: bool
     ) -> Tensor:
-        """Train a plan that is already on the device, updating `tables`,
-        and return the summed loss as a tensor there.
+        """Train a round that is already on the device, updating `tables`, and return its summed loss there.
 
         On a GPU nothing here waits for the device or copies to it, except to record a CUDA graph.
         """
@@ -108,8 +107,7 @@ class TorchStep:
 
 
 class CudaGraphStep:
-    """Records a training step as a CUDA graph, and replays it,
-    which saves launching each GPU kernel from Python.
+    """Records a training step as a CUDA graph and replays it, which saves calling each kernel from Python.
 
     A graph reads fixed addresses, so each batch, and the learning rate, is copied into the tensors that were
     recorded.
@@ -132,9 +130,7 @@ class CudaGraphStep:
         return self._loss
 
     def _record(self, batch: Batch, optimizer: Optimizer) -> Tensor:
-        """Take one step in the ordinary way and return its loss,
-        and then record the step as a graph on these tensors.
-        """
+        """Take one ordinary step and return its loss, and then record the step as a CUDA graph."""
         # Recording executes nothing and cannot compile, so the ordinary step comes first.
         loss = self._step(batch, optimizer)
         self._inputs, self._graph = [*batch.tensors(), optimizer.rate], torch.cuda.CUDAGraph()
@@ -146,8 +142,9 @@ class CudaGraphStep:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Pause Python's garbage collector, which would spoil a CUDA graph's recording if
-    it freed an earlier graph or kernel meanwhile.
+    """Pause Python's garbage collector while a CUDA graph is recorded.
+
+    If it freed an earlier graph or kernel meanwhile, the recording would be spoiled.
     """
     was_enabled = gc.isenabled()
     gc.disable()

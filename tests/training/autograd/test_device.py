@@ -79,7 +79,7 @@ def test_a_resident_table_stays_away_until_the_host_asks_and_then_takes_its_chan
     assert step(plan, optimizer, False) == losses[0]
 
 
-def test_memory_that_torch_only_keeps_for_reuse_counts_as_room(monkeypatch):
+def test_memory_that_torch_only_keeps_for_reuse_counts_as_free(monkeypatch):
     free = [100]
     monkeypatch.setattr(torch.cuda, "empty_cache", lambda: free.append(700))
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (sum(free), 1000))
