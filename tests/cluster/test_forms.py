@@ -22,7 +22,8 @@ def test_several_nodes_read_every_form_of_text_from_minio(cluster, s3_url, out):
     }
     for name, content in files.items():
         (Location.of(s3_url) / name).write(content)
-    with DriverProcess("train", data=s3_url, out=out, environment=cluster.job_environment, **TINY) as driver:
+    data = s3_url + "/{" + ",".join(files) + "}"  # a folder whose files differ in form would be refused
+    with DriverProcess("train", data=data, out=out, environment=cluster.job_environment, **TINY) as driver:
         assert driver.summary()["test"]
         assert "workers 2" in driver.log
     assert sorted(all_rows(load(out).graph)) == rows
