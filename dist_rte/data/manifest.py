@@ -83,7 +83,8 @@ class GraphContents(Record):
     @model_validator(mode="after")
     def _refuse_unknown_columns_and_tables(self) -> Self:
         tables = _TABLES
-        if self.triple_attributes or self.entity_attributes:
+        # Every format version has the label, so only another attribute needs the declarations, and Arrow.
+        if self.entity_attributes or self.triple_attributes not in ({}, {"label": "bool"}):
             from dist_rte.data.attributes import entity_table_name, require_declared
 
             require_declared(self.triple_attributes, self.entity_attributes)
