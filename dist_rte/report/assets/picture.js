@@ -202,8 +202,8 @@ function connectSearch(pictures) {
     const isWanted = (name) => query !== "" && folded(name).includes(query);
     const found = [...new Set(pictures.flatMap((picture) => picture.mark(isWanted)))];
     const best = found.sort((one, other) => one.length - other.length).slice(0, MOST_MATCHES);
-    const tally = found.length ? `${count(found.length)} found` : "No name in the picture has that.";
-    matches.replaceChildren(...(query ? [tally, ...best.map((name) => nameButton(name))] : []));
+    const summary = found.length ? `${count(found.length)} found` : "No name in the picture has that.";
+    matches.replaceChildren(...(query ? [summary, ...best.map((name) => nameButton(name))] : []));
   };
   search.onkeydown = (event) => {
     if (event.key === "Enter") matches.querySelector("button")?.click();
