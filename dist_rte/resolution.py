@@ -11,7 +11,14 @@ from dist_rte.checkpoint.manifest import RunManifest
 from dist_rte.data.prepared import PreparedGraph, has_labels
 from dist_rte.errors import InputError
 from dist_rte.models import Model, build_model, declaration_of, family_of, fused_form
-from dist_rte.settings import FIXED_SECTIONS, ResourceSettings, Settings, SplitSettings, StoppingSettings
+from dist_rte.settings import (
+    FIXED_SECTIONS,
+    SETTINGS_OF_LOSS,
+    ResourceSettings,
+    Settings,
+    SplitSettings,
+    StoppingSettings,
+)
 from dist_rte.settings.defaults import can_be_reciprocal, model_name, with_graph_defaults, with_model_defaults
 from dist_rte.settings.defaults import with_defaults as with_defaults
 from dist_rte.settings.models import DECLARATIONS, OPTIONS, models_taking
@@ -165,11 +172,16 @@ def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]
         yield ["bias_rate"], "is for runs with biases"
 
 
+def _losses_reading(setting: str) -> str:
+    """Return the names of the losses that use a setting, joined for a message."""
+    return " and ".join(loss for loss, names in SETTINGS_OF_LOSS.items() if setting in names)
+
+
 def _unused_in_training(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
     """Yield the settings that the run's loss, sampler, optimizer or backend does not use, with the reason."""
     loss, policy = settings.loss, f"margin_policy {settings.margin_policy}"
-    if loss == "softmax":
-        yield ["margin"], "is for the margin and logistic losses, and not for softmax"
+    if "margin" not in SETTINGS_OF_LOSS[loss]:
+        yield ["margin"], f"is for the {_losses_reading('margin')} losses, and not for {loss}"
     if settings.margin_policy == "fixed":
         names = ["margin_mix", "margin_floor", "margin_refresh_epochs"]
         yield names, f"is for the margin policies transa and htransa, and not for {policy}"
@@ -179,8 +191,11 @@ def _unused_in_training(settings: Settings) -> Iterator[tuple[Collection[str], s
         yield ["angle_penalty", "angle_weight"], f"is for the margin policy htransa, and not for {policy}"
     # Under any loss, the temperature scales the logQ correction of mixed negatives and of the self-negative.
     if settings.sampler != "mixed" and not settings.own_weight:
-        if loss == "margin":
-            yield ["temperature"], "is for the softmax and logistic losses, and not for the margin loss"
+        if "temperature" not in SETTINGS_OF_LOSS[loss]:
+            yield (
+                ["temperature"],
+                f"is for the {_losses_reading('temperature')} losses, and not for the {loss} loss",
+            )
         if loss == "logistic" and settings.negatives <= (2 if settings.side_choice == "even" else 1):
             yield ["temperature"], "is for a logistic loss with more than one negative on a side"
     if settings.sampler != "mixed":

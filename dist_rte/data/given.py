@@ -61,7 +61,10 @@ def source_of(data: Data, patience_seconds: float = 60.0) -> Source:
 
 
 def _part_of(data: Any, patience_seconds: float) -> Any:
-    """One split's data as a location, or as triples that can be read more than once, as a retry needs."""
+    """Return one split's data as a location, or as triples that a retry can read again.
+
+    `patience_seconds` is how long requests to a location are retried.
+    """
     if isinstance(data, Location):
         return data
     if isinstance(data, str) and not data:

@@ -57,10 +57,11 @@ def train(
 
     Args:
         data: The triples. None stands for the run's own graph, or in a new run the generated family graph.
-        given: The settings that were chosen, by name. The others get their defaults.
+        given: Values of settings by name, from flags, a config file or a recipe. The others get defaults.
         watch: Called with each event of training, such as the end of an epoch.
         cluster: Where the workers run. By default it is chosen from the settings.
-        explicit: The settings that the user set one by one. Any that the run would ignore are refused.
+        explicit: The names in `given` that are refused if the run would ignore them. They are those that
+            the user typed, and not those of a recipe or of a config that lists every setting.
     """
     asked = Settings.parse(given)
     if asked.tensorboard:

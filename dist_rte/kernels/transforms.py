@@ -74,6 +74,9 @@ class Transform(Protocol):
     ) -> None:
         """Write the transform of the embeddings `row` to `point`,
         and to `saved` whatever `backward` will need.
+
+        It is called only for a side that the transform `applies_to`. `saved` has `transform_saved_size`
+        registers.
         """
 
     def backward(
@@ -81,14 +84,16 @@ class Transform(Protocol):
     ) -> None:
         """Turn `gradient`, in place, from that of the transformed points into that of the embeddings `row`.
 
-        Also add the gradient of the relation's parameters to `relation.gradients`. All these gradients have
-        the first coordinate of each hyperbolic factor negated, compared with autograd's.
+        Also add the gradient of the relation's parameters to `relation.gradients`. On a hyperbolic factor
+        all these gradients are with respect to the Minkowski inner product, so their first coordinate has the
+        opposite sign to autograd's. A transform for flat space can ignore that.
         """
 
 
 def transform_saved_size(factors: int, width: int) -> int:
-    """Return how many registers a transform may save for its backward pass: two points,
-    and four numbers for each factor and one more.
+    """Return how many registers a transform may save for its backward pass.
+
+    It is what the largest, `RotateShiftAttract`, needs. Raise it for a transform that saves more.
     """
     return 2 * width + 4 * factors + 1
 

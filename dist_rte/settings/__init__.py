@@ -15,6 +15,9 @@ from dist_rte.settings.models import MAX_DIM as MAX_DIM
 from dist_rte.settings.models import ModelSettings as ModelSettings
 from dist_rte.settings.section import Section
 
+# Which of `margin` and `temperature` each loss reads. A run refuses the other, and `tune` does not search it.
+SETTINGS_OF_LOSS = {"margin": {"margin"}, "softmax": {"temperature"}, "logistic": {"margin", "temperature"}}
+
 
 class LossSettings(Section):
     """The loss function, and how its negatives are drawn."""
@@ -40,7 +43,7 @@ class LossSettings(Section):
     relation_share: float = Field(default=0.35, ge=0, le=0.99)
     """The share of negatives that the mixed sampler draws from the relation's own heads and tails."""
     own_weight: float = Field(default=0.0, ge=0)
-    """Also use a query's own entity as a negative, with the weight of this many negatives."""
+    """Add the self-negative, (h, r, h) or (t, r, t), with the weight of this many negatives."""
     side_choice: Literal["even", "bernoulli"] = "even"
     """Corrupt heads and tails equally often (even), or more often the side on which a relation has fewer
     answers (bernoulli)."""

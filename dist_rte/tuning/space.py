@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from dist_rte.errors import InputError
 from dist_rte.resolution import unused_settings
-from dist_rte.settings import Settings
+from dist_rte.settings import SETTINGS_OF_LOSS, Settings
 
 
 class Range(NamedTuple):
@@ -38,7 +38,7 @@ def _uses(name: str) -> Callable[[Settings], bool]:
 # An integer setting is searched in powers of two around its default. A default of zero is not varied.
 AXES = {
     "lr": Axis(5),
-    "temperature": Axis(3, matters=lambda settings: settings.loss != "margin"),
+    "temperature": Axis(3, matters=lambda settings: "temperature" in SETTINGS_OF_LOSS[settings.loss]),
     "margin": Axis(4, matters=_uses("margin")),
     "margin_floor": Axis(4, matters=_uses("margin_floor")),
     "negatives": Axis(4),

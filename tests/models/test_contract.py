@@ -10,6 +10,7 @@ from dist_rte.errors import InputError
 from dist_rte.inference.export import export
 from dist_rte.models import HEAD, MODELS, TAIL
 from dist_rte.resolution import resolve
+from dist_rte.settings import SETTINGS_OF_LOSS
 from dist_rte.storage import Location
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import TINY, run_at, stopped_after, trained, write_graph
@@ -56,7 +57,7 @@ def test_all_pairs_at_once_are_the_pairs_one_by_one(variant):
 
 @every_variant
 @pytest.mark.parametrize(
-    ("loss", "sharing"), [("margin", "none"), ("softmax", "chunk"), ("logistic", "chunk")]
+    ("loss", "sharing"), [(loss, "none" if loss == "margin" else "chunk") for loss in SETTINGS_OF_LOSS]
 )
 def test_each_loss_falls(variant, loss, sharing, data, tmp_path):
     settings = variant | {

@@ -118,6 +118,15 @@ def assert_in_exact_order(case, values):
     assert np.diff(np.take_along_axis(case.exact(), values.argsort(1), 1)).min() > -2e-5
 
 
+def test_a_transform_that_is_not_declared_rigid_leaves_the_other_side_as_stored(monkeypatch):
+    declared = MODELS["transe"].kernel_spec
+    monkeypatch.setattr(MODELS["transe"], "kernel_spec", lambda model: declared(model)._replace(rigid=False))
+    case = Case({"model": "transe"})
+    assert_in_exact_order(
+        case, case.prepared(case.scorers()[0]).values(case.shard.tables, np.arange(ENTITIES))
+    )
+
+
 def test_a_shift_to_the_far_side_of_a_sphere_keeps_the_order():
     """It is no isometry there, so the query cannot move in the candidates' stead."""
     case = Case(ONE_WAY | {"manifold": "E2xS2"})

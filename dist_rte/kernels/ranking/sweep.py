@@ -41,8 +41,8 @@ from dist_rte.kernels.simd.tiles import (
 )
 from dist_rte.kernels.transforms import RelationTiles, transform_saved_size
 
-# A block of candidates takes about so many registers of memory, within these bounds on its tiles.
-_LANES_IN_A_BLOCK, _FEWEST_TILES, _MOST_TILES = 4096, 4, 32
+# The candidates that are read at once take about so many registers of memory, within these bounds on tiles.
+_REGISTERS_AT_ONCE, _FEWEST_TILES, _MOST_TILES = 4096, 4, 32
 # Up to so many queries are quicker one by one than as a tile.
 _FEW_QUERIES = WIDTH // 4
 
@@ -94,7 +94,7 @@ class RankingScratch(NamedTuple):
         """Return scratch memory for one thread to run this comparison."""
         space, relations = comparison.model.space, comparison.relations
         columns = WIDTH * tiles_for(Factor(*space[-1]).stop)
-        tiles = min(max(_LANES_IN_A_BLOCK // columns, _FEWEST_TILES), _MOST_TILES)
+        tiles = min(max(_REGISTERS_AT_ONCE // columns, _FEWEST_TILES), _MOST_TILES)
         shapes = [
             *[(tiles, columns)] * 2,
             *[(tiles, 1)] * 2,
@@ -109,7 +109,7 @@ class RankingScratch(NamedTuple):
 @kernel
 def query_points(
     comparison: CandidateComparison,
-    runs: np.ndarray,
+    groups: np.ndarray,
     rigid: int,
     is_distance: bool,
     anchors: SelectedRows,
@@ -119,7 +119,7 @@ def query_points(
     """Write to `out` the point that each query's candidates are compared with: its anchor entity,
     transformed.
 
-    `runs` are `QUERY_GROUP`s of positions in `anchors.ids`. For the first `rigid` queries, the candidates'
+    `groups` are `QUERY_GROUP`s of positions in `anchors.ids`. For the first `rigid` queries, the candidates'
     transform x → Ax + c is also moved onto the query q, which becomes Aᵀ(q - c). The transform's backward
     pass is what multiplies by Aᵀ. Unless the metric `is_distance`, it is an inner product, and c is left out
     because it changes no order.
@@ -128,10 +128,10 @@ def query_points(
     transform, factors = comparison.model.transform, as_factors(comparison.model.space)
     row, query, origin = scratch.rows.start, scratch.queries.start, scratch.points.start
     saved = scratch.saved.start
-    for run in runs:
-        relation, side = _load(comparison, run.relation, scratch), run.side
-        # A run's last tile spills into the queries of later runs, which then overwrite it.
-        for start in range(run.start, run.stop, WIDTH):
+    for group in groups:
+        relation, side = _load(comparison, group.relation, scratch), group.side
+        # A group's last tile spills into the queries of later groups, which then overwrite it.
+        for start in range(group.start, group.stop, WIDTH):
             ids, is_transformed = address(anchors.ids) + start, transform.applies_to(1 - side, relation)
             gather(row if is_transformed else query, anchors.rows, factors.width, ids)
             if is_transformed:
@@ -249,15 +249,17 @@ def _transform_block(
     """Apply the transform of relation `row` to a block of candidates, set their offsets,
     and return their points.
 
-    If `row` is UNTRANSFORMED, the points are the stored rows.
+    If `row` is UNTRANSFORMED, or the transform does not apply to this side, they are the stored rows.
     """
     transform, factors = comparison.model.transform, as_factors(comparison.model.space)
+    points = scratch.rows
     if row != UNTRANSFORMED:
         relation, saved = _load(comparison, row, scratch), scratch.saved.start
-        for tile in range(tiles_for(size)):
-            point = tile_at(scratch.points, tile)
-            transform.forward(factors, relation, side, tile_at(scratch.rows, tile), saved, point)
-    points = scratch.rows if row == UNTRANSFORMED else scratch.points
+        if transform.applies_to(side, relation):
+            points = scratch.points
+            for tile in range(tiles_for(size)):
+                point = tile_at(points, tile)
+                transform.forward(factors, relation, side, tile_at(scratch.rows, tile), saved, point)
     for tile in range(tiles_for(size)):
         point, offsets = tile_at(points, tile), -tile_at(scratch.biases, tile)[0]
         if comparison.square_weight:

@@ -183,7 +183,7 @@ def mask_false_negatives(layout: ChunkLayout, slots: Slots, side: int, correctio
     `corrections` has a register for each negative and each tile of triples, negative by negative.
     """
     span = layout.triple_tiles * WIDTH
-    # The first slots of the entities on the corrupted side, and of those on the side that stays.
+    # A chunk stores its heads and then its tails. These are where the corrupted side and the other one begin.
     answers, anchors = side * span, (1 - side) * span
     for slot in range(2 * span):
         slots.marks[slot] = UNUSED
