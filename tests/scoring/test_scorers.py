@@ -1,5 +1,7 @@
 """Every model through every scorer that serves it, against its own `score` of each triple in float64."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -120,7 +122,7 @@ def assert_in_exact_order(case, values):
 
 def test_a_transform_that_is_not_declared_rigid_leaves_the_other_side_as_stored(monkeypatch):
     declared = MODELS["transe"].kernel_spec
-    monkeypatch.setattr(MODELS["transe"], "kernel_spec", lambda model: declared(model)._replace(rigid=False))
+    monkeypatch.setattr(MODELS["transe"], "kernel_spec", lambda model: replace(declared(model), rigid=False))
     case = Case({"model": "transe"})
     assert_in_exact_order(
         case, case.prepared(case.scorers()[0]).values(case.shard.tables, np.arange(ENTITIES))

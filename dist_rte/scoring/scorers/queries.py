@@ -64,7 +64,7 @@ class Scorer(Protocol):
 
 def relation_blocks(model: Model) -> list[Block]:
     """Return the blocks that a model's relation transform reads: one row for each relation, or one in all."""
-    return [block for block in model.blocks() if block.scope != "entity"]
+    return [block for block in model.blocks() if block.is_trained and block.scope != "entity"]
 
 
 class QueryOrder(NamedTuple):
@@ -117,7 +117,9 @@ class TorchTransforms:
         self.has_biases = self.model is not model
         self.query_order = QueryOrder.of(model, tables, roles)
         self.groups = self.query_order.groups
-        self._entity_blocks = [block for block in model.blocks() if block.scope == "entity"]
+        self._entity_blocks = [
+            block for block in model.blocks() if block.is_trained and block.scope == "entity"
+        ]
         self._relation_blocks = relation_blocks(model)
         self.entity_width = sum(block.manifold.width for block in self._entity_blocks)
         self._relations = dict[int, Rows]()
