@@ -21,8 +21,8 @@ demo: .venv/.installed ## Train on a generated family graph, and ask the model a
 	$(BIN)/dist-rte predict runs/demo --head 'Felix Okafor' --relation child_of --top 5 --known
 	$(BIN)/dist-rte predict runs/demo --relation grandparent_of --tail 'Felix Okafor' --top 5 --known
 
-test: setup ## Run all tests but the slow ones
-	$(BIN)/pytest -m "not slow" $(PYTEST_OPTIONS)
+test: setup ## Run the quick tests, for each change
+	$(BIN)/pytest -m "not slow" --numprocesses auto --maxprocesses 4 --dist loadfile $(PYTEST_OPTIONS)
 
 test-full: setup ## Run all tests
 	$(BIN)/pytest $(PYTEST_OPTIONS)

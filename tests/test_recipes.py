@@ -63,7 +63,7 @@ def test_the_options_of_a_recipes_model_give_way_to_another_model():
     assert (settings.model, settings.squared, settings.negatives) == ("transe", False, 256)
 
 
-@pytest.mark.slow
+@pytest.mark.quality
 def test_the_papers_training_reaches_its_accuracy_on_wn11(real_graphs, tmp_path):
     given = layered("paper-wn11", None, {"manifold": "spherical", "dim": 8, "test_triples": 100}).settings
     assert train(real_graphs / "wn11", tmp_path, given)[1]["test"]["accuracy"] >= 0.82

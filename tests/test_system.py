@@ -20,6 +20,7 @@ print([LocalExecutor().slots, pyarrow.cpu_count(), torch.get_num_threads()])
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("quota", "start"),
     [

@@ -13,6 +13,6 @@ def out(tmp_path):
     return tmp_path / "run"
 
 
-@pytest.fixture(params=["disk", "minio"])
+@pytest.fixture(params=["disk", pytest.param("minio", marks=pytest.mark.slow)])
 def anywhere(request, out):
     return out if request.param == "disk" else request.getfixturevalue("s3_url")

@@ -27,6 +27,7 @@ def epochs_kept(out):
     return [checkpoint.progress.position.epoch for checkpoint in run_at(out).readable_checkpoints()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", DAMAGE)
 def test_resuming_falls_back_past_damage_and_says_so(data, anywhere, damage, caplog):
     settings, run = {"workers": 2, "epochs": 2, "checkpoint_every_epochs": 1}, run_at(anywhere)

@@ -15,6 +15,7 @@ from tests.data.graphs import contents
 from tests.fixtures.graphs import metrics_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["sgd", "adagrad", "adam"])
 @pytest.mark.parametrize(
     ("workers", "partitioning"), [(1, "stratified"), (1, "random"), (3, "stratified"), (2, "random")]

@@ -32,6 +32,7 @@ def assert_is_like(out, reference):
     assert status(run_at(out))["test"]["mrr"] == status(run_at(reference))["test"]["mrr"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", [TrainingBegan, Advanced, Saved, TrainingEnded])
 def test_the_newer_job_takes_over_and_the_older_stops(data, anywhere, tmp_path, moment):
     settings = {"lr_decay": "none", "checkpoint_every_epochs": 1}

@@ -48,6 +48,7 @@ def test_inspect_needs_no_torch(data_folder):
     assert "torch" not in imported
 
 
+@pytest.mark.slow
 def test_the_check_of_a_gpu_needs_neither_ray_nor_the_tools_of_development():
     # loky uses psutil only where it is installed, so this makes the three fail to import.
     hide = "import runpy, sys; sys.modules.update(ray=None, psutil=None, pytest=None)"
@@ -61,6 +62,7 @@ def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
     assert {name.replace("_", "-") for name in Settings.model_fields} <= flags
 
 
+@pytest.mark.slow
 def test_a_second_run_on_one_worker_compiles_nothing_and_never_imports_ray(data_folder, tmp_path):
     train_quickly(data_folder, tmp_path / "first", manifold="hyperbolic")
     flags = "--data", data_folder, "--out", tmp_path / "second", "--epochs", 1, "--manifold", "S3xH2"
@@ -71,6 +73,7 @@ def test_a_second_run_on_one_worker_compiles_nothing_and_never_imports_ray(data_
     assert "ray" not in imported
 
 
+@pytest.mark.slow
 def test_a_copy_of_the_package_elsewhere_compiles_nothing(data_folder, tmp_path):
     train_quickly(data_folder, tmp_path / "first")
     shutil.copytree(CHECKOUT / "dist_rte", tmp_path / "dist_rte", copy_function=shutil.copyfile)
@@ -91,6 +94,7 @@ def test_the_log_of_a_short_run_gets_a_plain_line_for_each_epoch(command, data_f
     assert not {"\x1b", "\r"} & set(log)
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar_and_standard_output_stays_json(data_folder, tmp_path):
     screen, terminal = pty.openpty()
     flags = "--data", data_folder, "--out", tmp_path, "--epochs", "3", "--dim", "4", "--json"

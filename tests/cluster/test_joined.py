@@ -50,7 +50,7 @@ def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_ur
     ("asked", "message"),
     [
         ({"workers": 3}, "3 workers need 1 CPU each, and it has 2 CPU"),
-        pytest.param({"workers": 1, "threads": 2}, "need 2 CPU each", marks=pytest.mark.slow),
+        ({"workers": 1, "threads": 2}, "need 2 CPU each"),
         ({"device": "cuda"}, "and 0 GPU"),
     ],
 )

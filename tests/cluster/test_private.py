@@ -54,7 +54,7 @@ def test_fit_leaves_the_process_as_it_found_it(observed):
     "interrupt",
     [
         pytest.param(lambda pid: os.killpg(pid, signal.SIGINT), id="ctrl-c"),
-        pytest.param(lambda pid: os.kill(pid, signal.SIGTERM), id="sigterm", marks=pytest.mark.slow),
+        pytest.param(lambda pid: os.kill(pid, signal.SIGTERM), id="sigterm"),
         pytest.param(lambda pid: os.killpg(pid, signal.SIGTERM), id="sigterm-to-all"),
     ],
 )

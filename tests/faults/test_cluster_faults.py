@@ -101,7 +101,6 @@ def test_a_job_goes_on_with_fewer_workers_and_saves_when_a_node_drains(cluster, 
     assert status(run_at(out))["epochs_done"] == int(stopped_at)
 
 
-@pytest.mark.slow
 def test_a_job_that_needs_all_its_workers_ends_when_no_node_replaces_a_dead_one(cluster, start, out):
     with start() as driver:
         driver.wait_for(SAVED)
@@ -111,7 +110,6 @@ def test_a_job_that_needs_all_its_workers_ends_when_no_node_replaces_a_dead_one(
     assert all(each["verified"] for each in status(run_at(out))["checkpoints"])
 
 
-@pytest.mark.slow
 def test_a_job_gives_up_on_a_frozen_worker_after_its_retries_and_leaves_no_worker(cluster, start):
     with start(retries=0) as driver:
         driver.wait_for(SAVED)

@@ -62,6 +62,7 @@ def test_answers_keep_to_the_candidates(model, query, options, data):
     assert_are_the_best(model, table.to_pylist(), query, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -10,7 +10,7 @@ from harness.processes import run, user_environment
 from tests.k8s.manifests import container, rendered, variables
 from tests.launch.shards import entity_shares
 
-DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.slow)]
+DEVICES = ["cpu", "gpu"]
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -247,6 +247,7 @@ def test_several_threads_train_each_chunk_once():
     assert torch.equal(together[1]["embedding"], alone[1]["embedding"])
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="other processors have eight lanes already")
 def test_eight_lanes_agree_with_autograd_too():
     script = (

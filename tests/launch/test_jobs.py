@@ -55,7 +55,7 @@ def test_two_workers_learn_a_small_graph_about_as_well_as_one(cluster, tmp_path)
     assert two == pytest.approx(one, rel=0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.quality
 def test_two_workers_learn_fb15k_237_within_3_percent_of_one(cluster, real_graphs, tmp_path):
     one, two = mrr_by_workers(cluster, tmp_path, "--data", real_graphs / "fb15k-237")
 

@@ -55,6 +55,7 @@ def test_all_pairs_at_once_are_the_pairs_one_by_one(variant):
     torch.testing.assert_close(model.cross_dissimilarity(tails, heads), expected.T, atol=1e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 @every_variant
 @pytest.mark.parametrize(
     ("loss", "sharing"), [(loss, "none" if loss == "margin" else "chunk") for loss in SETTINGS_OF_LOSS]
@@ -76,6 +77,7 @@ def test_each_loss_falls(variant, loss, sharing, data, tmp_path):
     assert last < 0.97 * first
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_ends_in_the_same_bits(sharded, data, tmp_path):
     settings, model = sharded
     assert stopped_after(1.2, data, tmp_path, **settings).assignments > 0
@@ -83,6 +85,7 @@ def test_an_interrupted_run_ends_in_the_same_bits(sharded, data, tmp_path):
     assert parameters_digest(run_at(tmp_path)) == parameters_digest(model.run)
 
 
+@pytest.mark.slow
 def test_ranks_are_those_of_the_predictions(sharded):
     _, model = sharded
     graph, ranks = model.graph, []
@@ -172,7 +175,7 @@ def test_settings_that_a_model_cannot_take_are_refused(given, cause):
         resolve(TINY | given)
 
 
-@pytest.mark.slow
+@pytest.mark.quality
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "unstructured"])
 def test_the_defaults_learn_umls(name, real_graphs, tmp_path):
     assert dist_rte.fit(real_graphs / "umls", tmp_path, model=name).evaluate()["mrr"] >= 0.5

@@ -5,11 +5,14 @@ import re
 import shlex
 import sys
 
+import pytest
+
 from dist_rte.models import family_of
 from harness.local_cluster import last_json, local_cluster
 from harness.processes import CHECKOUT
 
 
+@pytest.mark.slow
 def test_a_users_own_model_trains_on_a_cluster_and_opens_afterwards(tmp_path):
     section = (CHECKOUT / "docs/models.md").read_text().partition("## Your own model")[2]
     source, *commands = re.findall(r"```\w+\n(.*?)```", section, re.DOTALL)

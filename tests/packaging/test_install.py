@@ -11,9 +11,7 @@ from tests.fixtures.command import Outcome
 from tests.packaging.environments import Environment, commit_working_tree, pip, run
 
 # The two installs hold the same files, so the quick tests run the jobs in one of them.
-in_each = pytest.mark.parametrize(
-    "installed", ["wheel", pytest.param("git", marks=pytest.mark.slow)], indirect=True
-)
+in_each = pytest.mark.parametrize("installed", ["wheel", "git"], indirect=True)
 
 
 @pytest.fixture(scope="module")

@@ -54,7 +54,7 @@ def test_a_run_resumes_with_its_own_model_whatever_the_default(tmp_path):
     assert dist_rte.load(tmp_path / "run").settings.model == "rte"
 
 
-@pytest.mark.slow
+@pytest.mark.quality
 @pytest.mark.parametrize(("graph", "least"), [("umls", 0.85), ("kinships", 0.75), ("wn18rr", 0.46)])
 def test_the_defaults_are_strong(real_graphs, tmp_path, graph, least):
     assert dist_rte.fit(real_graphs / graph, tmp_path).evaluate(split="valid")["mrr"] >= least

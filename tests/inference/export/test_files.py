@@ -36,6 +36,7 @@ def exported(model, folder, format):
     return files_in(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "second"), [*zip(FORMATS, FORMATS, strict=True), *itertools.pairwise(FORMATS)]
 )

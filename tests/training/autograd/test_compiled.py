@@ -29,6 +29,7 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
+@pytest.mark.slow
 @every_variant
 def test_each_part_is_traced_whole_and_once_and_the_filled_last_batch_changes_nothing(variant, monkeypatch):
     graphs = []
@@ -43,6 +44,7 @@ def test_each_part_is_traced_whole_and_once_and_the_filled_last_batch_changes_no
     assert len(graphs) == 3
 
 
+@pytest.mark.slow
 def test_generated_code_trains_as_autograd_does():
     variant = {"model": "rte", "manifold": "hyperbolic"}
     found = after_two_rounds(variant | {"torch_compile": True}, Device("cpu"))
@@ -58,6 +60,7 @@ def test_generated_code_finds_the_distinct_rows_without_a_pass_over_the_table():
     assert not [line for line in loops if "99991" in line]
 
 
+@pytest.mark.slow
 def test_without_a_compiler_a_run_is_refused_and_left_as_it_was(tmp_path):
     data, run = write_graph(tmp_path / "data"), tmp_path / "run"
     stopped_after(1, data, run, model="transh")
@@ -121,6 +124,7 @@ def replaying(monkeypatch):
     return begin
 
 
+@pytest.mark.slow
 @every_variant
 @both_placements
 def test_a_replay_follows_each_batch_and_rate(variant, device, replaying):

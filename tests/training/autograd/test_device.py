@@ -53,6 +53,7 @@ def test_that_check_catches_the_step_of_a_cpu_which_asks_how_many_rows_are_disti
         step_without_data({"model": "transe"}, Device("meta"))
 
 
+@pytest.mark.slow
 @every_variant
 @both_placements
 def test_static_shapes_train_as_exact_ones_do(variant, device):
@@ -60,6 +61,7 @@ def test_static_shapes_train_as_exact_ones_do(variant, device):
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.slow
 @every_variant
 def test_a_batch_in_pieces_takes_the_step_of_the_whole(variant, monkeypatch):
     expected = after_two_rounds(variant, Device("cpu"))

@@ -74,6 +74,7 @@ def differing(rows, others):
     return {key for key in rows.keys() & others.keys() if rows[key] != others[key]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [1, 3])
 @pytest.mark.parametrize("kind", MODELS)
 def test_frozen_rows_keep_every_bit_and_new_ones_learn(kind, workers, old_data, new_data, tmp_path):
