@@ -2,7 +2,9 @@ import json
 import re
 
 import pytest
+from rich.console import Console
 
+from dist_rte import cli
 from dist_rte.settings import Settings
 from docs.make_settings import page
 from tests.checkpoint.runs import write_graph
@@ -10,7 +12,7 @@ from tests.checkpoint.runs import write_graph
 
 @pytest.fixture
 def help_by_flag(command, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "1000")
+    monkeypatch.setattr(cli.app, "console", Console(width=1000))
     lines = re.findall(r"^│ --([a-z-]+)(.*)│$", command("train", "--help").out, re.MULTILINE)
     return {flag.replace("-", "_"): text for flag, text in lines}
 

@@ -10,7 +10,9 @@ import sys
 from contextlib import suppress
 
 import pytest
+from rich.console import Console
 
+from dist_rte import cli
 from dist_rte.settings import Settings
 from harness import DIST_RTE
 from harness.processes import CHECKOUT
@@ -57,7 +59,7 @@ def test_the_check_of_a_gpu_needs_neither_ray_nor_the_tools_of_development():
 
 
 def test_help_lists_a_flag_for_every_setting(command, monkeypatch):
-    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.setattr(cli.app, "console", Console(width=200))
     flags = set(re.findall(r"--([a-z-]+)", command("train", "--help").out))
     assert {name.replace("_", "-") for name in Settings.model_fields} <= flags
 

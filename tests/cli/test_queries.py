@@ -44,6 +44,7 @@ def test_score_refuses_a_row_that_it_cannot_score(command, run_folder, tmp_path,
     command("score", run_folder, file).assert_refused(cause)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ODD_NAMES)
 def test_every_command_takes_and_gives_a_name_as_it_is_spelt(command, odd_run, tmp_path, name):
     def rows(*arguments):

@@ -108,6 +108,7 @@ def test_ranks_are_those_of_the_predictions(sharded):
     assert {name: report[name] for name in METRICS} == pytest.approx(figures(np.array(ranks)), rel=5e-3)
 
 
+@pytest.mark.slow
 def test_an_export_reproduces_the_scores(sharded, tmp_path):
     _, model = sharded
     entities, relations = (
@@ -134,6 +135,7 @@ def test_an_export_reproduces_the_scores(sharded, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_rows_keep_to_their_constraints(sharded):
     _, model = sharded
     rows = model.parameters.entities(np.arange(model.graph.entities)) | model.parameters.relations(

@@ -28,6 +28,7 @@ def contents(tmp_path):
     return lambda runs, **options: data_in(write_report(runs, tmp_path / "report.html", **options).read())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS)
 def test_every_model_has_a_report(contents, data_folder, tmp_path, model):
     _, summary = train_quickly(data_folder, tmp_path / "run", model=model, epochs=1, backend="torch")

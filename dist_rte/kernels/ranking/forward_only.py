@@ -105,6 +105,9 @@ class MatrixTransform(NamedTuple):
     def prepare(self, relation: RelationTiles) -> None:
         pass
 
+    def applies_to(self, side: int, relation: RelationTiles) -> bool:
+        return True
+
     def forward(
         self, factors: Factors, relation: RelationTiles, side: int, row: Tile, saved: Tile, point: Tile
     ) -> None:
@@ -131,6 +134,9 @@ class HyperplaneProjection(NamedTuple):
 
     def prepare(self, relation: RelationTiles) -> None:
         pass
+
+    def applies_to(self, side: int, relation: RelationTiles) -> bool:
+        return True
 
     def forward(
         self, factors: Factors, relation: RelationTiles, side: int, row: Tile, saved: Tile, point: Tile
