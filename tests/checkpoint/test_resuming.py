@@ -67,6 +67,7 @@ def test_an_extended_run_follows_the_rate_schedule_of_its_new_length(data, out, 
     assert 7 / 8 < max(fractions) < 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("partitioning", ["stratified", "random"])
 @pytest.mark.parametrize("counts", [(2, 3, 1), (1, 4, 2)])
 def test_each_triple_is_trained_once_an_epoch_as_workers_come_and_go(

@@ -44,6 +44,7 @@ def test_the_newer_job_takes_over_and_the_older_stops(data, anywhere, tmp_path, 
     assert_is_like(anywhere, tmp_path / "alone")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("moment", ["check_source", "prepare", "resolve_for_data"])
 def test_an_older_job_that_is_still_preparing_gives_way(data, anywhere, tmp_path, monkeypatch, moment):
     other = write_graph(tmp_path, seed=1, entities=80)

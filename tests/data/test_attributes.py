@@ -273,6 +273,7 @@ def test_each_triple_of_a_plan_has_its_own_attributes(tmp_path, monkeypatch, is_
     assert sorted(in_plan) == sorted(forwards + inverses)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("settings", [{}, {"backend": "torch"}, {"workers": 2}], ids=str)
 def test_attributes_that_no_loss_reads_change_nothing_that_is_learned(tmp_path, settings):
     plain = [{name: each[name] for name in COLUMNS} for each in ROWS[:500]]

@@ -28,6 +28,7 @@ def grown(data, out, old, **options):
     return prepared(data, out, ancestor=Ancestor(old, was_grown=bool(old.manifest.grown_from)), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("memory_mb", [1, 1024])
 def test_a_drawn_split_avoids_the_pairs_of_every_ancestor(tmp_path, memory_mb):
     first = prepared(ROWS[:20_000], tmp_path / "first", split_seed=1)

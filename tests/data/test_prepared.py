@@ -137,6 +137,7 @@ def test_a_graph_travels_to_a_worker_without_what_it_has_read(folder, train):
     assert np.array_equal(pickle.loads(sent).read_train([[0, 5]]), train[:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pattern", ["manifest.json", "*/train-*", "*/entities-*", "*/relations-*", "*/test-*"]
 )

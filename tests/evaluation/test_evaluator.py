@@ -50,6 +50,7 @@ def test_every_figure_agrees_with_brute_force(graph, backend, model):
         assert_summarises(report["by_relation"][name], ranks[:, triples[:, 1] == relation])
 
 
+@pytest.mark.slow
 @every_scorer
 @pytest.mark.parametrize("workers", [2, 3, 5])
 def test_the_report_is_identical_for_any_number_of_workers(graph, backend, workers):
@@ -64,6 +65,7 @@ def test_workers_that_own_nothing_change_nothing(tmp_path):
     assert report_of(bench, 5, **EVERYTHING) == report_of(bench, **EVERYTHING)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "given",
     [{"manifold": MIXED}, {"manifold": MIXED, "backend": "torch"}, {"model": "transh", "reciprocal": True}],

@@ -35,6 +35,7 @@ DISTANCES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("settings", "distance"), DISTANCES, ids=[str(case[0]) for case in DISTANCES])
 def test_neighbours_are_the_nearest_by_the_manifolds_distance(trained, settings, distance):
     model = trained(**settings)

@@ -107,6 +107,7 @@ def test_gradients_are_those_of_autograd(model, sharing, loss):
     assert_backends_agree(**model, sharing=sharing, loss=loss)
 
 
+@pytest.mark.slow
 @every_model
 @every_sharing
 @pytest.mark.parametrize("regulariser", ["l2", "n3"])

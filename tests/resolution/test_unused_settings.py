@@ -70,6 +70,7 @@ def parameters_after_an_epoch(graph, given):
     return torch.cat([shard.values(block).flatten() for block in blocks])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("run", "changes"), CASES, ids=[json.dumps(run) for run, _ in CASES])
 def test_a_setting_counts_as_unused_exactly_when_changing_it_changes_no_parameter(graph, run, changes):
     before = parameters_after_an_epoch(graph, SMALL | run)

@@ -57,6 +57,7 @@ def names_in(rows):
     return {name for head, _, tail in rows for name in (head, tail)}, {relation for _, relation, _ in rows}
 
 
+@pytest.mark.slow
 @given(graphs)
 def test_any_graph_comes_back_by_name_and_alike_from_either_form(tmp_path_factory, rows):
     folder = tmp_path_factory.mktemp("any")

@@ -105,6 +105,7 @@ def measured(graph, settings, model, shard):
     return margins.of(plan_by_hand(triples, chunks, np.zeros(2 * len(triples), np.int32), 2, False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 @pytest.mark.parametrize("policy", POLICIES.values(), ids=POLICIES)
 def test_margins_are_those_of_the_formulas(graph, model, policy, monkeypatch):
