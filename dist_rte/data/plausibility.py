@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 
 import numpy as np
 import pyarrow as pa
@@ -301,10 +301,12 @@ def _check_first_row(triples: list[tuple[str, ...]], columns: ColumnRoles, readi
     if preview.names is not None or len(set(rows)) < _SOME:
         return
     order = [NAME_COLUMNS.index(role) for role in places]
-    distinct = {*rows, *(tuple(triple[at].strip() for at in order) for triple in triples)}
+    first, distinct = set(map(with_zeros, rows[0])), {rows[0]}
+    for row in chain(rows, (tuple(triple[at].strip() for at in order) for triple in triples)):
+        if row not in distinct and first.intersection(map(with_zeros, row)):
+            return  # as nearly every graph does within a few rows
+        distinct.add(row)
     uses = Counter(name for row in distinct for name in set(map(with_zeros, row)))
-    if any(uses[with_zeros(name)] > 1 for name in rows[0]):
-        return
     # It is no sign if other triples stand alone too, or in a small graph have a relation of their own.
     telling = [order.index(1)] if "relation" in places and len(distinct) < _MANY else range(len(order))
     if (

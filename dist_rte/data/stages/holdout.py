@@ -81,11 +81,17 @@ def _propose(task: tuple[ChunkTranslator, int]) -> np.ndarray:
 
 def _lowest(candidates: np.ndarray) -> np.ndarray:
     """Return the candidates sorted by draw, without repeats and those that no split has room for."""
-    candidates = candidates[np.lexsort([*candidates["triple"].T, candidates["draw"]])]
+    order = candidates["draw"].argsort()
+    # Only triples that share a pair need the far slower sort by their ids too.
+    has_tie = np.diff(candidates["draw"].take(order)) == 0
+    tied = np.flatnonzero(np.append(has_tie, False) | np.insert(has_tie, 0, False))
+    rivals = candidates.take(order[tied])
+    order[tied] = order[tied][np.lexsort([*rivals["triple"].T, rivals["draw"]])]
+    candidates = candidates.take(order)
     is_first = np.ones(len(candidates), bool)
     is_first[1:] = np.diff(candidates["triple"], axis=0).any(axis=1)
-    candidates = candidates[is_first]
-    return candidates[_are_within_reach(candidates["draw"], candidates["draw"])]
+    candidates = candidates.compress(is_first)
+    return candidates.compress(_are_within_reach(candidates["draw"], candidates["draw"]))
 
 
 def _are_within_reach(draws: np.ndarray, ascending: np.ndarray) -> np.ndarray:
