@@ -42,6 +42,9 @@ class Declaration:
 
 
 class _CommonSettings(Section):
+    task: Literal["links", "hierarchy"] = "links"
+    """What to learn: to predict missing triples (links), or the shape of a taxonomy or ontology whose rows
+    are child and parent (hierarchy)."""
     model: str = "rte-rot"
     """The scoring model. rte-rot is Riemannian TransE after a rotation. Give your own as module:Class."""
     manifold: str | None = None
