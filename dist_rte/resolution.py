@@ -160,6 +160,8 @@ def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]
     if all(factor.curvature > 0 for factor in model.manifold.factors):
         reason = f"is for Euclidean and hyperbolic factors, and not for {place}, where points start anywhere"
         yield declared.ignores_on_spheres, reason
+    if all(factor.curvature >= 0 for factor in model.manifold.factors):
+        yield ["max_radius"], f"is for hyperbolic factors, and not for {place}"
     if not model.manifold.planes():
         yield ["init_angle", "angle_rate"], f"is for factors of dimension 2 or more, and not for {place}"
     if all(block.scope == "entity" for block in blocks):

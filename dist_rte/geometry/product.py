@@ -12,8 +12,9 @@ from torch import Tensor
 
 from dist_rte.errors import InputError
 from dist_rte.formulas.curvature import root, share_of_way
-from dist_rte.geometry.spaces import Euclidean, Hyperboloid, Space, Sphere
+from dist_rte.geometry.spaces import Euclidean, Hyperboloid, Space, Sphere, hyperboloid
 from dist_rte.settings import DEFAULT_DIM, MAX_DIM
+from dist_rte.settings.models import FLOAT32_RADIUS
 
 SPACES: dict[str, type[Space]] = {"euclidean": Euclidean, "spherical": Sphere, "hyperbolic": Hyperboloid}
 PRODUCTS: dict[str, type[Space]] = {"product-spherical": Sphere, "product-hyperbolic": Hyperboloid}
@@ -30,6 +31,7 @@ class Product:
         self.factors = factors
         self.dim = sum(factor.dim for factor in factors)
         self.width = sum(factor.width for factor in factors)
+        self.dtype = torch.float64 if any(f.dtype == torch.float64 for f in factors) else torch.float32
         # Runs of equal factors are found by comparing strings, because torch.compile can trace that.
         runs = [
             list(run) for _, run in groupby(factors, key=lambda space: f"{type(space).__name__}{space.dim}")
@@ -57,12 +59,12 @@ class Product:
     def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         return _join([space.transp(*parts) for space, parts in self._split(x, y, v)])
 
-    def norm_squared(self, v: Tensor) -> Tensor:
-        """Return the squared Riemannian norm of a tangent vector.
+    def norm_squared(self, x: Tensor, v: Tensor) -> Tensor:
+        """Return the squared Riemannian norm of the tangent vector v at x.
 
         Each factor's term is clamped at zero, since rounding could make a hyperbolic one negative.
         """
-        return _join([space.square(*parts).clamp_min(0) for space, parts in self._split(v)]).sum(-1)
+        return _join([space.norm_squared(*parts).clamp_min(0) for space, parts in self._split(x, v)]).sum(-1)
 
     def dist(self, x: Tensor, y: Tensor) -> Tensor:
         """Return the geodesic distance: the root of the sum of the factors' squared distances."""
@@ -137,7 +139,7 @@ class Product:
 
     def _noise(self, count: int, spread: float, generator: torch.Generator) -> Tensor:
         bound = spread * (3 / self.dim) ** 0.5
-        return torch.empty(count, self.width).uniform_(-bound, bound, generator=generator)
+        return torch.empty(count, self.width).uniform_(-bound, bound, generator=generator).to(self.dtype)
 
     def _split(self, *tensors: Tensor) -> Iterator[tuple[Space, list[Tensor]]]:
         """Yield each run of equal factors, with each tensor's coordinates in it as [..., copies, width].
@@ -158,25 +160,30 @@ def _join(runs: list[Tensor]) -> Tensor:
     return torch.cat([run.flatten(-2) for run in runs], -1) if len(runs) > 1 else runs[0].flatten(-2)
 
 
-def parse_manifold(text: str, dim: int | None = None) -> Product:
+def parse_manifold(text: str, dim: int | None = None, max_radius: float = FLOAT32_RADIUS) -> Product:
     """Return the manifold for a name such as `hyperbolic`, or a signature such as H8xS4xE4.
 
     A signature brings its own dimension, which `dim` must match if it is given. Raises InputError otherwise.
+    `max_radius` is how far from the origin a point may lie in each hyperbolic factor.
     """
+
+    def factor(space: type[Space], dim: int) -> Space:
+        return hyperboloid(dim, max_radius) if space is Hyperboloid else space(dim)
+
     if text in SPACES:
-        return Product(SPACES[text](dim or DEFAULT_DIM))
+        return Product(factor(SPACES[text], dim or DEFAULT_DIM))
     if text in PRODUCTS:
         copies, rest = divmod(dim or DEFAULT_DIM, FACTOR_DIM)
         if rest:
             raise InputError(f"{text} needs a dim that is a multiple of {FACTOR_DIM}, not {dim}")
-        return Product(*[PRODUCTS[text](FACTOR_DIM)] * copies)
+        return Product(*[factor(PRODUCTS[text], FACTOR_DIM)] * copies)
 
     by_letter = {space.letter: space for space in SPACES.values()}
     terms = text.upper().split("X")
     if not all(term[:1] in by_letter and re.fullmatch(r"[1-9][0-9]{0,8}", term[1:]) for term in terms):
         names = ", ".join([*SPACES, *PRODUCTS])
         raise InputError(f"unknown manifold {text!r}: use one of {names}, or a signature such as H8xS4xE4")
-    manifold = Product(*(by_letter[term[0]](int(term[1:])) for term in terms))
+    manifold = Product(*(factor(by_letter[term[0]], int(term[1:])) for term in terms))
     if dim not in (None, manifold.dim):
         raise InputError(f"manifold {text} has dimension {manifold.dim}, but dim is {dim}")
     if manifold.dim > MAX_DIM:

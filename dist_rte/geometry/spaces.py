@@ -1,5 +1,6 @@
 """The spaces of constant curvature: flat space, its unit ball, the unit sphere and the hyperboloid."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,8 +9,9 @@ import torch
 from torch import Tensor
 
 from dist_rte.formulas import curvature as trig
-from dist_rte.formulas.curvature import MAX_SPATIAL_NORM, root
+from dist_rte.formulas.curvature import root
 from dist_rte.geometry.gradients import curved_arc, squared_norm
+from dist_rte.settings.models import FLOAT32_RADIUS
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Space(ABC):
     dim: int
     curvature: ClassVar[int]
     letter: ClassVar[str]  # its name in a signature such as H8xS4
+    dtype: ClassVar[torch.dtype] = torch.float32  # the least precision that its points need
 
     @property
     def width(self) -> int:
@@ -44,13 +47,21 @@ class Space(ABC):
         """Return the ambient inner product <u, u>."""
         return squared_norm(u, is_minkowski=self.curvature < 0)
 
+    def norm_squared(self, x: Tensor, v: Tensor) -> Tensor:
+        """Return the squared Riemannian norm of the tangent vector v at x."""
+        return self.square(v)
+
+    def chord_squared(self, x: Tensor, y: Tensor) -> Tensor:
+        """Return <x-y, x-y> for two points of the space."""
+        return self.square(x - y)
+
     def arc(self, chord_squared: Tensor) -> Tensor:
         """Return the geodesic distance between two points x and y, given <x-y, x-y>."""
         return curved_arc(chord_squared, self.curvature)
 
     def dist(self, x: Tensor, y: Tensor) -> Tensor:
         """Return the geodesic distance between x and y."""
-        return self.arc(self.square(x - y))
+        return self.arc(self.chord_squared(x, y))
 
     def cdist(self, x: Tensor, y: Tensor) -> Tensor:
         """Return the geodesic distances of all pairs: [..., m, width], [..., n, width] -> [..., m, n]."""
@@ -72,7 +83,7 @@ class Space(ABC):
 
     def expmap(self, x: Tensor, v: Tensor) -> Tensor:
         """Return the point reached by following the geodesic from x along the tangent vector v."""
-        x_weight, v_weight = trig.exp_weights(trig.root(self.square(v)), self.curvature)
+        x_weight, v_weight = trig.exp_weights(root(self.norm_squared(x, v)), self.curvature)
         return self.projx((x_weight * x).addcmul(v_weight, v))
 
     def logmap(self, x: Tensor, y: Tensor) -> Tensor:
@@ -159,9 +170,11 @@ class Sphere(Space):
         return x / root(self.square(x))
 
 
+@dataclass(frozen=True)
 class Hyperboloid(Space):
     """Hyperbolic space in the Lorentz model: the points of Minkowski space with <x, x> = -1 and x₀ > 0."""
 
+    max_radius: float = FLOAT32_RADIUS  # how far from the origin a point may lie
     curvature = -1
     letter = "H"
 
@@ -171,10 +184,10 @@ class Hyperboloid(Space):
     def projx(self, x: Tensor) -> Tensor:
         """Project onto the hyperboloid by recomputing x₀ from the other coordinates.
 
-        A point beyond `MAX_RADIUS`, where float32 is too coarse, is first pulled in to that radius.
+        A point beyond `max_radius` is first pulled in to that radius.
         """
         spatial = x[..., 1:]
-        spatial = spatial * (MAX_SPATIAL_NORM / root(squared_norm(spatial))).clamp_max(1)
+        spatial = spatial * (math.sinh(self.max_radius) / root(squared_norm(spatial))).clamp_max(1)
         return torch.cat([(1 + squared_norm(spatial)).sqrt(), spatial], -1)
 
     @staticmethod
@@ -182,3 +195,64 @@ class Hyperboloid(Space):
         """Return the Poincaré-ball coordinates of points on the hyperboloid: [..., dim + 1] -> [..., dim]."""
         height, spatial = x.split([1, x.shape[-1] - 1], -1)
         return spatial * (1 + height).reciprocal()
+
+
+class FarHyperboloid(Hyperboloid):
+    """The hyperboloid for points far from the origin: float64, and no inner product of two large vectors.
+
+    At radius r, coordinates are about cosh r, so Minkowski's inner product errs by ε cosh² r, where ε is the
+    precision. These methods go through the Poincaré ball instead, and err by ε cosh r, which is as much as
+    rounding the coordinates moves a point: about 1e-9 at radius 16, and 1e-6 at 24. Autograd's gradients of
+    these distances do not grow with the radius, so `egrad2rgrad` is as accurate.
+    """
+
+    dtype = torch.float64
+
+    def chord_squared(self, x: Tensor, y: Tensor) -> Tensor:
+        gap_squared = squared_norm(self.to_poincare(x) - self.to_poincare(y))
+        return gap_squared * ((1 + x[..., :1]) * (1 + y[..., :1]))
+
+    def cross_chords_squared(self, x: Tensor, y: Tensor) -> Tensor:
+        # A matrix product would be faster, but near the ball's rim it loses the gap between close points.
+        gaps = torch.cdist(
+            self.to_poincare(x), self.to_poincare(y), compute_mode="donot_use_mm_for_euclid_dist"
+        )
+        return gaps.square() * ((1 + x[..., :1]) * (1 + y[..., :1]).mT)
+
+    def norm_squared(self, x: Tensor, v: Tensor) -> Tensor:
+        return squared_norm(self._at_origin(x, v))
+
+    def proju(self, x: Tensor, u: Tensor) -> Tensor:
+        """Return the tangent vector at x that differs from u only in its first coordinate.
+
+        The orthogonal projection would magnify the rounding of u by cosh r.
+        """
+        spatial = u[..., 1:]
+        return torch.cat([(x[..., 1:] * spatial).sum(-1, keepdim=True) / x[..., :1], spatial], -1)
+
+    def egrad2rgrad(self, x: Tensor, gradient: Tensor) -> Tensor:
+        return super().proju(x, self.lower(gradient))
+
+    def logmap(self, x: Tensor, y: Tensor) -> Tensor:
+        chord_squared = self.chord_squared(x, y)
+        return _towards(x, y, chord_squared) * trig.arc_over_sine(*trig.arc_and_sine(chord_squared, -1))
+
+    def transp(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
+        chord_squared = self.chord_squared(x, y)
+        ahead = self._at_origin(x, _towards(x, y, chord_squared))
+        v_at_y = (self._at_origin(x, v) * ahead).sum(-1, keepdim=True)
+        return v + trig.transport_weight(v_at_y, -1 - chord_squared / 2, -1) * (x + y)
+
+    def _at_origin(self, x: Tensor, v: Tensor) -> Tensor:
+        """Return the parallel transport of v from x to the origin, without its first coordinate of zero."""
+        return v[..., 1:] - v[..., :1] * self.to_poincare(x)
+
+
+def _towards(x: Tensor, y: Tensor, chord_squared: Tensor) -> Tensor:
+    """Return y - x cosh d, the tangent vector at x that points to y, for hyperbolic points d apart."""
+    return (y - x).addcmul(chord_squared, x, value=-0.5)
+
+
+def hyperboloid(dim: int, max_radius: float) -> Hyperboloid:
+    """Return the fastest hyperboloid that is accurate out to this radius."""
+    return (FarHyperboloid if max_radius > FLOAT32_RADIUS else Hyperboloid)(dim, max_radius)

@@ -1,5 +1,6 @@
 """The space in which a model's entities lie, and the coordinates in which users may have them."""
 
+import math
 from typing import Literal, TypeAlias, get_args
 
 import torch
@@ -7,10 +8,13 @@ from torch import Tensor
 
 from dist_rte.errors import InputError
 from dist_rte.formulas.curvature import root
-from dist_rte.geometry import Product, Space
+from dist_rte.geometry import FarHyperboloid, Product, Space
 from dist_rte.models import Model
 
 Coordinates: TypeAlias = Literal["ambient", "poincare", "tangent", "inner-product"]
+
+# A float64 inner product on the hyperboloid errs by about 1e-16 cosh²(radius), which is 0.002 at this radius.
+_INNER_PRODUCT_RADIUS = 16
 
 
 class EntitySpace:
@@ -66,7 +70,8 @@ def _for_inner_products(manifold: Product, x: Tensor) -> tuple[Tensor, Tensor]:
     """Return (stored, query) vectors for points `x`, whose inner products fall as distance d grows.
 
     query(x) · stored(y) is cos d on the sphere, -cosh d on the hyperboloid, and (|x|² - d²) / 2 in flat
-    space. A product with a curved factor has no such vectors, and raises InputError.
+    space. A product with a curved factor has no such vectors, and raises InputError. So do points that lie
+    too far from the origin for an inner product to tell their neighbours apart.
     """
     if not any(factor.curvature for factor in manifold.factors):
         offset = -x.square().sum(-1, keepdim=True) / 2
@@ -75,6 +80,14 @@ def _for_inner_products(manifold: Product, x: Tensor) -> tuple[Tensor, Tensor]:
         raise InputError(
             f"no inner product ranks points by their distance on the product {manifold}: "
             "use neighbors, or train with --manifold spherical, hyperbolic or euclidean"
+        )
+    if (
+        isinstance(manifold.factors[0], FarHyperboloid)
+        and (x[..., 0] > math.cosh(_INNER_PRODUCT_RADIUS)).any()
+    ):
+        raise InputError(
+            f"inner products cannot rank this run's points beyond radius {_INNER_PRODUCT_RADIUS}: "
+            f"use neighbors or ambient coordinates, or train with --max-radius {_INNER_PRODUCT_RADIUS - 1}"
         )
     return x, manifold.factors[0].lower(x)
 

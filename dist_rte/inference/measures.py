@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from torch import Tensor
 
-from dist_rte.geometry import Space
+from dist_rte.geometry import FarHyperboloid, Space
 from dist_rte.inference.coordinates import EntitySpace
 from dist_rte.inference.parameters import Parameters
 from dist_rte.models import Model, Rows
@@ -118,6 +118,8 @@ def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
 
     For each start it grows with the geodesic distance, so it orders the ends correctly.
     """
+    if isinstance(factor, FarHyperboloid):
+        return factor.cross_chords_squared(starts, ends).numpy() / 2
     values = (-factor.lower(starts)).numpy() @ (y := ends.numpy()).T
     if not factor.curvature:
         values += np.einsum("ij,ij->i", y, y) / 2
@@ -129,6 +131,8 @@ def _squared_arcs(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
 
     It is less precise than `Space.cdist`, and several times as fast.
     """
+    if isinstance(factor, FarHyperboloid):
+        return factor.cdist(starts, ends).square().numpy()
     values = _half_chords(factor, starts, ends)
     if factor.curvature < 0:
         return np.square(np.arccosh(np.maximum(values, 1)))

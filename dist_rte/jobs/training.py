@@ -165,7 +165,8 @@ class _TrainingDriver:
             chosen["manifold"] = resumed.settings["manifold"]
         settings = resolve(chosen, resumed)
         earlier = resumed.parsed_settings() if resumed else origin.run.settings() if origin else None
-        refuse_unused(self._request.explicit, settings, earlier)
+        for_trials = {"max_radius"} if self._request.chooses_manifold else set()
+        refuse_unused(set(self._request.explicit) - for_trials, settings, earlier)
         return _Setup(run, given, settings, origin)
 
     def _check_machines_and_data(self, setup: _Setup, is_resumed: bool) -> None:

@@ -85,7 +85,8 @@ def build_model(settings: ModelSettings) -> Model:
         value = getattr(settings, option)
         if option not in family.options and value != ModelSettings.model_fields[option].default:
             raise InputError(f"{option} {value} is for {models_taking(option)}, and not for {settings.model}")
-    model = family(parse_manifold(settings.manifold or family.default_manifold, settings.dim), settings)
+    manifold = parse_manifold(settings.manifold or family.default_manifold, settings.dim, settings.max_radius)
+    model = family(manifold, settings)
     return WithBiases(model) if settings.biases else model
 
 

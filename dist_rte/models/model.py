@@ -44,10 +44,14 @@ class Block:
     name: str
     scope: Scope
     manifold: Product  # on which each row lies
-    dtype: torch.dtype = torch.float32
+    dtype: torch.dtype = torch.float32  # float64 in any case, if the manifold needs that
     rate: float = 1.0  # a factor on the learning rate
     is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
     penalised: bool | None = None  # whether the regulariser counts it; see `is_penalised` for None
+
+    def __post_init__(self) -> None:
+        if self.manifold.dtype == torch.float64:
+            object.__setattr__(self, "dtype", torch.float64)
 
     @property
     def is_penalised(self) -> bool:

@@ -23,7 +23,7 @@ class RiemannianTransE(Model):
     def blocks(self) -> list[Block]:
         return [
             Block("embedding", "entity", self.manifold),
-            Block("length", "relation", Product(Euclidean(1))),
+            Block("length", "relation", Product(Euclidean(1)), self.manifold.dtype),
             Block("point", "relation", self.manifold),
         ]
 

@@ -44,7 +44,14 @@ class RotatingTransE(RiemannianTransE):
         return [
             replace(inherited["embedding"], penalised=True),
             *(replace(inherited[name], rate=rate, penalised=False) for name in ("length", "point")),
-            Block("angles", "relation", angles, rate=self.settings.angle_rate, penalised=False),
+            Block(
+                "angles",
+                "relation",
+                angles,
+                self.manifold.dtype,
+                rate=self.settings.angle_rate,
+                penalised=False,
+            ),
             shift,
             *[replace(shift, name="stretch", rate=self.settings.stretch_rate)] * self.stretches,
         ]

@@ -16,10 +16,11 @@ def merge(block: Block, optimizer: int, before: Tensor, changed: Tensor, row_of:
     """
     manifold, width = block.manifold, block.manifold.width
     start = before[:, :width].double()
-    changes = manifold.logmap(start[row_of], changed[:, :width].double())
+    starts = start[row_of]
+    changes = manifold.logmap(starts, changed[:, :width].double())
     total = _sum_by_row(changes, row_of, len(before))
-    sum_of_squares = _sum_by_row(manifold.norm_squared(changes), row_of, len(before))
-    shortening = (sum_of_squares / manifold.norm_squared(total).clamp_min(1e-30)).clamp_max(1)
+    sum_of_squares = _sum_by_row(manifold.norm_squared(starts, changes), row_of, len(before))
+    shortening = (sum_of_squares / manifold.norm_squared(start, total).clamp_min(1e-30)).clamp_max(1)
     points = manifold.expmap(start, total * shortening[:, None]).to(before.dtype)
     # The exponential map rounds even a step of zero, but a frozen row must keep its exact value.
     is_moved = _sum_by_row((changed[:, :width] != before[row_of, :width]).sum(1), row_of, len(before)) > 0

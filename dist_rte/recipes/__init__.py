@@ -38,7 +38,8 @@ def layered(recipe: str | None, config: str | os.PathLike[str] | None, flags: Ma
     else:
         stored = {} if config is None else _read(Location.of(config))
     # No model takes all of these, so a file that has them all lists every setting, as tune's best.toml does.
-    is_complete = (OPTIONS & base.keys()) <= stored.keys()
+    # Those written before there was a max_radius do so too.
+    is_complete = (OPTIONS & base.keys()) - {"max_radius"} <= stored.keys()
     if (asked.manifold or "")[-1:].isdigit():
         stored.pop("dim", None)  # a signature has its own dimension
     if flags.get("model") not in (None, stored.get("model")):

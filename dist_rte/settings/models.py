@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 DEFAULT_DIM = 32
 MAX_DIM = 4096
+# The greatest radius for hyperbolic points in float32, whose inner products err by about 1e-7 cosh²(radius).
+FLOAT32_RADIUS = 6.0
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,12 @@ class _TransESettings(Section):
     hierarchies (htransa)."""
 
 
+class _HyperbolicSettings(Section):
+    max_radius: float = Field(default=FLOAT32_RADIUS, ge=6, le=30)
+    """How far from the origin a point may lie in each hyperbolic factor. Above 6, the parameters are float64,
+    and take twice the memory."""
+
+
 class _RteSettings(Section):
     init_distance: float = Field(default=3.0, gt=0, le=1000)
     """Roughly how far from the origin the relations' attraction points start."""
@@ -99,7 +107,7 @@ class _RteRotSettings(Section):
     the scales. It needs the euclidean manifold."""
 
 
-class ModelSettings(_RteRotSettings, _RteSettings, _TransESettings, _CommonSettings):
+class ModelSettings(_RteRotSettings, _RteSettings, _HyperbolicSettings, _TransESettings, _CommonSettings):
     """The settings of every built-in model in one class, since flags and TOML keys share one namespace."""
 
 
@@ -136,12 +144,12 @@ DECLARATIONS: dict[str, Declaration] = {
     "rte": Declaration(
         "riemannian_transe:RiemannianTransE",
         default_manifold="product-hyperbolic",
-        options=frozenset({*_RteSettings.model_fields, "margin_policy"}),
+        options=frozenset({*_RteSettings.model_fields, "margin_policy", "max_radius"}),
         ignores_on_spheres=frozenset({"init_spread", "init_distance"}),
     ),
     "rte-rot": Declaration(
         "rotating:RotatingTransE",
-        options=frozenset({*_RteSettings.model_fields, *_RteRotSettings.model_fields}),
+        options=frozenset({*_RteSettings.model_fields, *_RteRotSettings.model_fields, "max_radius"}),
         defaults={
             **{"squared": True, "curvature": 0.25, "biases": True, "reciprocal": True},
             **{"init_spread": 0.03, "init_distance": 2.0, "init_length": 0.2, "init_angle": 135.0},
@@ -167,7 +175,10 @@ DECLARATIONS: dict[str, Declaration] = {
     "hole": Declaration("bilinear:HolE", defaults={"temperature": 0.2}),
     "analogy": Declaration("bilinear:Analogy", defaults=_BILINEAR),
     "unstructured": Declaration(
-        "energies:Unstructured", default_manifold="hyperbolic", ignores_on_spheres=frozenset({"init_spread"})
+        "energies:Unstructured",
+        default_manifold="hyperbolic",
+        options=frozenset({"max_radius"}),
+        ignores_on_spheres=frozenset({"init_spread"}),
     ),
     "se": Declaration(
         "energies:StructuredEmbedding",
@@ -184,7 +195,15 @@ DECLARATIONS: dict[str, Declaration] = {
 # The settings that only some models take.
 OPTIONS = frozenset(option for declared in DECLARATIONS.values() for option in declared.options)
 # These change the scoring function or the stored parameters, so other models must have them at their default.
-STRUCTURAL_OPTIONS = ("norm", "unit_entities", "margin_policy", "squared", "curvature", "stretch_rate")
+STRUCTURAL_OPTIONS = (
+    "norm",
+    "unit_entities",
+    "margin_policy",
+    "squared",
+    "curvature",
+    "stretch_rate",
+    "max_radius",
+)
 
 
 def models_taking(option: str) -> str:

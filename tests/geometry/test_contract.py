@@ -43,7 +43,7 @@ def test_transport_keeps_inner_products_and_the_direction_of_the_geodesic(manifo
     ahead, carried = (manifold.transp(*(t.to(dtype) for t in (x, y, u))) for u in (oracle.logmap(x, y), v))
     assert_near(ahead, -oracle.logmap(y, x))
     assert_near(carried, oracle.proju(y, carried.double()))
-    assert_near(manifold.norm_squared(carried), oracle.inner(x, v))
+    assert_near(manifold.norm_squared(y.to(dtype), carried), oracle.inner(x, v))
     assert_near(
         oracle.inner(y, carried.double(), ahead.double()).to(dtype), oracle.inner(x, v, oracle.logmap(x, y))
     )
@@ -72,9 +72,9 @@ def test_a_move_follows_the_geodesic_and_stops_at_the_target(manifold, dtype, re
 def test_small_distances_are_not_floored(manifold, dtype, length):
     x = points(manifold, 1)
     v = manifold.proju(x, vectors(manifold, 2))
-    y = manifold.expmap(x, length * v / manifold.norm_squared(v).sqrt()[:, None])
+    y = manifold.expmap(x, length * v / manifold.norm_squared(x, v).sqrt()[:, None])
     x, y = x.to(dtype), y.to(dtype)
-    for measured in (manifold.dist(x, y), manifold.norm_squared(manifold.logmap(x, y)).sqrt()):
+    for measured in (manifold.dist(x, y), manifold.norm_squared(x, manifold.logmap(x, y)).sqrt()):
         assert measured.tolist() == pytest.approx([length] * len(x), rel=0.01)
 
 

@@ -97,6 +97,8 @@ def check(flags, recipe=None, config=None, before=None):
         ({"model": "complex", "norm": "l2"}, "norm is for transe, "),
         ({"model": "rte", "clip": 2}, "clip is for the sgd optimizer, and not for adagrad"),
         ({"torch_compile": True}, "torch_compile is for the torch backend, and not for fused"),
+        ({"max_radius": 16}, "max_radius is for hyperbolic factors, and not for rte-rot on"),
+        ({"model": "murp", "max_radius": 16}, "is for rte, rte-rot, unstructured, and not for murp"),
         ({"model": "transa", "margin": 1}, "takes margin_floor"),
         ({"model": "transa", "angle_penalty": "log-cos"}, "is for the margin policy htransa"),
         ({"margin_refresh_epochs": 2, "margin_mix": 1}, "margin_mix is for .*; margin_refresh_epochs is for"),

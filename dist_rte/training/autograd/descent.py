@@ -201,7 +201,7 @@ def updated(optimizer: Optimizer, manifold: Product, rows: Tensor, euclidean_gra
     """Return rows of values and optimizer state after one step of Riemannian SGD, Adagrad or Adam."""
     points, state = rows[:, : manifold.width], rows[:, manifold.width :]
     gradient = manifold.egrad2rgrad(points, euclidean_gradient)
-    norm_squared = manifold.norm_squared(gradient)[:, None]
+    norm_squared = manifold.norm_squared(points, gradient)[:, None]
     if optimizer.kind == optimizers.SGD:
         return manifold.expmap(
             points, -optimizer.rate * optimizers.clipped_scale(norm_squared, optimizer.clip) * gradient

@@ -1,6 +1,7 @@
 """Adaptive margins against a brute-force reading of their formulas."""
 
 from collections import defaultdict
+from functools import partial
 
 import numpy as np
 import pytest
@@ -73,8 +74,9 @@ def brute_force(graph, settings, model, shard):
         if settings.margin_policy == "transa" or graph.relation_names[relation] not in HIERARCHICAL:
             return abs(distances[0] - distances[1])
         u, v = (space.logmap(points[entity], points[other]) for other in (near, far))
-        sizes = (space.norm_squared(u) * space.norm_squared(v)).sqrt().item()
-        cosine = (space.norm_squared(u + v) - space.norm_squared(u - v)).item() / 4 / sizes if sizes else 0
+        square = partial(space.norm_squared, points[entity])
+        sizes = (square(u) * square(v)).sqrt().item()
+        cosine = (square(u + v) - square(u - v)).item() / 4 / sizes if sizes else 0
         penalty = (
             -0.2 * np.log(max(cosine, LEAST_COSINE))
             if settings.angle_penalty == "log-cos"
