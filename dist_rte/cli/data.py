@@ -9,12 +9,12 @@ from dist_rte.cli.imports import importing
 from dist_rte.cli.output import print_report
 from dist_rte.errors import InputError
 from dist_rte.settings import Settings
-from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.commands import PreparationSettings
 
 _DEFAULTS = Settings.model_fields
 
 
-@with_flags(ReadingSettings)
+@with_flags(PreparationSettings)
 def prepare(
     *,
     data: str,
@@ -39,8 +39,10 @@ def prepare(
 
     graph = prepare_data(data, out, settings)
     graph.manifest.log_summary()
-    summary = graph.manifest.summary
-    print_report(graph.counts | (summary.model_dump(exclude_none=True) if summary and not json else {}), json)
+    summary, hierarchy = graph.manifest.summary, graph.manifest.hierarchy
+    figures = {"hierarchy": hierarchy.model_dump(include={"pairs", "roots", "depth"})} if hierarchy else {}
+    oddities = summary.model_dump(exclude_none=True) if summary and not json else {}
+    print_report(graph.counts | oddities | figures, json)
 
 
 def fetch(name: str, /, *, json: Json = False) -> None:

@@ -43,8 +43,11 @@ LABEL = "label"
 
 TRIPLE_ATTRIBUTES: dict[str, TripleAttribute] = {LABEL: TripleAttribute(pa.bool_(), default=True)}
 
+# What people call an entity whose name is an identifier.
+ENTITY_LABEL = "label"
+
 # Each type is a number, text, or a list of those. An entity that has no value gets null.
-ENTITY_ATTRIBUTES: dict[str, pa.DataType] = {}
+ENTITY_ATTRIBUTES: dict[str, pa.DataType] = {ENTITY_LABEL: pa.string()}
 
 
 def attributes_among(columns: Collection[str], split: str) -> tuple[str, ...]:

@@ -9,6 +9,10 @@ from dist_rte.kernels.jit import kernel
 MAX_ENTITIES = 2**31 - 1
 # A partition holds at most 2**23 entities, so a triple's place in its bucket fits in 23 + 18 + 23 bits.
 MAX_RELATIONS = 2**18 - 1
+# Every worker holds the direct edges of a hierarchy, at up to 32 bytes each in a tree.
+MAX_DIRECT_EDGES = 50_000_000
+# Every worker holds valid and test. This many triples may be drawn for each.
+MAX_HELD_OUT = 5_000_000
 # Up to this many train triples are read once and kept in memory.
 RESIDENT_TRIPLES = 8_000_000
 

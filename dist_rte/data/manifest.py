@@ -5,9 +5,9 @@
 
 import logging
 import re
-from typing import Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from dist_rte.errors import DamagedError
 from dist_rte.storage import Location, RefusedError
@@ -42,7 +42,7 @@ class ImportSummary(Record):
     """
 
     repeated_rows: int  # of train, left out
-    self_loops: int  # among the distinct train triples, kept
+    self_loops: int  # among the distinct train triples; kept, except in a hierarchy
     held_out_in_train: int  # true valid and test rows that train has too, kept
     held_out_mirrored: int | None = None  # those whose entities train links in the other direction, kept
     entities_not_in_train: int  # kept, and evaluated
@@ -63,6 +63,32 @@ class ImportSummary(Record):
         logger.info("Import: %s%s", ", ".join(found) or "no repeats, self-loops or rows left out", example)
 
 
+class HierarchySummary(Record):
+    """The figures of the hierarchy that train holds as direct edges, and how it was taken from the rows."""
+
+    pairs: int  # of an entity and an ancestor: the size of the closure
+    roots: int
+    depth: int  # the edges on the longest path
+    is_a: list[str]  # the relations of the input that it was made from
+    parent_side: str | None  # head or tail, unless each relation's name decided
+    implied_rows: int  # that others imply, left out
+    blank_node_rows: int  # left out
+    unfit_held_out_rows: int  # given ones that train implies, or whose entities it lacks; left out
+
+    def log(self, entities: int, direct_edges: int) -> None:
+        """Log the hierarchy's figures in one line, and what was left out of it in another."""
+        figures = {"entities": entities, "direct edges": direct_edges, "pairs": self.pairs}
+        figures |= {"roots": self.roots, "depth": self.depth}
+        logger.info("Hierarchy: %s", ", ".join(f"{name} {count:,}" for name, count in figures.items()))
+        left_out = {
+            "rows that others imply": self.implied_rows,
+            "rows with a blank node": self.blank_node_rows,
+            "valid and test rows that train implies, or whose entities it lacks": self.unfit_held_out_rows,
+        }
+        if found := [f"{count:,} {what}" for what, count in left_out.items() if count]:
+            logger.info("Left out %s", "; ".join(found))
+
+
 class GraphContents(Record):
     """The sizes, files and fingerprint of a prepared graph: its manifest without folder and input."""
 
@@ -79,6 +105,14 @@ class GraphContents(Record):
     split_seed: int | None = None  # of a drawn split
     grown_from: str | None = None  # in a run begun with --init-from, the fingerprint of the old run's graph
     source_fingerprint: str | None = None  # the fingerprint before `with_lineage`, if that changed it
+    holdout: float | None = None  # the share drawn for each of valid and test, unless by the default rule
+    hierarchy: HierarchySummary | None = None  # if the graph was prepared as one
+
+    @model_serializer(mode="wrap")
+    def _omit_unused_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Leave out the optional keys that a graph does not use, so that release 0.4.0 can read it."""
+        unused = {key for key in ("holdout", "hierarchy") if getattr(self, key) is None}
+        return {key: value for key, value in serialize(self).items() if key not in unused}
 
     @model_validator(mode="after")
     def _refuse_unknown_columns_and_tables(self) -> Self:
@@ -93,6 +127,11 @@ class GraphContents(Record):
             raise ValueError(f"the table {min(unknown)} is unknown")
         return self
 
+    @property
+    def has_given_splits(self) -> bool:
+        """Whether the data came with its splits, so that none were drawn."""
+        return self.split_seed is None and self.holdout is None
+
     def files(self) -> list[StoredFile]:
         """Return the files of all the graph's tables."""
         return [file for files in self.tables.values() for file in files]
@@ -105,6 +144,8 @@ class GraphContents(Record):
         """Log the splits' sizes, whether they were given or drawn, and the counts of the import."""
         if self.split_seed is not None:
             origin = f"drawn with split seed {self.split_seed}"
+        elif self.holdout == 0:
+            origin = "with nothing held out"
         elif self.summary and self.summary.held_out_mirrored is not None:
             origin = "as given"
         else:
@@ -115,6 +156,8 @@ class GraphContents(Record):
             logger.info("Left out %s valid and test triples that an earlier run trained on", f"{withheld:,}")
         if self.summary:
             self.summary.log()
+        if self.hierarchy:
+            self.hierarchy.log(self.entities, self.rows("train"))
 
     def counts(self) -> dict[str, int]:
         """Return the numbers of entities, relations and each split's triples, by their names in messages."""

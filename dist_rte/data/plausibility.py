@@ -15,6 +15,7 @@ from dist_rte.data.file_names import SPLITS
 from dist_rte.data.forms.columns import ONLY_RELATION, ColumnRoles, header_advice
 from dist_rte.data.forms.headers import stem_of, with_zeros
 from dist_rte.data.forms.preview import FRACTION, NUMBER, VERB, are_ratings, overlap, share
+from dist_rte.data.forms.relations import is_usual
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.settings.data import ReadingSettings
 
@@ -84,7 +85,8 @@ class GraphSample:
             for _, columns in tables:
                 _check_first_row(triples, columns, self._reading)
         if not self._reading.columns:
-            _check_roles(triples, train)
+            if not (self._reading.is_for_hierarchy and _may_be_hierarchy(triples)):
+                _check_roles(triples, train)
             if len(self._layouts) == 1:
                 _refuse_column_of_splits(train)
             for split, columns in tables:
@@ -177,6 +179,16 @@ def _refuse_column_of_splits(columns: ColumnRoles) -> None:
                 f"To pool the rows and draw new splits, give {as_read}",
             ]
             raise preview.error(f"column {preview.title(at)} divides the rows into splits", advice)
+
+
+def _may_be_hierarchy(triples: list[tuple[str, ...]]) -> bool:
+    """Whether triples have one relation, or one that means "is a", and are not a table of nodes' names.
+
+    Their columns are then in the right places, even if all tails are the same or are codes such as `250.1`.
+    """
+    heads, relations, tails = zip(*triples, strict=True)
+    is_one_kind = len(set(relations)) == 1 or sum(map(is_usual, relations)) > len(triples) / 10
+    return is_one_kind and not _describes_identifiers(heads, tails)
 
 
 def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
+from dist_rte.data.is_a import named_relations
 from dist_rte.data.lineage import Ancestor, with_lineage
 from dist_rte.data.manifest import GRAPH_FOLDER, MANIFEST_NAME, GraphContents, GraphManifest, read_manifest
 from dist_rte.data.prepared import PreparedGraph
@@ -18,6 +19,7 @@ from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
 from dist_rte.data.stages.build import build
 from dist_rte.data.stages.entity_attributes import with_entity_attributes
+from dist_rte.data.stages.hierarchy import build_hierarchy
 from dist_rte.data.stages.holdout import SplitDraw
 from dist_rte.data.stages.scan import gather
 from dist_rte.data.stages.workspace import Workspace
@@ -26,11 +28,14 @@ from dist_rte.data.triple_keys import digest_of_attributes, digest_of_triples
 from dist_rte.errors import DamagedError, DistRteError, InputError, SupersededError
 from dist_rte.executor import Executor
 from dist_rte.settings import Settings
-from dist_rte.settings.data import ReadingSettings
+from dist_rte.settings.data import HierarchyReading, HierarchySettings, ReadingSettings
 from dist_rte.storage import Location
 from dist_rte.storage.documents import digest_of
 
 DEFAULT_MEMORY_MB = Settings.model_fields["prepare_memory_mb"].default
+
+# Writes a graph to a workspace, and adds what reading its input found to the report.
+_Writer = Callable[[Workspace, ReadReport], GraphContents]
 
 
 def check_source(source: Source, reading: ReadingSettings | None = None) -> None:
@@ -39,13 +44,64 @@ def check_source(source: Source, reading: ReadingSettings | None = None) -> None
         find_files(source, reading, logs_choice=False)
 
 
+def task_of(source: Source | None) -> dict[str, str]:
+    """Return the setting `task` if `source` is a prepared hierarchy, which suits no other task."""
+    prepared = read_manifest(source) if isinstance(source, Location) else None
+    return {"task": "hierarchy"} if prepared and prepared.hierarchy else {}
+
+
+def check_choices(source: Source | None, task: str, asked: Settings) -> None:
+    """Raise an InputError if the task does not suit `source`, or if preparing it would ignore a choice."""
+    if task != "hierarchy" and (choices := asked.hierarchy_choices()):
+        raise InputError(f"{min(choices)} is for a hierarchy: give --task hierarchy, or leave it out")
+    prepared = read_manifest(source) if isinstance(source, Location) else None
+    if prepared and prepared.hierarchy and task != "hierarchy":
+        raise InputError(
+            f"{source} was prepared as a hierarchy, and has only its direct edges: "
+            f"give --task hierarchy, or for the task {task} the data that it was made from"
+        )
+    if asked.holdout is not None and _has_given_splits(source, prepared, asked):
+        raise InputError(
+            f"holdout is for data without splits, and {source} has its own: leave holdout out, "
+            "or give the rows as one file"
+        )
+    is_copied = prepared and (prepared.hierarchy or task != "hierarchy")
+    if prepared and is_copied and (differing := _differing_choices(asked, prepared)):
+        raise InputError(
+            f"{source} was prepared with another {differing[0]}: leave that out, "
+            "or give the data that it was made from, and a new --out"
+        )
+
+
+def _has_given_splits(
+    source: Source | None, prepared: GraphManifest | None, reading: ReadingSettings
+) -> bool:
+    """Return whether the data has valid or test of its own. `prepared` is its manifest, if it has one."""
+    if prepared or source is None:
+        return prepared is not None and prepared.has_given_splits
+    splits = source.splits if isinstance(source, Gathered) else find_files(source, reading, logs_choice=False)
+    return len(splits) > 1
+
+
+def _differing_choices(asked: Settings, prepared: GraphManifest) -> list[str]:
+    """Return the names of the settings that were given, and that the graph was not prepared with."""
+    agrees = {"holdout": asked.holdout in (None, prepared.holdout)}
+    if hierarchy := prepared.hierarchy:
+        found = list(named_relations(asked.is_a, hierarchy.is_a).values()) if asked.is_a else [hierarchy.is_a]
+        agrees["is_a"] = all(found) and set().union(*found) == set(hierarchy.is_a)
+        agrees["parent_side"] = asked.parent_side in (None, hierarchy.parent_side)
+    return [name for name in agrees if not agrees[name]]
+
+
 def prepare(
     source: Source | None,
     out: Location,
     executor: Executor,
     *,
     reading: ReadingSettings | None = None,
+    hierarchy: HierarchySettings | None = None,
     split_seed: int = 0,
+    holdout: float | None = None,
     memory_mb: int = DEFAULT_MEMORY_MB,
     entity_tables: Iterable[pa.Table] | None = None,
     ancestor: Ancestor | None = None,
@@ -55,14 +111,19 @@ def prepare(
 
     Args:
         source: The data. None stands for the generated family graph.
+        hierarchy: If given, the result is a hierarchy, which is taken from the rows as this says.
         split_seed: Seeds valid and test, if the data has neither.
+        holdout: The share that is then drawn for each. By default, the task's own rule decides.
         memory_mb: Roughly how much memory each machine uses for the work.
         entity_tables: Batches of a table with the column `name` and attributes of those entities.
         ancestor: The run that training will start from. Nothing that it has seen is held out.
         expected_fingerprint: That of the graph which a run or a study already depends on. Other data is
             refused, and `out` is left as it was.
     """
-    signature, write = _plan(source, reading or ReadingSettings(), SplitDraw(split_seed, ancestor))
+    reading, draw = reading or ReadingSettings(), SplitDraw(split_seed, ancestor, holdout)
+    signature, write = (
+        _plan_hierarchy(source, reading, hierarchy, draw) if hierarchy else _plan(source, reading, draw)
+    )
     if entity_tables is not None:
         signature = _unique_signature()
     old = _replaceable_graph(out)
@@ -74,11 +135,10 @@ def prepare(
     workspace = Workspace(out / f"graph-{secrets.token_hex(8)}", executor, memory_mb)
 
     def described(contents: GraphContents) -> PreparedGraph:
-        fields = dict(contents) | {"folder": workspace.folder.name, "input_signature": signature}
-        return PreparedGraph(out, GraphManifest.model_validate(fields))
+        return _graph_in(out, workspace.folder.name, contents, signature)
 
     try:
-        new = described(write(workspace))
+        new = described(write(workspace, ReadReport()))
         if entity_tables is not None:
             new = described(with_entity_attributes(new.manifest, entity_tables, workspace))
         if ancestor:
@@ -102,16 +162,22 @@ def prepare(
     return PreparedGraph(out, manifest)
 
 
-def _plan(
-    source: Source | None, reading: ReadingSettings, draw: SplitDraw
-) -> tuple[str, Callable[[Workspace], GraphContents]]:
+def _graph_in(location: Location, folder: str, contents: GraphContents, signature: str) -> PreparedGraph:
+    """Return a graph that is not committed, and whose files are in a subfolder of `location`."""
+    fields = dict(contents) | {"folder": folder, "input_signature": signature}
+    return PreparedGraph(location, GraphManifest.model_validate(fields))
+
+
+def _plan(source: Source | None, reading: ReadingSettings, draw: SplitDraw) -> tuple[str, _Writer]:
     """Return a signature that changes whenever the input does, and a function that writes its graph."""
+    share = {} if draw.share is None else {"holdout": draw.share}
     if source is None:
-        return digest_of({"generated": "family", "split_seed": draw.seed}), partial(_build_family, draw)
+        signature = digest_of({"generated": "family", "split_seed": draw.seed, **share})
+        return signature, partial(_build_family, draw)
     if isinstance(source, Gathered):
         return _unique_signature(), partial(_build_gathered, source, reading, draw)
     if prepared := read_manifest(source):
-        return prepared.fingerprint, partial(_copy, source / prepared.folder, prepared)
+        return prepared.fingerprint, lambda workspace, _: _copy(source / prepared.folder, prepared, workspace)
     splits = find_files(source, reading)
     listing = {
         split: [
@@ -122,8 +188,34 @@ def _plan(
         for split, files in splits.items()
     }
     split_seed = draw.seed if len(splits) == 1 else None
-    signature = digest_of({"files": listing, "split_seed": split_seed, **reading.reading_choices()})
-    return signature, lambda workspace: build(source, splits, reading, ReadReport(), workspace, draw)
+    signature = digest_of({"files": listing, "split_seed": split_seed, **share, **reading.reading_choices()})
+    return signature, lambda workspace, report: build(source, splits, reading, report, workspace, draw)
+
+
+def _plan_hierarchy(
+    source: Source | None, reading: ReadingSettings, choices: HierarchySettings, draw: SplitDraw
+) -> tuple[str, _Writer]:
+    """Return a signature of the input and the choices, and a function that writes the input's hierarchy."""
+    if source is None:
+        raise InputError("the task hierarchy needs data: give --data, with rows of child and parent")
+    reading = HierarchyReading.parse(reading.reading_choices())
+    rows_signature, write_rows = _plan(source, reading, SplitDraw(share=0))
+    if task_of(source):
+        return rows_signature, write_rows
+
+    def write(workspace: Workspace, report: ReadReport) -> GraphContents:
+        name, scratch = workspace.folder.name, workspace.folder / "rows"
+        if isinstance(source, Location) and PreparedGraph.exists_at(source):
+            rows = PreparedGraph.open(source)
+        else:
+            contents = write_rows(replace(workspace, folder=scratch / name), report)
+            rows = _graph_in(scratch, name, contents, rows_signature)
+        contents = build_hierarchy(rows, report, choices, draw, workspace)
+        scratch.remove()
+        return contents
+
+    drawn = [draw.share, draw.seed] if draw.share else None
+    return digest_of({"rows": rows_signature, "drawn": drawn, **choices.hierarchy_choices()}), write
 
 
 def _unique_signature() -> str:
@@ -131,17 +223,16 @@ def _unique_signature() -> str:
     return secrets.token_hex(32)
 
 
-def _build_family(draw: SplitDraw, workspace: Workspace) -> GraphContents:
+def _build_family(draw: SplitDraw, workspace: Workspace, report: ReadReport) -> GraphContents:
     source = workspace.spills / "family"
     write_family(source, seed=0)
     parts = [replace(file, form=CHECKED_COPY) for file in find_files(source, logs_choice=False)["train"]]
-    return build(source, {"train": parts}, ReadingSettings(), ReadReport(), workspace, draw)
+    return build(source, {"train": parts}, ReadingSettings(), report, workspace, draw)
 
 
 def _build_gathered(
-    source: Gathered, reading: ReadingSettings, draw: SplitDraw, workspace: Workspace
+    source: Gathered, reading: ReadingSettings, draw: SplitDraw, workspace: Workspace, report: ReadReport
 ) -> GraphContents:
-    report = ReadReport()
     return build(
         source, gather(source, reading, report, workspace), ReadingSettings(), report, workspace, draw
     )

@@ -16,6 +16,7 @@ from dist_rte.data.names import hash_names
 from dist_rte.data.ranged_file import fetch_each
 from dist_rte.data.tables import StoredTable, read_table
 from dist_rte.errors import InputError
+from dist_rte.hierarchy import Hierarchy
 from dist_rte.kernels.jit import kernel
 from dist_rte.storage import Location
 from dist_rte.triples import HEAD, TAIL, TRIPLE
@@ -131,6 +132,17 @@ class PreparedGraph:
         return (
             self._read_train_rows(spans, single_worker).reshape(-1).view(_record_type(self.train_attributes))
         )
+
+    def hierarchy(self) -> Hierarchy:
+        """Return the hierarchy whose direct edges are train. The graph must have been prepared as one."""
+        if self.manifest.hierarchy is None:
+            raise InputError(f"{self.location} was not prepared with --task hierarchy")
+
+        def read() -> Hierarchy:
+            edges = self._fetch_train(np.array([[0, self.triples]]))
+            return Hierarchy.from_edges(self.entities, edges[:, HEAD.column], edges[:, TAIL.column])
+
+        return self._once("hierarchy", read)
 
     def held_out(self, split: Literal["valid", "test"]) -> HeldOut:
         """Return the triples of valid or test in their stored order, with any labels."""

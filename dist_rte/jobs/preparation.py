@@ -9,7 +9,7 @@ from pathlib import Path
 from dist_rte.checkpoint.run import Run
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
-from dist_rte.data.prepare import check_source, prepare
+from dist_rte.data.prepare import check_choices, check_source, prepare, task_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.jobs.locations import PathLike, output_location, require_shared_access
@@ -22,7 +22,9 @@ def prepare_data(data: Data, out: PathLike, settings: Settings) -> PreparedGraph
     """Prepare data in a folder that the user chose, as `prepare` and `inspect` do."""
     target = output_location(out)
     _refuse_owned(target)
-    return prepare_on_cluster(source_of(data), target, settings)
+    source = source_of(data)
+    chosen = task_of(source) | settings.model_dump(exclude_unset=True)
+    return prepare_on_cluster(source, target, Settings.parse(chosen))
 
 
 def prepare_on_cluster(
@@ -33,6 +35,7 @@ def prepare_on_cluster(
     With `expected_fingerprint`, data that would give another graph is refused.
     """
     check_source(source, settings)
+    check_choices(source, settings.task, settings)
     with open_cluster(settings) as cluster:
         require_shared_access(cluster, out, source, settings)
         return prepare(
@@ -40,7 +43,9 @@ def prepare_on_cluster(
             out,
             cluster.executor,
             reading=settings,
+            hierarchy=settings if settings.task == "hierarchy" else None,
             split_seed=settings.split_seed,
+            holdout=settings.holdout,
             memory_mb=settings.prepare_memory_mb,
             expected_fingerprint=expected_fingerprint,
         )

@@ -18,7 +18,7 @@ from dist_rte.cluster.interface import Cluster
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.lineage import Ancestor
-from dist_rte.data.prepare import check_source, prepare
+from dist_rte.data.prepare import check_choices, check_source, prepare, task_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DamagedError, InputError, StorageError
 from dist_rte.executor import Executor, Result, Task
@@ -33,7 +33,7 @@ from dist_rte.jobs.locations import (
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.resolution import refuse_changes, refuse_unused, resolve, resolve_for_data
-from dist_rte.settings import Settings
+from dist_rte.settings import Settings, SplitSettings
 from dist_rte.settings.defaults import with_defaults
 from dist_rte.training.events import Event
 from dist_rte.training.loop.progress import continued
@@ -91,16 +91,22 @@ class _Request:
         """Return the given settings by name, without a manifold of `auto`.
 
         If the job uses a graph that the run already has, the earlier job's flags for reading and splitting
-        the data are added, unless the user gave others.
+        the data are added, unless the user gave others. A prepared hierarchy adds its task.
         """
         given = self.asked.model_dump(exclude_unset=True, exclude_none=True)
         if self.chooses_manifold:
             del given["manifold"]
+        if not resumed:
+            given = task_of(self.source_for(run)) | given
         if not resumed and (self.source is not None or not PreparedGraph.exists_at(run.data)):
             return given
         before = (resumed or run.manifest()).parsed_settings()
-        split = before.model_dump(include={"split_seed"}, exclude_defaults=True)
-        return before.reading_choices() | split | given
+        split = before.model_dump(include=set(SplitSettings.model_fields), exclude_defaults=True)
+        return before.reading_choices() | before.hierarchy_choices() | split | given
+
+    def source_for(self, run: Run) -> Source | None:
+        """Return the data that was given, or else the run's own graph if it has one."""
+        return self.source or (run.data if PreparedGraph.exists_at(run.data) else None)
 
 
 @dataclass(frozen=True)
@@ -160,7 +166,9 @@ class _TrainingDriver:
     def _resolve(self, run: Run, resumed: RunManifest | None) -> _Setup:
         """Combine the given settings with inherited ones and defaults, and refuse any without an effect."""
         given = self._request.given_for(run, resumed)
+        _refuse_growing_a_hierarchy(given)
         chosen, origin = with_origin(given, resumed)
+        _refuse_growing_a_hierarchy(chosen)
         if resumed and self._request.chooses_manifold:
             chosen["manifold"] = resumed.settings["manifold"]
         settings = resolve(chosen, resumed)
@@ -178,6 +186,7 @@ class _TrainingDriver:
             require_compiler(setup.settings)
         if self._request.source:
             check_source(self._request.source, setup.settings)
+        check_choices(self._request.source_for(setup.run), setup.settings.task, self._request.asked)
 
     def _resume(self, setup: _Setup, resumed: RunManifest) -> TrainingJob:
         """Return the job that continues a run from its checkpoints.
@@ -237,11 +246,13 @@ class _TrainingDriver:
         require_shared_access(self._cluster, run.location, source, settings)
         try:
             return prepare(
-                source or (run.data if PreparedGraph.exists_at(run.data) else None),
+                self._request.source_for(run),
                 run.data,
                 _FencedExecutor(executor, self._token) if self._token else executor,
                 reading=settings,
+                hierarchy=settings if settings.task == "hierarchy" else None,
                 split_seed=settings.split_seed,
+                holdout=settings.holdout,
                 memory_mb=settings.prepare_memory_mb,
                 ancestor=_ancestor(setup.origin, is_resumed) if setup.origin else None,
                 expected_fingerprint=expected_fingerprint,
@@ -282,6 +293,14 @@ def _manifest_to_resume(run: Run) -> RunManifest | None:
     return None
 
 
+def _refuse_growing_a_hierarchy(chosen: Mapping[str, Any]) -> None:
+    """Raise an InputError if the settings, with or without those of the old run, warm start a hierarchy."""
+    if chosen.get("init_from") and chosen.get("task") == "hierarchy":
+        raise InputError(
+            "init_from is for the task links. A hierarchy starts from its own structure: train it without"
+        )
+
+
 def _write_manifest(
     setup: _Setup, token: FencingToken, run_id: str, data_fingerprint: str | None
 ) -> RunManifest:
@@ -301,7 +320,8 @@ def _check_split_seed(asked: int, graph: PreparedGraph) -> None:
     """Refuse a split seed that is not the one which drew the graph's splits. Given splits accept any."""
     drawn_with = graph.manifest.split_seed
     if drawn_with is None:
-        logger.info("split_seed has no effect here, because this data comes with its own splits")
+        cause = "this data comes with its own splits" if graph.manifest.has_given_splits else "holdout is 0"
+        logger.info("split_seed has no effect here, because %s", cause)
     elif drawn_with != asked:
         raise InputError(
             f"split_seed is {asked}, but this data was prepared with split seed {drawn_with}: "

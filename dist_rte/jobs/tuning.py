@@ -12,6 +12,7 @@ from typing import Any
 from dist_rte.cluster.interface import Cluster
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, Source, source_of
+from dist_rte.data.prepare import task_of
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import DivergedError, InputError
 from dist_rte.jobs.locations import PathLike, new_run_path, output_location
@@ -57,6 +58,10 @@ def tune(
     settings = Settings.parse(given)
     folder = output_location(new_run_path() if out is None else out, settings.stall_seconds)
     source = source_of(data, settings.stall_seconds)  # once, since data in memory may be an iterator
+    if settings.task == "hierarchy" or task_of(source):
+        raise InputError("tune searches the settings of the task links. Train a hierarchy with its defaults")
+    if settings.holdout == 0:
+        raise InputError("settings are chosen on validation triples, and holdout 0 draws none")
     with open_cluster(settings) as cluster:
         return Supervisor(settings.retries).run_with_retries(
             _TuningDriver(source, folder, choices, asked, cluster).attempt

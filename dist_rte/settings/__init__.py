@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from dist_rte.settings.data import ReadingSettings, SplitSettings
+from dist_rte.settings.data import HierarchySettings, ReadingSettings, SplitSettings
 from dist_rte.settings.models import DEFAULT_DIM as DEFAULT_DIM
 from dist_rte.settings.models import MAX_DIM as MAX_DIM
 from dist_rte.settings.models import ModelSettings as ModelSettings
@@ -178,6 +178,7 @@ class Settings(
     JobSettings,
     GrowthSettings,
     SplitSettings,
+    HierarchySettings,
     ReadingSettings,
     ValidationSettings,
     StoppingSettings,

@@ -1,17 +1,24 @@
-"""The settings of the commands `inspect`, `tune` and `report`."""
+"""The settings of the commands `prepare`, `inspect`, `tune` and `report`."""
 
 from typing import Literal
 
 from pydantic import Field
 
 from dist_rte.settings import Settings
-from dist_rte.settings.data import ReadingSettings, SplitSettings
+from dist_rte.settings.data import HierarchySettings, ReadingSettings, SplitSettings
 from dist_rte.settings.section import Section
 
 _LEAST_SAMPLE = 1000
 
 
-class InspectionSettings(SplitSettings, ReadingSettings):
+class PreparationSettings(HierarchySettings, ReadingSettings):
+    """The settings of `dist-rte prepare`, other than its seed and its memory."""
+
+    task: Literal["links", "hierarchy"] = Settings.model_fields["task"]  # type: ignore[assignment]
+    holdout: float | None = Settings.model_fields["holdout"]  # type: ignore[assignment]
+
+
+class InspectionSettings(SplitSettings, PreparationSettings):
     """The settings of `dist-rte inspect`."""
 
     sample_triples: int = Field(default=1_000_000, ge=_LEAST_SAMPLE)

@@ -1,6 +1,6 @@
 """The settings that say how triples are read and split."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field, field_validator
 
@@ -12,9 +12,32 @@ NO_COLUMN = "-"
 class SplitSettings(Section):
     split_seed: int = Field(default=0, ge=0, lt=2**63)
     """Seeds the valid and test triples that are drawn from data without splits."""
+    holdout: float | None = Field(default=None, ge=0, lt=0.5)
+    """The share of data without splits that is drawn for each of valid and test, or 0 for none. By default
+    0.05 but at most 20,000 triples, and of a hierarchy none."""
+
+
+class HierarchySettings(Section):
+    is_a: str | None = Field(default=None, min_length=1)
+    """The relations that make up a hierarchy, with commas between them: is_a,part_of. By default the only
+    one, or those with usual names such as is_a, subClassOf, hypernym and broader."""
+    parent_side: Literal["head", "tail"] | None = None
+    """Which end of a hierarchy's rows is the parent. By default the tail, unless a header or a relation such
+    as has_child says otherwise."""
+
+    @field_validator("is_a", mode="before")
+    @classmethod
+    def _join_relations(cls, relations: object) -> object:
+        return _joined(relations)
+
+    def hierarchy_choices(self) -> dict[str, object]:
+        """The settings of this section that are set."""
+        return self.model_dump(include=set(HierarchySettings.model_fields), exclude_none=True)
 
 
 class ReadingSettings(Section):
+    is_for_hierarchy: ClassVar[bool] = False
+
     form: (
         Literal["tsv", "csv", "parquet", "jsonl", "ntriples", "nquads", "turtle", "rdfxml", "obo", "openke"]
         | None
@@ -41,7 +64,7 @@ class ReadingSettings(Section):
     @field_validator("columns", mode="before")
     @classmethod
     def _join_columns(cls, columns: object) -> object:
-        return ",".join(map(str, columns)) if isinstance(columns, list | tuple) else columns
+        return _joined(columns)
 
     @field_validator("columns")
     @classmethod
@@ -69,6 +92,20 @@ class ReadingSettings(Section):
     def reading_choices(self) -> dict[str, object]:
         """The settings of this section that differ from their defaults."""
         return self.model_dump(include=set(ReadingSettings.model_fields), exclude_defaults=True)
+
+
+class HierarchyReading(ReadingSettings):
+    """The settings for reading the rows of a hierarchy.
+
+    Tables may then name a child and a parent column, and OBO and RDF also give their terms' labels.
+    """
+
+    is_for_hierarchy: ClassVar[bool] = True
+
+
+def _joined(entries: object) -> object:
+    """Return a list, as Python and TOML may give one, as the text that a flag would hold."""
+    return ",".join(map(str, entries)) if isinstance(entries, list | tuple) else entries
 
 
 def _by_role(columns: str) -> dict[str, str]:

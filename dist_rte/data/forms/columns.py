@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms import headers
 from dist_rte.data.forms.piece import Content
-from dist_rte.data.forms.preview import ATTRIBUTE, FRACTION, NUMBER, Preview, holds_both_labels, share
+from dist_rte.data.forms.preview import ATTRIBUTE, FRACTION, NUMBER, VERB, Preview, holds_both_labels, share
+from dist_rte.data.forms.relations import is_usual
 from dist_rte.data.forms.rows import LABELS, NAME_COLUMNS, RowFilter, checked_names, checked_rows
 from dist_rte.errors import InputError
 from dist_rte.settings.data import NO_COLUMN, ReadingSettings
@@ -40,11 +41,21 @@ class ColumnRoles:
     content: Content
     positions: dict[str, int]
     constants: dict[str, str]  # for the roles that are the same in every row
+    parent_side: str | None = None  # head or tail, if a hierarchy's header calls that column the parent
+
+    @property
+    def empty_in_a_root(self) -> tuple[str, ...]:
+        """The roles that are empty in the row that a hierarchy's table may have for a root."""
+        return ("relation", self.parent_side) if self.parent_side else ()
 
     @property
     def needed_width(self) -> int:
-        """The fewest fields that a row may have. It may lack a negation, and a query may lack all but one."""
-        needed = [at for role, at in self.positions.items() if role not in (*NEGATIONS, _WATCHED)]
+        """The fewest fields that a row may have.
+
+        It may lack a negation, a root may lack its parent, and a query may lack all but one.
+        """
+        optional = (*NEGATIONS, _WATCHED, *self.empty_in_a_root)
+        needed = [at for role, at in self.positions.items() if role not in optional]
         return 1 if self.content == "queries" else max(needed, default=0) + 1
 
     def describe(self) -> str:
@@ -74,6 +85,8 @@ class ColumnRoles:
         }
         if self.content != "triples":
             return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
+        if self.parent_side:  # A row without a parent is that of a root.
+            row_filter.ignore(pc.equal(pc.utf8_trim_whitespace(values[self.parent_side]), "").fill_null(True))
         if _WATCHED in values:
             is_false = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values[_WATCHED])), _FALSE_LABELS)
             if (np.asarray(is_false) & ~row_filter.is_out).any():
@@ -140,11 +153,19 @@ def with_header(preview: Preview, reading: ReadingSettings, content: Content) ->
     elif asked := asked_names(reading):
         found = sum(headers.position_of(name, first) is not None for name in asked)
         answer = "yes" if found >= min(len(asked), 2 if content == "queries" else 3) else "no"
+    elif reading.is_for_hierarchy and headers.child_and_parent(first) and _is_unlike(first, below):
+        answer = "yes"
     else:
         answer = headers.is_header(first, below)
     if answer == "maybe":
         raise preview.error("the first row may be a header or a triple", header_advice(preview, reading))
     return preview if answer == "no" else Preview(preview.origin, first, below, len(first), True)
+
+
+def _is_unlike(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a row has no digits, and no name that the rows below it have, unless they repeat it whole."""
+    seen = {cell for other in below if other != row for cell in other if cell}
+    return seen.isdisjoint(row) and not any(map(str.isdigit, "".join(row)))
 
 
 def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
@@ -177,6 +198,8 @@ def choose_columns(
     else:
         if reading.columns:
             positions = _as_asked(preview, names, reading.named_columns())
+        elif reading.is_for_hierarchy and (ends := headers.child_and_parent(names)):
+            positions = _of_hierarchy(preview, names, *ends)
         elif known and not _is_named_only_by_flag(preview, reading):
             positions = _by_name(preview, names)
         else:
@@ -187,9 +210,12 @@ def choose_columns(
     constants = {role: partition[names[at]] for role, at in positions.items() if at >= len(own)}
     if content == "triples" and "relation" not in positions:
         constants["relation"] = ONLY_RELATION
-    return ColumnRoles(
-        preview, content, {role: at for role, at in positions.items() if at < len(own)}, constants
-    )
+    own_positions = {role: at for role, at in positions.items() if at < len(own)}
+    ends_named_parent = [
+        role for role in ("head", "tail") if role in own_positions and headers.is_parent(own[positions[role]])
+    ]
+    parent_side = ends_named_parent[0] if reading.is_for_hierarchy and len(ends_named_parent) == 1 else None
+    return ColumnRoles(preview, content, own_positions, constants, parent_side)
 
 
 def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict[str, int]:
@@ -290,6 +316,18 @@ def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
     return {"head": head, "tail": tail}
 
 
+def _of_hierarchy(preview: Preview, names: list[str], child: int, parent: int) -> dict[str, int]:
+    """The positions of head, tail and any relation, in a table whose header names a child and a parent."""
+    others = [at for at in range(len(names)) if at not in (child, parent)]
+    relations = [at for at in headers.columns_for("relation", names) if at in others] or [
+        at
+        for at in others
+        if any(map(is_usual, preview.column(at)))
+        or (headers.may_be_relation(names[at]) and share(VERB, preview.column(at)) > 0.5)
+    ]
+    return {"head": child, **({"relation": relations[0]} if relations else {}), "tail": parent}
+
+
 def _may_be_relation(preview: Preview, names: list[str], at: int, head: int, tail: int) -> bool:
     """Whether column `at` could be the relation, by its name or values, in a header that names none."""
     name, values = names[at], preview.column(at)
@@ -341,8 +379,9 @@ def _further_columns(
         if at not in taken.values() and role not in reading.named_columns()
     }
     at = found.get("label")
-    # A user who has chosen the columns may have a `label` that holds text to display.
-    if at is not None and reading.columns and at < preview.width and not _holds_labels(preview.column(at)):
+    # A hierarchy, or a table whose columns the user has chosen, may have a `label` that is text to display.
+    may_be_text = reading.columns or reading.is_for_hierarchy
+    if at is not None and may_be_text and at < preview.width and not _holds_labels(preview.column(at)):
         del found["label"]
     is_fourth_free = preview.width == 4 and preview.names is None and not names[3] and 3 not in taken.values()
     if is_fourth_free and "label" not in reading.named_columns() and _holds_labels(preview.column(3)):

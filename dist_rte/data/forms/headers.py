@@ -29,6 +29,11 @@ _PAIRS = [
     ("child", "parent"),
     ("u", "v"),
 ]
+# In a table of a hierarchy, a column is the parent or the child if its name has one of these words.
+_PARENT_WORDS = {"parent", "ancestor", "hypernym", "superclass", "supertype", "broader"}
+_CHILD_WORDS = {"child", "descendant", "hyponym", "subclass", "subtype", "narrower"}
+# Beside a parent, a column of such a name is the child. The earlier lists come first.
+_OWN_NAMES = ("id code curie iri uri", "name node entity term word concept class category synset taxon")
 _NEO4J = {"START_ID": "subject", "TYPE": "predicate", "END_ID": "object"}
 _SUFFIX = re.compile(r"(?<=.)( (id|name|index|idx|node|entity|curie|uri|iri))+$|(?<=[a-z]{4})id$")
 _MEASURES = "weight score rating confidence probability prob count value time timestamp date year"
@@ -84,6 +89,29 @@ def paired_columns(names: Sequence[str]) -> list[tuple[int, int]]:
         for second in range(len(names))
         if tail in spellings[second]
     ]
+
+
+def is_parent(name: str) -> bool:
+    """Whether a column is named like the parent in a hierarchy, as `parent_id` and `hypernym` are."""
+    return not _PARENT_WORDS.isdisjoint([stem_of(name), *words_of(name).split()])
+
+
+def child_and_parent(names: Sequence[str]) -> tuple[int, int] | None:
+    """The positions of the child and the parent, if the names of a hierarchy's columns leave no doubt."""
+    parents = [at for at, name in enumerate(names) if is_parent(name)]
+    if len(parents) != 1:
+        return None
+    words = {at: words_of(name).split() for at, name in enumerate(names) if at != parents[0]}
+    # `parent_tax_id` refers to `tax_id`.
+    referred = [word for word in words_of(names[parents[0]]).split() if word not in _PARENT_WORDS]
+    for children in (
+        [at for at in words if not _CHILD_WORDS.isdisjoint([stem_of(names[at]), *words[at]])],
+        [at for at in words if referred and words[at][-len(referred) :] == referred],
+        *([at for at in words if words[at] and words[at][-1] in own.split()] for own in _OWN_NAMES),
+    ):
+        if children:
+            return (children[0], parents[0]) if len(children) == 1 else None
+    return None
 
 
 def is_measure(name: str) -> bool:

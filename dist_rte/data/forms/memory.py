@@ -53,7 +53,8 @@ def read(triples: Any, origin: str, reading: ReadingSettings, report: ReadReport
                     table.misfits[row : row + len(part)], f"expected {len(table.columns)} values"
                 )
             for role in filter(chosen.__contains__, NAME_COLUMNS) if hasattr(triples, "iloc") else ():
-                row_filter.refuse(part[role].is_null(), f"the {role} is empty. {_PANDAS_ADVICE}")
+                if role not in columns.empty_in_a_root:
+                    row_filter.refuse(part[role].is_null(), f"the {role} is empty. {_PANDAS_ADVICE}")
             yield columns.checked({role: row_filter.as_text(part[role]) for role in chosen}, row_filter)
             row += len(part)
 

@@ -1,5 +1,6 @@
 """OBO ontologies, which fastobo parses: the `is_a` and `relationship` lines of the terms."""
 
+import json
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms.lines import joined, read_lines
 from dist_rte.data.forms.piece import Piece
+from dist_rte.data.forms.relations import RDFS_LABEL
 from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter, checked_rows, row_at
 from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
@@ -37,7 +39,10 @@ def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
 
 
 def _triples(piece: Piece, report: ReadReport, obsolete: list[str]) -> Iterator[tuple[str, str, str]]:
-    """Yield the triples of all terms, and add the ids of the obsolete ones to `obsolete`."""
+    """Yield the triples of all terms, and add the ids of the obsolete ones to `obsolete`.
+
+    For a hierarchy, a term's name is a triple too, with the relation and the literal that RDF would give it.
+    """
     fastobo = import_extra("fastobo", "obo", "reading OBO")
     # fastobo hides the errors of a stream that it reads, so the decoded text goes to a plain file first.
     with NamedTemporaryFile() as text:
@@ -50,6 +55,8 @@ def _triples(piece: Piece, report: ReadReport, obsolete: list[str]) -> Iterator[
                         yield str(frame.id), "is_a", str(clause.term)
                     elif isinstance(clause, fastobo.term.RelationshipClause):
                         yield str(frame.id), str(clause.typedef), str(clause.term)
+                    elif piece.reading.is_for_hierarchy and isinstance(clause, fastobo.term.NameClause):
+                        yield str(frame.id), RDFS_LABEL, json.dumps(clause.name.strip(), ensure_ascii=False)
                     elif isinstance(clause, fastobo.term.IsObsoleteClause) and clause.obsolete:
                         obsolete.append(str(frame.id))
         except SyntaxError as error:

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 
 from dist_rte.data.forms.lines import joined, read_blocks, read_lines
 from dist_rte.data.forms.piece import Piece
-from dist_rte.data.forms.rows import NAME_COLUMNS, ReadReport, RowFilter, checked_rows, row_at
+from dist_rte.data.forms.relations import LABEL_RELATIONS
+from dist_rte.data.forms.rows import MAX_NAME_BYTES, NAME_COLUMNS, ReadReport, RowFilter, checked_rows, row_at
 from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
 
@@ -154,7 +155,12 @@ def _split(triples: pa.StringArray, row_filter: RowFilter, report: ReadReport) -
     terms = pc.split_pattern(triples, " ", max_splits=2)
     columns = {role: pc.list_element(terms, at) for at, role in enumerate(NAME_COLUMNS)}
     if not row_filter.reading.keep_literals:
-        report.literals += row_filter.ignore(pc.starts_with(columns["tail"], '"'))
+        is_unwanted = pc.starts_with(columns["tail"], '"')
+        if row_filter.reading.is_for_hierarchy:
+            is_label = pc.is_in(columns["relation"], pa.array(f"<{iri}>" for iri in LABEL_RELATIONS))
+            is_short = pc.less_equal(pc.binary_length(columns["tail"]), MAX_NAME_BYTES)
+            is_unwanted = pc.and_not(is_unwanted, pc.and_(is_label, is_short))
+        report.literals += row_filter.ignore(is_unwanted)
     row_filter.refuse(pc.starts_with(columns["tail"], "<<"), "the tail is itself a triple")
     return {role: _without_brackets(names) for role, names in columns.items()}
 

@@ -50,7 +50,7 @@ def build(
     translated = translate(scanned.chunks, numbered, relation_names, layout, workspace)
     ranges = deduplicate(translated, layout, workspace)
     held_out, drawn = translated.held_out, np.empty((0, 3), np.int32)
-    if is_drawn := len(splits) == 1:
+    if is_drawn := len(splits) == 1 and draw.share != 0:
         by_split = draw_held_out(translated.train_chunks, ranges, draw, workspace)
         held_out = {split: workspace.store(split, by_split[split]) for split in held_out}
         drawn = np.concatenate([as_triples(table) for table in by_split.values()])
@@ -105,6 +105,7 @@ def build(
         triple_attributes=types,
         summary=summary,
         split_seed=draw.seed if is_drawn else None,
+        holdout=draw.share if len(splits) == 1 else None,
     )
 
 

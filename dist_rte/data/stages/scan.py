@@ -193,10 +193,16 @@ def gather(
         # A split without rows is still a given one, so it too needs a file.
         for number, table in enumerate(chain([next(tables, _NO_ROWS)], tables)):
             sample.add_table(split, table, report.layouts)
-            sink = pa.BufferOutputStream()
-            pq.write_table(table, sink, use_dictionary=False, compression="none", write_statistics=False)
-            location, content = workspace.spills / "gathered" / f"{split}-{number}.parquet", sink.getvalue()
-            location.write(memoryview(content), durable=False)
-            copies.setdefault(split, []).append(SourceFile(location, len(content), "", CHECKED_COPY))
+            location = workspace.spills / "gathered" / f"{split}-{number}.parquet"
+            copies.setdefault(split, []).append(write_copy(table, location))
     sample.check()
     return copies
+
+
+def write_copy(table: pa.Table, location: Location) -> SourceFile:
+    """Write rows that have passed the readers' checks to a scratch file, and describe it as input."""
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, use_dictionary=False, compression="none", write_statistics=False)
+    content = sink.getvalue()
+    location.write(memoryview(content), durable=False)
+    return SourceFile(location, len(content), "", CHECKED_COPY)

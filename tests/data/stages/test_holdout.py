@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dist_rte.data.stages import holdout
+from dist_rte.errors import InputError
 from tests.data.graphs import all_rows, prepared, random_graph, split_of, write_tsv
 
 ROWS = random_graph(40_000, 9_000)
@@ -77,3 +78,17 @@ def test_the_cap_holds_and_keeps_pairs_whole_however_the_work_is_divided(tmp_pat
     assert small == large
     assert all(40 <= len(small[split]) <= 50 for split in ("valid", "test"))
     assert_no_pair_is_in_two_splits(small)
+
+
+def test_a_chosen_share_is_drawn_whatever_the_default_cap(tmp_path, monkeypatch):
+    monkeypatch.setattr(holdout, "_MOST_PER_SPLIT", 100)
+    splits = splits_of(ROWS, tmp_path, memory_mb=1, holdout=0.15)
+    assert all(0.14 < len(splits[split]) / len(ROWS) < 0.16 for split in ("valid", "test"))
+    assert names_in(splits["train"]) == names_in(ROWS)
+    assert splits_of(ROWS, tmp_path, holdout=0) == {"train": set(ROWS), "valid": set(), "test": set()}
+
+
+def test_a_share_that_is_more_than_workers_should_hold_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(holdout, "MAX_HELD_OUT", 99)
+    with pytest.raises(InputError, match=r"holdout 0\.1 of 1,000 rows is more than the 99"):
+        prepared(ROWS[:1000], tmp_path, holdout=0.1)
