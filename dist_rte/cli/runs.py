@@ -46,6 +46,8 @@ def train(
 def evaluate(run: str, /, *, data: str | None = None, json: Json = False, **flags: Any) -> None:
     """Rank held-out triples among all entities, and classify them where they have labels.
 
+    For a hierarchy, rank each entity's ancestors by their distance, and correlate radius with depth.
+
     Args:
         run: The run's folder.
         data: Other data to take the triples from. By default the run's own.

@@ -8,7 +8,8 @@ import numpy as np
 
 from dist_rte.data.prepared import HeldOut, PreparedGraph, has_labels, true_triples
 from dist_rte.errors import InputError
-from dist_rte.evaluation.ranking import Ranker, break_down, summarise
+from dist_rte.evaluation.hierarchy import HierarchyEvaluator
+from dist_rte.evaluation.ranking import RANKING_METRICS, Ranker, break_down, sample_of, summarise
 from dist_rte.models import Model
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.scoring.classification import fit_thresholds, with_drawn_negatives
@@ -18,15 +19,12 @@ from dist_rte.scoring.scorers import scorer_for
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.triples import as_records
 
-# For each value of the `select_by` setting that goes by ranks, the name of its metric.
-_RANKING_METRICS: dict[str | None, str] = {"mrr": "mrr", "mean-rank": "mean_rank"}
-
 
 class Evaluator:
     """Computes link-prediction and classification metrics from the current parameters in a `shard`.
 
     All workers must make the same calls, and all get the same results. `also_known` has arrays [n, 3] of true
-    triples beyond the graph's, which filtered ranks also leave out.
+    triples beyond the graph's, which filtered ranks also leave out. A hierarchy has metrics of its own.
     """
 
     def __init__(
@@ -42,22 +40,29 @@ class Evaluator:
         # Not a cached_property: Python 3.11 has one lock for all instances, so workers that are threads
         # of one process would wait for each other for ever.
         self._valid_ranker: Ranker | None = None
+        self._of_hierarchy = (
+            HierarchyEvaluator(model, shard, graph, settings, also_known)
+            if settings.task == "hierarchy"
+            else None
+        )
 
     def validate(self) -> tuple[str, float] | None:
         """Return the name and value of the validation metric by which the best epoch is chosen.
 
         Return None if the metric goes by ranks and there are no validation triples.
         """
+        if self._of_hierarchy:
+            return self._of_hierarchy.validate()
         if self._settings.select_by == "accuracy":
             return "valid_accuracy", self._accuracy(self._valid, self._valid)
         if self._valid_ranker is None:
-            triples = self._sample(true_triples(self._valid), self._settings.valid_triples)
+            triples = sample_of(true_triples(self._valid), self._settings.valid_triples)
             if not len(triples):
                 return None
             self._valid_ranker = self._ranker(triples)
         step = -(-self._graph.entities // self._settings.valid_candidates)
         ranks = self._valid_ranker.among_every(step)
-        figure = _RANKING_METRICS[self._settings.select_by]
+        figure = RANKING_METRICS[self._settings.select_by]
         name = f"valid_{figure}" if step == 1 else f"valid_sampled_{figure}"
         return name, summarise(ranks.filtered)[figure]
 
@@ -67,7 +72,9 @@ class Evaluator:
 
     def report(self, split: HeldOut, options: EvaluationSettings) -> dict[str, Any] | None:
         """Return the metrics of `dist-rte evaluate` for a split, or None if it has no true triples."""
-        triples = self._sample(true_triples(split), options.test_triples)
+        if self._of_hierarchy:
+            return self._of_hierarchy.report(split, options)
+        triples = sample_of(true_triples(split), options.test_triples)
         if not len(triples):
             return None
         started = time.perf_counter()
@@ -97,12 +104,6 @@ class Evaluator:
         settings, shard = self._settings, self._shard
         scorer = scorer_for(self._model, shard.tables, settings.backend, settings.device)
         return Ranker(triples, self._known, shard, scorer, settings.threads or 1)
-
-    def _sample(self, triples: np.ndarray, most: int | None) -> np.ndarray:
-        """Return at most `most` of the triples. The sample ignores the run's seed, so that runs compare."""
-        if most is None or len(triples) <= most:
-            return triples
-        return triples[np.random.default_rng(0).choice(len(triples), most, replace=False)]
 
     def _drawn(self, split: HeldOut) -> HeldOut:
         """Return the split's true triples, labelled, with one drawn false triple for each."""

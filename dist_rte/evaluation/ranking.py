@@ -20,6 +20,8 @@ from dist_rte.scoring.known import KnownTriples
 from dist_rte.scoring.scorers.queries import Scorer, Targets
 from dist_rte.triples import Side
 
+# For each value of the `select_by` setting that goes by ranks, the name of its metric.
+RANKING_METRICS: dict[str | None, str] = {"mrr": "mrr", "mean-rank": "mean_rank"}
 _QUERIES_PER_LOOK_UP = 1 << 15
 # Fewer pairs of a query and a candidate are not worth a thread. Larger tasks would delay Ctrl-C.
 _FEWEST_PAIRS_TO_SHARE, _MOST_PAIRS_IN_A_SHARE = 1 << 20, 1 << 28
@@ -132,6 +134,13 @@ def _torch_on_one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def sample_of(rows: np.ndarray, most: int | None) -> np.ndarray:
+    """Return at most `most` of the rows. The sample ignores the run's seed, so that runs compare."""
+    if most is None or len(rows) <= most:
+        return rows
+    return rows[np.random.default_rng(0).choice(len(rows), most, replace=False)]
 
 
 def summarise(ranks: np.ndarray) -> dict[str, float]:

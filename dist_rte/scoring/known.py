@@ -14,11 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dist_rte.data.edges import edge_array
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
+from dist_rte.errors import InputError
+from dist_rte.hierarchy import CycleError, Hierarchy
 from dist_rte.parameter_server.group import SoloGroup, WorkerGroup
 from dist_rte.scoring.arrays import role_of, sorted_unique, split_roles
-from dist_rte.triples import HEAD, TAIL, Side, as_records
+from dist_rte.triples import ENTITY_COLUMNS, HEAD, TAIL, Side, as_records
 from partitioning.grid import cut, span_sizes
 
 _TRIPLES_AT_ONCE = 1 << 20
@@ -189,6 +192,19 @@ class KnownTriples:
             each = 1 + triples // (_TRIPLES_AT_ONCE * group.size)
             for piece in cut(spans, np.ones(each * group.size))[each * group.rank : each * (group.rank + 1)]:
                 yield as_records(self.graph.read_train(piece))
+
+
+def hierarchy_with(graph: PreparedGraph, *triples: np.ndarray) -> Hierarchy:
+    """Return a graph's trained hierarchy with further edges, [n, 3]. A cycle raises an InputError."""
+    trained, added = graph.hierarchy(), np.concatenate(triples)
+    if not len(added):
+        return trained
+    edges = np.concatenate([edge_array(trained), added[:, ENTITY_COLUMNS]])
+    try:
+        return Hierarchy.from_edges(trained.entities, *edges.T)
+    except CycleError as cycle:
+        name = graph.entity_names(np.array(cycle.entities[:1]))[0].as_py()
+        raise InputError(f"with the run's own edges, those given make {name!r} its own ancestor") from None
 
 
 def _packed(high: np.ndarray, low: np.ndarray) -> np.ndarray:

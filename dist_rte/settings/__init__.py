@@ -148,7 +148,8 @@ class ResourceSettings(Section):
     stall_seconds: float = Field(default=60, ge=1, le=86400)
     """How long a worker or the storage may stay silent, and how long to wait for the cluster to have room."""
     test_triples: int | None = Field(default=None, ge=1)
-    """Rank only a sample of this many test triples. By default all are ranked."""
+    """Rank only a sample of this many test triples, or the ancestors of this many entities of a hierarchy. By
+    default all are ranked, unless the hierarchy is very large."""
 
 
 class JobSettings(ResourceSettings):
