@@ -11,10 +11,12 @@ from dist_rte.cluster.interface import Cluster, Job
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.data.given import Data, source_of
 from dist_rte.evaluation.foreign import read_foreign
+from dist_rte.evaluation.hierarchy import refuse_link_options
 from dist_rte.inference.batch import (
     BatchJob,
     FileQueries,
     NeighborQueries,
+    ParentQueries,
     TriplesToClassify,
     TriplesToComplete,
     TriplesToScore,
@@ -32,6 +34,7 @@ from dist_rte.jobs.training import train
 from dist_rte.recipes import layered
 from dist_rte.resolution import resolve_for_evaluation, with_defaults
 from dist_rte.settings import EvaluationSettings, ReadingSettings, ResourceSettings, Settings
+from dist_rte.settings.data import HierarchyReading
 from dist_rte.storage import Location
 from dist_rte.training.worker import EvaluationJob
 
@@ -42,12 +45,15 @@ class Embedding(TrainedModel):
     def evaluate(self, data: Data | None = None, **options: Any) -> dict[str, Any]:
         """Return metrics on a held-out split, or on `data`. It takes the flags of `dist-rte evaluate`."""
         asked = EvaluationSettings.parse(options)
+        if self.settings.task == "hierarchy":
+            refuse_link_options(asked)
         foreign = None
         if data is not None:
             source = source_of(data)
             given = asked.model_dump(include=set(ReadingSettings.model_fields), exclude_unset=True)
             # Unlike queries, these rows are taken to be true, so a file of negatives must be refused.
-            reading = ReadingSettings.parse(self.reading.for_queries(source, given).reading_choices())
+            kind = HierarchyReading if self.settings.task == "hierarchy" else ReadingSettings
+            reading = kind.parse(self.reading.for_queries(source, given).reading_choices())
             foreign = read_foreign(source, asked.split, self.graph, reading)
         return self._on_workers(
             asked, lambda _, settings: EvaluationJob(self.run, self.checkpoint, settings, asked, foreign)
@@ -116,6 +122,23 @@ class Embedding(TrainedModel):
         """Write the neighbours of each name in a file to a Parquet file, and return the number of rows."""
         source, options = Location.of(names), AnswerOptions(top, candidates=candidates)
         questions = NeighborQueries(source, self.reading.for_queries(source, reading, "names"), options)
+        return self.answer(questions, out, workers)
+
+    def parents_file(
+        self,
+        names: PathLike,
+        out: PathLike,
+        *,
+        top: int = 10,
+        known: bool = True,
+        candidates: Names | None = None,
+        workers: int | None = None,
+        **reading: Any,
+    ) -> int:
+        """Write the likeliest parents of each name in a file to a Parquet file, and return their number."""
+        self.hierarchy_answers("parents")
+        source, options = Location.of(names), AnswerOptions(top, known, candidates=candidates)
+        questions = ParentQueries(source, self.reading.for_queries(source, reading, "names"), options)
         return self.answer(questions, out, workers)
 
     def answer(self, questions: FileQueries, out: PathLike, workers: int | None = None) -> int:

@@ -48,6 +48,8 @@ def score(
 ) -> None:
     """Print each triple with its score. Higher is more likely.
 
+    A hierarchy takes rows of child and parent, and gives their is-a score.
+
     Args:
         run: The run's folder.
         triples: Triples, in any form that train reads. The run's own reading flags apply by default.
@@ -101,6 +103,8 @@ def predict(
     **flags: Any,
 ) -> None:
     """Print the likeliest triples that have two of a head, a relation and a tail.
+
+    A hierarchy needs only a head, for its ancestors, or a tail, for its descendants.
 
     Args:
         run: The run's folder.
@@ -172,6 +176,78 @@ def neighbors(
         raise InputError("give the name of an entity, or --queries")
 
 
+@with_flags(ReadingSettings)
+def parents(
+    run: str,
+    /,
+    *names: str,
+    top: Top = 10,
+    known: Annotated[bool, Parameter(negative="--no-known")] = True,
+    candidates: Candidates = None,
+    candidates_file: CandidatesFile = None,
+    queries: str | None = None,
+    out: Out = None,
+    workers: Workers = None,
+    json: Json = False,
+    **flags: Any,
+) -> None:
+    """Print an entity's likeliest direct parents in a hierarchy, and whether the data has them.
+
+    Args:
+        run: The folder of a run that was trained with --task hierarchy.
+        names: One entity, or several. Put -- before a name that begins with a hyphen.
+        known: Include the entity's ancestors and descendants in the data.
+        queries: Instead of names, a file of them: a name on each line, or a column name.
+    """
+    _check_batch(queries, bool(names), out, workers)
+    model = load_model(run)
+    model.hierarchy_answers("parents")
+
+    from dist_rte.cli.rows import print_rows
+    from dist_rte.inference.batch import ParentQueries
+    from dist_rte.inference.prediction import AnswerOptions
+    from dist_rte.storage import Location
+
+    listed = _candidates(model, candidates, candidates_file, flags, queries)
+    if queries is not None:
+        source, options = Location.of(queries), AnswerOptions(top, known, candidates=listed)
+        reading = model.reading.for_queries(source, flags, "names")
+        _answer(model, ParentQueries(source, reading, options), out, workers, json)
+    elif names:
+        asked = names[0] if len(names) == 1 else names
+        print_rows([model.parents(asked, top, known=known, candidates=listed)], json)
+    else:
+        raise InputError("give the name of an entity, or --queries")
+
+
+@with_flags(ReadingSettings)
+def depth(run: str, /, *names: str, queries: str | None = None, json: Json = False, **flags: Any) -> None:
+    """Print the radius of entities in a hierarchy's embedding, and their depth in the data.
+
+    Args:
+        run: The folder of a run that was trained with --task hierarchy.
+        names: The entities, by default all. Put -- before a name that begins with a hyphen.
+        queries: Instead of names, a file of them: a name on each line, or a column name.
+    """
+    _check_batch(queries, bool(names), None, None)
+    if flags and queries is None:
+        raise InputError(f"--{next(iter(flags)).replace('_', '-')} is for --queries")
+    model = load_model(run)
+    model.hierarchy_answers("depth")
+
+    from dist_rte.cli.rows import print_rows
+    from dist_rte.inference.batch import DepthQueries
+    from dist_rte.storage import Location
+
+    if queries is None:
+        print_rows([model.depth(names or None)], json)
+    else:
+        source = Location.of(queries)
+        print_rows(
+            DepthQueries(source, model.reading.for_queries(source, flags, "names")).answers(model), json
+        )
+
+
 def _candidates(
     model: "Embedding", names: list[str] | None, file: str | None, flags: dict[str, Any], queries: str | None
 ) -> "list[str] | pa.ChunkedArray | None":
@@ -220,4 +296,4 @@ def _answer(
         raise InputError("--workers needs --out, a Parquet file for the answers")
 
 
-COMMANDS = (score, classify, predict, neighbors)
+COMMANDS = (score, classify, predict, neighbors, parents, depth)

@@ -10,19 +10,23 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import safetensors.numpy
 
+from dist_rte.data.edges import are_implied, pair_keys
 from dist_rte.data.forms.rows import ReadReport
-from dist_rte.data.given import Data, source_of
+from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import HeldOut, PreparedGraph, true_triples
 from dist_rte.data.reading import read_splits
 from dist_rte.data.structure import train_pieces
 from dist_rte.data.triple_keys import are_among, digest_of_keys, digest_of_triples, keys_of, train_keys
 from dist_rte.errors import InputError
+from dist_rte.scoring.is_a_rows import IsARows
+from dist_rte.scoring.known import hierarchy_with
 from dist_rte.scoring.names import find_relations, triple_ids
 from dist_rte.settings.data import ReadingSettings
 from dist_rte.storage import Location
-from dist_rte.triples import as_records
+from dist_rte.triples import ENTITY_COLUMNS, as_records
 
 logger = logging.getLogger(__name__)
 
@@ -60,15 +64,16 @@ def read_foreign(
     if isinstance(source, Location) and PreparedGraph.exists_at(source):
         asked, others = _read_prepared(PreparedGraph.open(source), split, graph)
     else:
-        asked, others = _read_files(
-            read_splits(source, reading or ReadingSettings(), ReadReport()), split, graph
-        )
+        asked, others = _read_files(_named_splits(source, reading or ReadingSettings(), graph), split, graph)
     true = np.concatenate([asked.triples, others])
     keys = keys_of(graph, true)
     is_true = np.ones(len(true), bool)
     if asked.labels is not None:
         is_true[: len(asked.labels)] = asked.labels
-    is_in_train = are_among(keys, train_keys(graph))
+    if graph.manifest.hierarchy:
+        is_in_train = are_implied(graph.hierarchy(), true[:, ENTITY_COLUMNS])
+    else:
+        is_in_train = are_among(keys, train_keys(graph))
     is_trained = (is_true & (is_in_train | are_among(keys, graph.inherited_keys())))[: len(asked.triples)]
     trained_on = int(is_trained.sum())
     kept = HeldOut(asked.triples[~is_trained], None if asked.labels is None else asked.labels[~is_trained])
@@ -76,9 +81,29 @@ def read_foreign(
         raise InputError(
             f"nothing of {source} is left to evaluate: the run trained on all {trained_on:,} triples"
         )
+    # The run's own empty test split asks for reconstruction, which says nothing of other data.
+    if graph.manifest.hierarchy and len(others) and not len(true_triples(kept)):
+        raise InputError(f"{source} has no {split} edges")
     if trained_on:
         logger.info("Left out %s triples that the run trained on", f"{trained_on:,}")
     return ForeignSplits.encode(kept, true[is_true & ~is_in_train], trained_on)
+
+
+def _named_splits(
+    source: Source, reading: ReadingSettings, graph: PreparedGraph
+) -> dict[str, Iterator[pa.Table]]:
+    """Return each split's tables of names. For a hierarchy, they keep only the rows that are edges."""
+    report = ReadReport()
+    splits = read_splits(source, reading, report)
+    if graph.manifest.hierarchy is None:
+        return splits
+    head, tail = pc.field("head"), pc.field("tail")
+    is_edge = (head != tail) & ~pc.starts_with(head, "_:") & ~pc.starts_with(tail, "_:")
+    rows = IsARows(graph.manifest.hierarchy)
+    return {
+        split: (table.filter(is_edge) for table in rows.as_read(tables, report, skip_others=True))
+        for split, tables in splits.items()
+    }
 
 
 def _read_prepared(
@@ -124,7 +149,17 @@ def _read_asked(tables: Iterable[pa.Table], graph: PreparedGraph) -> HeldOut:
 
 
 def _is_whole_graph(rows: HeldOut, graph: PreparedGraph) -> bool:
-    """Return whether the true `rows` are exactly the triples of all the graph's splits together."""
+    """Return whether the true `rows` are exactly the triples of all the graph's splits together.
+
+    The rows of a hierarchy may also have pairs that those imply.
+    """
+    if graph.manifest.hierarchy:
+        whole, pairs = (
+            hierarchy_with(graph, graph.true_outside_train()),
+            true_triples(rows)[:, ENTITY_COLUMNS],
+        )
+        has_every_edge = np.isin(pair_keys(*whole.edges()), pair_keys(*pairs.T)).all()
+        return bool(has_every_edge and are_implied(whole, pairs).all())
     keys = np.unique(keys_of(graph, true_triples(rows)))
     return len(keys) >= graph.triples and digest_of_keys([keys]) == digest_of_triples(graph)
 

@@ -18,7 +18,7 @@ from dist_rte.kernels.jit import inlined, kernel
 _LEAF = 128  # points in a leaf of the tree
 # A node is split by weight if its lightest point is at less than this separation from all the others. Most
 # queries that come near the node would then have to enter both halves of any split by a coordinate.
-_LEAST_SEPARATION_TO_SPLIT = 16.0
+_LEAST_SEPARATION_TO_SPLIT = 64.0
 
 
 def _is_hyperbolic(manifold: Product) -> bool:

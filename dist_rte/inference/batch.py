@@ -12,7 +12,7 @@ import torch
 
 from dist_rte.checkpoint.run import Run
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.reading import read_names, read_queries, read_triples
+from dist_rte.data.reading import read_names, read_queries
 from dist_rte.errors import InputError
 from dist_rte.executor import LocalExecutor
 from dist_rte.inference.prediction import AnswerOptions
@@ -48,7 +48,7 @@ class TriplesToScore:
     side: Literal["head", "tail"] | None = None
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        for table in _batches(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH):
+        for table in _batches(model.read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH):
             yield table.append_column("score", [model.score(*table.columns, side=self.side)])
 
 
@@ -60,7 +60,7 @@ class TriplesToClassify:
     reading: ReadingSettings
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
-        batches = _batches(read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH)
+        batches = _batches(model.read_triples(self.source, self.reading), NAME_COLUMNS, _ROWS_IN_A_BATCH)
         return (model.classify(*table.columns) for table in batches)
 
 
@@ -87,8 +87,31 @@ class NeighborQueries:
 
     def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
         for first, names in _query_batches(read_names(self.source, self.reading), ["name"], self.options):
-            table = model.neighbors(names["name"], self.options.top, candidates=self.options.candidates)
+            table = self._answer(model, names["name"])
             yield table.set_column(table.column_names.index("query"), "query", pc.add(table["query"], first))
+
+    def _answer(self, model: TrainedModel, names: pa.ChunkedArray) -> pa.Table:
+        return model.neighbors(names, self.options.top, candidates=self.options.candidates)
+
+
+class ParentQueries(NeighborQueries):
+    """`FileQueries` for `parents`: each name is answered with its likeliest parents."""
+
+    def _answer(self, model: TrainedModel, names: pa.ChunkedArray) -> pa.Table:
+        options = self.options
+        return model.parents(names, options.top, known=options.known, candidates=options.candidates)
+
+
+@dataclass(frozen=True)
+class DepthQueries:
+    """`FileQueries` for `depth`: each name is answered with its radius and its depth."""
+
+    source: Location
+    reading: ReadingSettings
+
+    def answers(self, model: TrainedModel) -> Iterator[pa.Table]:
+        batches = _batches(read_names(self.source, self.reading), ["name"], _ROWS_IN_A_BATCH)
+        return (model.depth(names["name"]) for names in batches)
 
 
 @dataclass(frozen=True)

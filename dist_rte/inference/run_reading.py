@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from dist_rte.data.file_names import split_name
 from dist_rte.data.forms import json_lines
 from dist_rte.data.forms.delimited import SEPARATORS, Dialect
-from dist_rte.data.forms.headers import role_of
+from dist_rte.data.forms.headers import child_and_parent, role_of
 from dist_rte.data.forms.lines import Lines, read_top
 from dist_rte.data.forms.piece import Content, Piece, SourceFile
 from dist_rte.data.forms.rows import NAME_COLUMNS
@@ -37,7 +37,18 @@ logger = logging.getLogger(__name__)
 Flags = dict[str, Any]
 
 _LAYOUT_FLAGS = ("form", "separator", "header", "columns", "encoding")
-_PRINTED_HEADERS = ("head\trelation\ttail\tscore", "name\tdistance")
+_PRINTED_HEADERS = (
+    "head\trelation\ttail\tscore",
+    "name\tdistance",
+    "name\tscore\tknown",
+    "name\tradius\tdepth",
+)
+
+
+class _HierarchyQueryReading(QueryReading):
+    """The settings for reading queries to a hierarchy, whose header may name a child and a parent."""
+
+    is_for_hierarchy: ClassVar[bool] = True
 
 
 class _TableShape(NamedTuple):
@@ -61,21 +72,31 @@ class RunReading:
         flags = ReadingSettings.parse(given).model_dump(exclude_unset=True, exclude_none=True)
         stored = {name: value for name, value in self.settings.reading_choices().items() if name not in flags}
         layout = {name: stored.pop(name) for name in _LAYOUT_FLAGS if name in stored}
-        inherited = stored | (self._applicable(source, layout, flags, content) if layout else {})
-        if inherited:
+        may_name_ends = self.graph.manifest.hierarchy and content == "queries" and "columns" not in flags
+        fitting, shape = (
+            self._applicable(source, layout, flags, content) if layout or may_name_ends else ({}, None)
+        )
+        # A query gives a child to ask for ancestors, so the head must be the child whatever the run's order.
+        if may_name_ends and shape and (ends := child_and_parent(shape.names)):
+            flags |= {"columns": [at + 1 for at in ends], "header": fitting.pop("header", "yes")}
+            fitting.pop("columns", None)
+        if inherited := stored | fitting:
             logger.info("Reading %s with the run's own %s", source, _as_flags(inherited))
-        return QueryReading.parse(inherited | flags)
+        kind = _HierarchyQueryReading if self.graph.manifest.hierarchy else QueryReading
+        return kind.parse(inherited | flags)
 
-    def _applicable(self, source: Source, layout: Flags, given: Flags, content: Content) -> Flags:
-        """Those of the run's flags in `layout`, such as its separator, that fit the source's first file."""
+    def _applicable(
+        self, source: Source, layout: Flags, given: Flags, content: Content
+    ) -> tuple[Flags, _TableShape | None]:
+        """Those of the run's flags in `layout` that fit the source's first file, and that file's shape."""
         part = next(iter(source.splits.values())) if isinstance(source, Gathered) else source
         if not isinstance(part, Location):
             # Rows in memory are head, relation and tail, unless they have the columns that the run names.
             columns, names = layout.get("columns"), _names_in_memory(part)
             by_name = columns and _if_named(columns, names, content)
-            return {"columns": by_name} if by_name else {}
+            return {"columns": by_name} if by_name else {}, None
         if PreparedGraph.exists_at(part):
-            return {}
+            return {}, None
         asked = QueryReading.parse({"form": given.get("form", layout.get("form"))})
         file = find_files(part, asked, logs_choice=False)["train"][0]
         fitting: Flags = {}
@@ -85,7 +106,7 @@ class RunReading:
             fitting, columns = self._look_at(file, layout, given, content)
         if "columns" in layout and columns and content != "names":
             fitting["columns"] = _fitting_columns(layout["columns"], columns, content, file.location)
-        return {name: value for name, value in fitting.items() if value and name in layout}
+        return {name: value for name, value in fitting.items() if value and name in layout}, columns
 
     def _look_at(
         self, file: SourceFile, layout: Flags, given: Flags, content: Content
@@ -139,6 +160,8 @@ class RunReading:
         is_known = (self.graph.entity_ids(fields) >= 0) | (find_relations(self.graph, fields) >= 0)
         if is_known.sum() >= min(2, len(row)):
             return False
+        if self.graph.manifest.hierarchy and not is_known.any() and child_and_parent(row):
+            return True
         named = [entry for entry in flags.get("columns", "").split(",") if _is_name(entry)]
         telling = [field for field in row if role_of(field) or _is_among(field, named)]
         return len(telling) >= 2 or (flags.get("header") == "yes" and not is_known.any())

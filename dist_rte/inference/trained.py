@@ -1,6 +1,7 @@
 """A trained model, which scores, classifies and completes triples that are given by name."""
 
 import logging
+from collections.abc import Iterator
 from functools import cache
 from typing import Any, Literal
 
@@ -11,12 +12,14 @@ from torch import Tensor
 from dist_rte.checkpoint.run import Run
 from dist_rte.checkpoint.snapshot import RunSnapshot
 from dist_rte.data.forms.rows import NAME_COLUMNS
-from dist_rte.data.given import Data, source_of
+from dist_rte.data.given import Data, Source, source_of
 from dist_rte.data.prepared import has_labels
 from dist_rte.data.reading import read_triples
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, LocalExecutor
+from dist_rte.hierarchy import Hierarchy
 from dist_rte.inference.coordinates import EntitySpace
+from dist_rte.inference.hierarchy import HierarchyAnswers
 from dist_rte.inference.measures import Distance
 from dist_rte.inference.parameters import Parameters, ShardedParameters
 from dist_rte.inference.prediction import AnswerOptions, Predictor
@@ -30,7 +33,8 @@ from dist_rte.scoring.arrays import rows_at
 from dist_rte.scoring.classification import fit_thresholds, with_drawn_negatives
 from dist_rte.scoring.exact import exact_scores
 from dist_rte.scoring.known import IdSets, KnownTriples
-from dist_rte.triples import Side, as_records
+from dist_rte.settings import ReadingSettings
+from dist_rte.triples import ENTITY_COLUMNS, Side, as_records
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +70,9 @@ class TrainedModel:
         self.space = EntitySpace(self.model)
         self.vocabulary = Vocabulary(run, self.graph, self.parameters.group)
         self.reading = RunReading(self.settings, self.graph)
-        self.complete = Predictor(self.model, self.graph, self.vocabulary, self.parameters, self._executor)
+        parts = self.model, self.graph, self.vocabulary, self.parameters, self._executor
+        self._of_hierarchy = HierarchyAnswers(*parts) if self.settings.task == "hierarchy" else None
+        self.complete = self._of_hierarchy.complete if self._of_hierarchy else Predictor(*parts)
         self._entities = cache(self.vocabulary.entities)
         # Not cached_property: in Python 3.11 all instances share its lock, on which workers would deadlock.
         self._thresholds = cache(self._find_thresholds)
@@ -106,9 +112,13 @@ class TrainedModel:
         that `fit` takes as data, such as a table or a file, with any settings for reading it that
         differ from the run's.
         With reciprocal relations, `side` chooses the one direction by which `predict` ranks that side.
+
+        A hierarchy gives the is-a score, and needs no relation: `score(child, parent)`.
         """
         if side not in _SIDES:
             raise InputError(f"side must be head or tail, not {side!r}")
+        if side and self._of_hierarchy:
+            raise InputError("side cannot apply to a hierarchy, which scores each pair in one way")
         triples = self.vocabulary.triple_ids(self._triples(head, relation, tail, reading))
         return self._scores(triples, _SIDES[side])
 
@@ -142,6 +152,9 @@ class TrainedModel:
         Lists are a batch of queries, whose answers also have the `query`'s index and a `rank`. The query's
         own entity is an answer only if the data has a self-loop of that relation.
 
+        A hierarchy needs only a head, for its ancestors, or a tail, for its descendants. Each answer then
+        says what the tail is `known` to be to the head: its parent, an ancestor, a descendant, or no.
+
         Args:
             top: Answers for each query.
             known: Include the triples of the run's data.
@@ -151,6 +164,39 @@ class TrainedModel:
         given = {"head": head, "relation": relation, "tail": tail}
         table = self.complete(side_by_side(given), AnswerOptions(top, known, type_constrained, candidates))
         return table if any(map(is_batch, given.values())) else table.drop_columns(["query", "rank"])
+
+    def parents(
+        self, name: Names, top: int = 10, *, known: bool = True, candidates: Names | None = None
+    ) -> pa.Table:
+        """Return the `name` and `score` of an entity's likeliest direct parents in a hierarchy, best first.
+
+        `known` says what the data has each to be: parent, ancestor, descendant or no. With `known=False`,
+        only the last kind is listed. For a list of names, each row also has whom it is a `parent_of`, the
+        `query`'s index and a `rank`.
+        """
+        options = AnswerOptions(top, known, candidates=candidates)
+        found = self.hierarchy_answers("parents").parents(as_column(name), options)
+        found = found.rename_columns({"tail": "name", "head": "parent_of"})
+        return found.select(["name", "score", "known", *["parent_of", "query", "rank"] * is_batch(name)])
+
+    def depth(self, names: Names | None = None) -> pa.Table:
+        """Return the `name`, `radius` and `depth` of entities of a hierarchy, by default of all `entities`.
+
+        The radius is the distance from the origin, and the depth is the longest path from a root in the data.
+        """
+        answers = self.hierarchy_answers("depth")
+        return answers.depths(as_column(self.entities if names is None else names))
+
+    def hierarchy(self) -> Hierarchy:
+        """Return the hierarchy that the run trained on, as ids. `graph.entity_names` gives their names."""
+        self.hierarchy_answers("hierarchy")
+        return self.graph.hierarchy()
+
+    def hierarchy_answers(self, query: str) -> HierarchyAnswers:
+        """Return what answers the named query, or raise an InputError if the run is not a hierarchy."""
+        if self._of_hierarchy is None:
+            raise InputError(f"{query} needs a run of --task hierarchy, and {self.run.location} is not one")
+        return self._of_hierarchy
 
     def neighbors(self, name: Names, top: int = 10, *, candidates: Names | None = None) -> pa.Table:
         """Return the `name` and `distance` of the nearest other entities, by the manifold's own distance.
@@ -180,6 +226,12 @@ class TrainedModel:
         ids = vocabulary.trained_entities if names is None else vocabulary.entity_ids(as_column(names))
         return self.space.convert(self.parameters.entities(ids)["embedding"], coordinates)["embedding"]
 
+    def read_triples(self, source: Source, reading: ReadingSettings) -> Iterator[pa.Table]:
+        """Yield the triples of a source by name. Those of a hierarchy become child, `is_a` and parent."""
+        if self._of_hierarchy:
+            return self._of_hierarchy.rows.read(source, reading)
+        return read_triples(source, reading)
+
     def _triples(
         self, head: Any, relation: Names | None, tail: Names | None, reading: dict[str, Any]
     ) -> pa.Table:
@@ -187,15 +239,22 @@ class TrainedModel:
         if relation is None and tail is None:
             none = side_by_side(dict.fromkeys(NAME_COLUMNS, ()))
             source = source_of(head)
-            return pa.concat_tables([none, *read_triples(source, self.reading.for_queries(source, reading))])
-        if head is None or relation is None or tail is None:
+            return pa.concat_tables(
+                [none, *self.read_triples(source, self.reading.for_queries(source, reading))]
+            )
+        if self._of_hierarchy and tail is None:
+            relation, tail = None, relation
+        if head is None or tail is None or (relation is None and not self._of_hierarchy):
             raise InputError("give a head, a relation and a tail, and names must be text")
         if reading:
             raise InputError(f"{', '.join(reading)} is not for triples that are given by their names")
-        return side_by_side({"head": head, "relation": relation, "tail": tail})
+        table = side_by_side({"head": head, "relation": relation, "tail": tail})
+        return self._of_hierarchy.rows.oriented(table) if self._of_hierarchy else table
 
     def _scores(self, triples: np.ndarray, side: Side | None = None) -> np.ndarray:
         """Return the exact score of each triple of ids, [n, 3]. Workers share the work and the result."""
+        if self._of_hierarchy:
+            return self._of_hierarchy.scores(triples[:, ENTITY_COLUMNS])
         group, scores = self.parameters.group, np.zeros(len(triples))
         widths = [(block.manifold.width, block.scope == "entity") for block in self.model.blocks()]
         batch = group.size * max(
@@ -216,6 +275,8 @@ class TrainedModel:
 
     def _find_thresholds(self) -> np.ndarray:
         """Return each relation's classification threshold: the stored one, or else as evaluation fits it."""
+        if self._of_hierarchy:
+            return np.array([self._of_hierarchy.calibration().threshold])
         result = self.run.result_of(self.checkpoint)
         if result and result.thresholds is not None:
             return np.array(result.thresholds)

@@ -13,10 +13,10 @@ from dist_rte.models import Block
 from dist_rte.models.model import EntityGeometry
 from dist_rte.parameter_server.shard import Shard, Sizes
 from tests.fixtures.graphs import on_workers
-from tests.fixtures.hierarchies import ancestor_ranks, distances, placed, radii, random_dag, ranking_figures
+from tests.fixtures.hierarchies import ancestor_ranks, distances, numbered_dag, placed, radii, ranking_figures
 
 ENTITIES = 600
-DAG = random_dag(ENTITIES)
+DAG = numbered_dag(ENTITIES)
 CHILDREN = np.arange(1, ENTITIES)
 
 
@@ -45,7 +45,7 @@ def assert_match_brute_force(found, distance):
     assert found.mean_average_precision == pytest.approx(ranking_figures(expected)["map"])
 
 
-@pytest.mark.parametrize(("dim", "step"), [(3, 0.3), (5, 1.0), (10, 2.4)])
+@pytest.mark.parametrize(("dim", "step"), [(3, 0.3), (5, 1.0), (10, 2.0)])
 def test_hyperbolic_ranks_match_brute_force(dim, step):
     # Without the jitter, a node's parent and children would tie but for rounding.
     points = points_of(dim=dim, step=step)

@@ -8,17 +8,16 @@ from dist_rte.evaluation import hierarchy
 from dist_rte.evaluation.evaluator import Evaluator
 from dist_rte.resolution import resolve
 from dist_rte.settings import EvaluationSettings
-from dist_rte.settings.data import HierarchySettings
-from tests.data.graphs import prepared
+from tests.data.hierarchies import prepared_hierarchy
 from tests.fixtures.graphs import on_workers, random_shard
 from tests.fixtures.hierarchies import (
     ancestor_ranks,
     depths_of,
     distances,
     graph_of,
+    numbered_dag,
     placed,
     radii,
-    random_dag,
     ranking_figures,
     write_edges,
 )
@@ -30,11 +29,8 @@ ENTITIES = 200
 def graphs(tmp_path_factory):
     """One hierarchy, by the share that is held out."""
     folder = tmp_path_factory.mktemp("hierarchy")
-    edges = write_edges(folder / "edges.tsv", random_dag(ENTITIES).edges)
-    return {
-        share: prepared(edges, folder / str(share), hierarchy=HierarchySettings(), holdout=share)
-        for share in (0, 0.15)
-    }
+    edges = write_edges(folder / "edges.tsv", numbered_dag(ENTITIES).edges)
+    return {share: prepared_hierarchy(edges, folder / str(share), holdout=share) for share in (0, 0.15)}
 
 
 def points_on(graph):
