@@ -61,6 +61,7 @@ class Sampling(NamedTuple):
     chunk_size: int  # the most triples in a chunk
     head_chance: np.ndarray  # by relation, the share of negatives that replace the head
     relation_share: float = 0.0  # the share of mixed negatives that come from the relation's own triples
+    hard_share: float = 0.0  # the share of negatives that are replaced by hard ones; only the host does that
 
     def most_triples(self, rows: int) -> int:
         """Return the most triples that a round may have if, with its negatives,

@@ -113,6 +113,7 @@ _OFF = {
     "frozen_epochs": 0,
     "torch_compile": False,
     "patience": 0,
+    "start": "random",
 }
 # The entities and triples of a stand-in graph. Unused settings are found before the data is read, and that
 # needs only to know which defaults are above zero.
@@ -206,5 +207,7 @@ def _unused_in_training(settings: Settings) -> Iterator[tuple[Collection[str], s
         yield ["clip"], f"is for the sgd optimizer, and not for {settings.optimizer}"
     if settings.backend != "torch":
         yield ["torch_batch", "torch_compile"], f"is for the torch backend, and not for {settings.backend}"
+    if settings.init_from:
+        yield ["start"], "is for new runs, and not for one that grows from init_from"
     if settings.validate_every == 0:
         yield ["patience"], "is for runs that validate, and not for validate_every 0"

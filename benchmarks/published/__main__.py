@@ -7,10 +7,10 @@ from pathlib import Path
 import cyclopts
 
 from benchmarks.common import print_table
-from benchmarks.published import default_model, papers
+from benchmarks.published import default_model, papers, structure
 from benchmarks.published.experiments import Experiments
 
-TABLES = default_model.TABLES | papers.TABLES
+TABLES = default_model.TABLES | papers.TABLES | structure.TABLES
 
 
 def main(

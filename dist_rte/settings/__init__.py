@@ -42,6 +42,9 @@ class LossSettings(Section):
     or as a mix of uniform and relation with a logQ correction."""
     relation_share: float = Field(default=0.35, ge=0, le=0.99)
     """The share of negatives that the mixed sampler draws from the relation's own heads and tails."""
+    hard_share: float = Field(default=0.0, ge=0, le=0.99)
+    """The share of the sampler's negatives that are replaced by hard ones: wrong answers two edges away from
+    the true one."""
     own_weight: float = Field(default=0.0, ge=0)
     """Add the self-negative, (h, r, h) or (t, r, t), with the weight of this many negatives."""
     side_choice: Literal["even", "bernoulli"] = "even"

@@ -66,6 +66,9 @@ class _CommonSettings(Section):
     """The weight of the penalty on the Euclidean parameters of each positive triple."""
     init_spread: float = Field(default=0.2, gt=0, le=100)
     """Roughly how far from the origin the embeddings start."""
+    start: Literal["random", "structure"] = "random"
+    """Start the entities at random points, or also smooth those over the graph, so that linked entities
+    start near each other (structure)."""
 
 
 class _TransESettings(Section):

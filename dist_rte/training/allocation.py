@@ -10,6 +10,7 @@ from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
 from dist_rte.training.margins.adaptive import SUMMARIES
+from dist_rte.training.smoothing import smooth
 
 
 def allocate(
@@ -31,6 +32,8 @@ def stored_blocks(model: Model, settings: Settings) -> list[Block]:
 
 
 def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
-    """Fill a shard with the model's seeded initial values."""
+    """Fill a shard with the model's seeded initial values. All workers must call this together."""
     more_heads = graph.relation_counts.heads >= graph.relation_counts.tails
     shard.initialise(model, settings.seed, more_heads, settings.threads or 1)
+    if settings.start == "structure" and not settings.init_from:
+        smooth(shard, graph)

@@ -43,6 +43,21 @@ def test_the_torch_backend_resumes_with_the_same_bits(data, out, tmp_path):
     assert parameters_digest(run_at(out)) == parameters_digest(run_at(tmp_path / "whole"))
 
 
+@pytest.mark.parametrize(("backend", "sharing", "workers"), [("fused", "chunk", 2), ("torch", "none", 1)])
+def test_hard_negatives_and_a_structural_start_resume_with_the_same_bits(
+    data, out, tmp_path, backend, sharing, workers
+):
+    plain = {"backend": backend, "sharing": sharing, "workers": workers, "epochs": 2, "start": "structure"}
+    trained(data, tmp_path / "plain", **plain)
+    trained(data, tmp_path / "whole", **plain, hard_share=0.5)
+    stopped_after(0.3, data, out, **plain, hard_share=0.5)
+    trained(data, out, **plain, hard_share=0.5)
+    resumed, whole, without = (
+        parameters_digest(run_at(run)) for run in (out, tmp_path / "whole", tmp_path / "plain")
+    )
+    assert resumed == whole != without
+
+
 def test_taking_checkpoints_does_not_change_the_result(data, anywhere, tmp_path):
     trained(data, tmp_path / "rarely", workers=2, epochs=2)
     trained(data, anywhere, workers=2, epochs=2, checkpoint_every_seconds=1e-9)

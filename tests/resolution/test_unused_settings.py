@@ -96,6 +96,7 @@ def check(flags, recipe=None, config=None, before=None):
         ({"model": "transe", "init_length": 1}, "init_length is for rte, rte-rot, and not for transe"),
         ({"model": "complex", "norm": "l2"}, "norm is for transe, "),
         ({"model": "rte", "clip": 2}, "clip is for the sgd optimizer, and not for adagrad"),
+        ({"start": "structure", "init_from": "old"}, "start is for new runs"),
         ({"torch_compile": True}, "torch_compile is for the torch backend, and not for fused"),
         ({"max_radius": 16}, "max_radius is for hyperbolic factors, and not for rte-rot on"),
         ({"model": "murp", "max_radius": 16}, "is for rte, rte-rot, unstructured, and not for murp"),

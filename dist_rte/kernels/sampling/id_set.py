@@ -68,9 +68,14 @@ def _list_members(ids: IdSet, members: np.ndarray) -> None:
             word &= word - np.uint64(1)
 
 
+@inlined
+def rank_of(members: IdSet, entity: int) -> np.int64:
+    """Return how many members of the set are smaller than this entity."""
+    earlier = members.words[entity >> 6] & (_bit(entity) - np.uint64(1))
+    return np.int64(members.before[entity >> 6] + np.int64(_count_bits(earlier)))
+
+
 @kernel
 def _translate(members: IdSet, ids: np.ndarray, places: np.ndarray) -> None:
     for index in range(len(ids)):
-        word = ids[index] >> 6
-        earlier = members.words[word] & (_bit(ids[index]) - np.uint64(1))
-        ids[index] = places[members.before[word] + np.int64(_count_bits(earlier))]
+        ids[index] = places[rank_of(members, ids[index])]

@@ -2,7 +2,7 @@
 
 A chunk is a mini-batch of triples with the same relation. Negatives are drawn uniformly from a pool of
 entities, by degree, from the heads or tails of the chunk's relation, or by the *mixed* sampler, which
-combines the first and the last and needs a logQ correction.
+combines the first and the last and needs a logQ correction. Hard negatives may then replace some of them.
 
 Degrees, and a relation's heads and tails, are those of the round's own triples, so sampling needs no table of
 the whole graph.
@@ -14,6 +14,7 @@ import numpy as np
 
 from dist_rte.kernels.hashing import random_below
 from dist_rte.kernels.jit import inlined, kernel
+from dist_rte.kernels.sampling.hard_negatives import add_hard_negatives
 from dist_rte.plan import (
     DEGREE,
     MIXED,
@@ -49,11 +50,14 @@ class HostSampler(NamedTuple):
         negatives = np.empty(sampling.negatives * len(chunks if sampling.shared else triples), np.int32)
         plan = Plan(grouped, chunks, negatives, sampling.negatives, sampling.shared)
         if sampling.kind == MIXED:
-            return self._with_mixed_negatives(plan, pool, spans, negative_seed)
-        if sampling.kind in (UNIFORM, DEGREE, RELATION):
+            plan = self._with_mixed_negatives(plan, pool, spans, negative_seed)
+        elif sampling.kind in (UNIFORM, DEGREE, RELATION):
             _draw_negatives(plan, sampling.kind, pool, spans, negative_seed)
-            return plan
-        raise NotImplementedError(f"the host has no sampler of kind {sampling.kind}")
+        else:
+            raise NotImplementedError(f"the host has no sampler of kind {sampling.kind}")
+        if sampling.hard_share:
+            add_hard_negatives(plan, sampling.hard_share, random)
+        return plan
 
     def _with_mixed_negatives(
         self, plan: Plan, pool: NegativePool, spans: np.ndarray, seed: np.uint64

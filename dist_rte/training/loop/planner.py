@@ -53,7 +53,9 @@ def _sampling_for(graph: PreparedGraph, settings: Settings) -> Sampling:
     else:
         raise NotImplementedError(f"there is no side_choice {settings.side_choice}")
     shape = negatives, settings.sharing == "chunk", settings.chunk_size
-    return Sampling(SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share)
+    return Sampling(
+        SAMPLERS[settings.sampler], *shape, head_chance, settings.relation_share, settings.hard_share
+    )
 
 
 class Planner:
@@ -66,9 +68,10 @@ class Planner:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
         self._sampling = _sampling_for(graph, settings)
         device = Device.named(settings.device)
-        # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, or to
-        # compute adaptive margins.
-        draws_on_host = group.size > 1 or settings.margin_policy != "fixed" or not device.is_gpu
+        # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, to
+        # compute adaptive margins, or to walk to hard negatives.
+        is_needed_on_host = group.size > 1 or settings.margin_policy != "fixed" or settings.hard_share > 0
+        draws_on_host = is_needed_on_host or not device.is_gpu
         self._draw = (
             HostSampler(self._sampling) if draws_on_host else DeviceSampler(self._sampling, device)
         ).plan

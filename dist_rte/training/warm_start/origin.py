@@ -25,6 +25,7 @@ _MAY_DIFFER = (
     "regularisation",
     "margin_policy",
     "init_",
+    "start",
     "relation_rate",
     "angle_rate",
     "bias_rate",

@@ -4,11 +4,10 @@ Each worker looks up the names of its own entities, a few at a time, and reads o
 hold them.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from dist_rte.checkpoint.shards import read_file
 from dist_rte.data.prepared import PreparedGraph
@@ -19,11 +18,10 @@ from dist_rte.models.biases import BIAS
 from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.scoring.names import find_relations
-from dist_rte.training.margins.neighbourhoods import sampled_edges
+from dist_rte.training.smoothing import edge_batches, move_towards_neighbours
 from dist_rte.training.warm_start.origin import Origin
 
 _NAMES_AT_ONCE = 1 << 17
-_EDGES_AT_ONCE = 1 << 16
 # New entities that are more hops than this from any known entity keep their random initial values.
 _MOST_HOPS = 3
 # A new entity moves this far from its random start to its neighbours. Stopping short of them keeps entities
@@ -118,55 +116,11 @@ def _place_new(shard: Shard, graph: PreparedGraph, is_known: np.ndarray) -> int:
     """
     is_placed, total = is_known.copy(), 0
     for _ in range(_MOST_HOPS):
-        moved = _join_neighbours(shard, graph, is_placed)
+        edges = edge_batches(shard, graph, ~is_placed)
+        moved = move_towards_neighbours(shard, edges, ~is_placed, is_placed, _SHARE_OF_WAY)
         is_placed[moved] = True
         count, waiting = shard.group.sum(np.array([len(moved), np.sum(~is_placed)])).tolist()
         total += count
         if not count or not waiting:
             break
     return total
-
-
-def _join_neighbours(shard: Shard, graph: PreparedGraph, is_placed: np.ndarray) -> np.ndarray:
-    """Move each entity that is not yet placed towards its placed neighbours, and return the moved rows.
-
-    The step is the mean of the logarithmic maps from the entity to those neighbours, slightly shortened.
-    """
-    block = next(block for block in shard.entity_blocks if block.name == "embedding")
-    manifold, points, waiting = block.manifold, shard.values(block), np.flatnonzero(~is_placed)
-    sums, counts = torch.zeros(len(waiting), manifold.width, dtype=torch.float64), np.zeros(len(waiting))
-    for rows, neighbours in _synchronised_edge_batches(shard, graph, is_placed):
-        theirs, flags = shard.gather(
-            neighbours, [points, torch.from_numpy(is_placed.view(np.uint8))[:, None]]
-        )
-        is_usable = flags.numpy()[:, 0] > 0
-        logs = manifold.logmap(points[rows[is_usable]].double(), theirs[flags[:, 0] > 0].double())
-        places = np.searchsorted(waiting, rows[is_usable])
-        sums.index_add_(0, torch.from_numpy(places), logs)
-        np.add.at(counts, places, 1.0)
-    moving = np.flatnonzero(counts)
-    for start in range(0, len(moving), _EDGES_AT_ONCE):
-        places = moving[start : start + _EDGES_AT_ONCE]
-        steps = _SHARE_OF_WAY * sums[places] / torch.from_numpy(counts[places, None])
-        points[waiting[places]] = manifold.expmap(points[waiting[places]].double(), steps).to(points.dtype)
-    return waiting[moving]
-
-
-def _synchronised_edge_batches(
-    shard: Shard, graph: PreparedGraph, is_placed: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Yield the edges of this worker's unplaced entities, as [2, n] arrays of their rows and neighbours' ids.
-
-    Fetching the neighbours is a collective that every rank must join, so a worker with no edges left yields
-    empty batches until all are done.
-    """
-
-    def batches() -> Iterator[np.ndarray]:
-        for edges in sampled_edges(graph, shard.group):
-            rows = edges.entities.astype(np.int64) - shard.owned.start
-            pairs = np.stack([rows, edges.neighbours])[:, ~is_placed[rows]]
-            yield from (pairs[:, at : at + _EDGES_AT_ONCE] for at in range(0, pairs.shape[1], _EDGES_AT_ONCE))
-
-    own, nothing = batches(), np.empty((2, 0), np.int64)
-    while shard.group.sum(np.array([(batch := next(own, nothing)).size]))[0]:
-        yield batch

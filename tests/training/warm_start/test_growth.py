@@ -9,6 +9,7 @@ from dist_rte import fit, load
 from dist_rte.checkpoint import shards
 from dist_rte.errors import DamagedError, InputError
 from dist_rte.inference.parameters import Parameters
+from dist_rte.training import smoothing
 from dist_rte.training.warm_start import rows as growth
 from harness.digest import parameters_digest
 from tests.checkpoint.runs import flip_a_bit, run_at, shard_of, stopped_after, trained
@@ -98,7 +99,7 @@ def test_the_start_is_the_same_for_any_workers_and_old_rows_then_learn(
     trained(old_data, tmp_path / "old", **RTE, workers=2)
     trained(new_data, tmp_path / "one", init_from=tmp_path / "old")
     monkeypatch.setattr(growth, "_NAMES_AT_ONCE", 7)
-    monkeypatch.setattr(growth, "_EDGES_AT_ONCE", 5)
+    monkeypatch.setattr(smoothing, "_EDGES_AT_ONCE", 5)
     trained(new_data, tmp_path / "three", init_from=tmp_path / "old", workers=3)
     before, one, three = (
         rows_by_name(tmp_path / "old"),
