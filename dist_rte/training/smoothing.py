@@ -11,9 +11,9 @@ import torch
 
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.parameter_server.shard import Shard
-from dist_rte.training.margins.neighbourhoods import sampled_edges
+from dist_rte.training.margins.neighbourhoods import joined, sampled_edges
 
-_EDGES_AT_ONCE = 1 << 16
+_EDGES_AT_ONCE = 1 << 13  # so that a batch's points stay in cache
 # Many more passes would gather each connected component at one point.
 _SMOOTHING_PASSES = 10
 # If two linked entities each went the whole way, they would only swap places.
@@ -30,9 +30,11 @@ def smooth(shard: Shard, graph: PreparedGraph) -> None:
 
 def edge_batches(shard: Shard, graph: PreparedGraph, may_move: np.ndarray) -> Iterator[np.ndarray]:
     """Yield the edges of this worker's rows that may move, as [2, n] arrays of rows and neighbours' ids."""
-    for edges in sampled_edges(graph, shard.group):
-        rows = edges.entities - shard.owned.start
-        pairs = np.stack([rows, edges.neighbours])[:, may_move[rows]]
+    pieces = (
+        np.stack([edges.entities - shard.owned.start, edges.neighbours])
+        for edges in sampled_edges(graph, shard.group)
+    )
+    for pairs in joined((piece[:, may_move[piece[0]]] for piece in pieces), _EDGES_AT_ONCE):
         yield from (pairs[:, at : at + _EDGES_AT_ONCE] for at in range(0, pairs.shape[1], _EDGES_AT_ONCE))
 
 

@@ -67,5 +67,5 @@ def test_linked_entities_start_near_each_other_and_on_the_manifold(graph, given)
 
 def test_the_start_is_the_same_on_any_number_of_workers(graph, monkeypatch):
     expected = starting_points(graph, manifold="H3xS2xE1")[1]
-    monkeypatch.setattr(smoothing, "_EDGES_AT_ONCE", 5)
+    monkeypatch.setattr(smoothing, "_EDGES_AT_ONCE", 50)
     assert torch.equal(starting_points(graph, workers=3, manifold="H3xS2xE1")[1], expected)

@@ -54,7 +54,8 @@ def add_hard_negatives(plan: Plan, share: float, random: np.random.Generator) ->
 @inlined
 def _place_of(graph: _RoundGraph, head: int, relation: int, tail: int) -> int:
     """Return the triple's slot in the graph's hash table, or the free slot where it would go."""
-    place = random_below(len(graph.hashed), scramble(np.uint64(relation)), (np.int64(head) << 32) + tail)
+    ends = int(np.int64(head) << 32) + tail
+    place = random_below(len(graph.hashed), scramble(np.uint64(relation)), ends)
     while graph.hashed[place] != _FREE:
         found = graph.triples[graph.hashed[place]]
         if found.head == head and found.relation == relation and found.tail == tail:
@@ -71,13 +72,13 @@ def _index_triples(graph: _RoundGraph) -> None:
         triple = triples[index]
         graph.hashed[_place_of(graph, triple.head, triple.relation, triple.tail)] = index
         for side in range(2):
-            starts[rank_of(graph.entities, entity_on(triple, side))] += 1
+            starts[rank_of(graph.entities, int(entity_on(triple, side)))] += 1
     for rank in range(1, len(starts)):
         starts[rank] += starts[rank - 1]
     # Each list is filled from its end, which leaves `starts` at its beginning.
     for index in range(len(triples)):
         for side in range(2):
-            rank = rank_of(graph.entities, entity_on(triples[index], side))
+            rank = rank_of(graph.entities, int(entity_on(triples[index], side)))
             starts[rank] -= 1
             graph.neighbours[starts[rank]] = entity_on(triples[index], 1 - side)
 
@@ -85,16 +86,16 @@ def _index_triples(graph: _RoundGraph) -> None:
 @inlined
 def _hard_negative(graph: _RoundGraph, triple: np.void, side: int, seed: np.uint64) -> int:
     """Return a wrong answer near the triple's entity on this side, or -1 if no walk ends in one."""
-    anchor = entity_on(triple, 1 - side)
+    anchor = int(entity_on(triple, 1 - side))
     for walk in range(_WALKS):
-        entity = entity_on(triple, side)
+        entity = int(entity_on(triple, side))
         for step in range(_STEPS):
             rank = rank_of(graph.entities, entity)
             first, degree = graph.starts[rank], graph.starts[rank + 1] - graph.starts[rank]
             entity = graph.neighbours[first + random_below(degree, seed, walk * _STEPS + step)]
         head, tail = (entity, anchor) if side == HEAD else (anchor, entity)
         if entity != anchor and graph.hashed[_place_of(graph, head, triple["relation"], tail)] == _FREE:
-            return int(entity)
+            return entity
     return -1
 
 

@@ -69,10 +69,10 @@ def _list_members(ids: IdSet, members: np.ndarray) -> None:
 
 
 @inlined
-def rank_of(members: IdSet, entity: int) -> np.int64:
+def rank_of(members: IdSet, entity: int) -> int:
     """Return how many members of the set are smaller than this entity."""
     earlier = members.words[entity >> 6] & (_bit(entity) - np.uint64(1))
-    return np.int64(members.before[entity >> 6] + np.int64(_count_bits(earlier)))
+    return int(members.before[entity >> 6] + np.int64(_count_bits(earlier)))
 
 
 @kernel

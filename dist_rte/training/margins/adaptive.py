@@ -32,7 +32,7 @@ from dist_rte.models.flat import flat
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
-from dist_rte.training.margins.neighbourhoods import Edges, hierarchical_relations, sampled_edges
+from dist_rte.training.margins.neighbourhoods import Edges, hierarchical_relations, joined, sampled_edges
 
 SUMMARIES = Block("margin_summaries", "entity", flat(2 * SUMMARY_WIDTH), is_trained=False)
 
@@ -63,7 +63,9 @@ class AdaptiveMargins:
         if _WEIGHS_ANGLES[settings.margin_policy]:
             weights[hierarchical_relations(graph, shard.group)] = settings.angle_weight
         pieces = (self._note_relations(edges) for edges in sampled_edges(graph, shard.group))
-        self._batches = [batch for edges in _joined(pieces) for batch in _batches(edges, shard, weights)]
+        self._batches = [
+            batch for edges in joined(pieces, _EDGES_AT_ONCE) for batch in _batches(edges, shard, weights)
+        ]
         # Fetching rows is a collective, so a worker with fewer batches must join it as often as the others.
         self._most_batches = max(shard.group.all_gather(len(self._batches)))
 
@@ -133,18 +135,6 @@ class AdaptiveMargins:
 def _summary_of(entities: np.ndarray, sides: np.ndarray | int, shard: Shard) -> np.ndarray:
     """Return the index of the summary of each of this worker's entities on the given side: 2 · row + side."""
     return 2 * (entities.astype(np.int64) - shard.owned.start) + sides
-
-
-def _joined(pieces: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """Yield the arrays of edges joined into large ones, since each batch costs a collective."""
-    held: list[np.ndarray] = []
-    for piece in pieces:
-        held.append(piece)
-        if sum(edges.shape[1] for edges in held) >= _EDGES_AT_ONCE:
-            yield np.concatenate(held, 1)
-            held = []
-    if held:
-        yield np.concatenate(held, 1)
 
 
 def _batches(edges: np.ndarray, shard: Shard, angle_weights: np.ndarray) -> Iterator[_NeighbourhoodBatch]:

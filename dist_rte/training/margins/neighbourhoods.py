@@ -37,6 +37,18 @@ def sampled_edges(graph: PreparedGraph, group: WorkerGroup) -> Iterator[Edges]:
         yield from (_sample(Side(side), triples) for side, triples in enumerate(by_side))
 
 
+def joined(pieces: Iterator[np.ndarray], least: int) -> Iterator[np.ndarray]:
+    """Yield arrays with a column for each edge, joined until they have `least`, to save collectives."""
+    held: list[np.ndarray] = []
+    for piece in pieces:
+        held.append(piece)
+        if sum(edges.shape[1] for edges in held) >= least:
+            yield np.concatenate(held, 1)
+            held = []
+    if held:
+        yield np.concatenate(held, 1)
+
+
 def hierarchical_relations(graph: PreparedGraph, group: WorkerGroup) -> np.ndarray:
     """Return, for each relation, whether hTransA counts it as hierarchical.
 
