@@ -50,6 +50,8 @@ class NegativePool(NamedTuple):
     partitions: np.ndarray  # partition p holds the ids from p · partition_size on
     partition_size: int
     size: int  # entities in all of them
+    # The most distinct uniform negatives in a round. Any further ones repeat those.
+    most_draws: int = np.iinfo(np.int64).max
 
 
 class Sampling(NamedTuple):
@@ -66,13 +68,12 @@ class Sampling(NamedTuple):
     def most_triples(self, rows: int) -> int:
         """Return the most triples that a round may have if, with its negatives,
         it must touch at most `rows` entities.
+
+        Each relation may end in a short chunk, which has a full set of negatives. No rows are set aside for
+        those, since many relations would take them all. The pool's `most_draws` keeps them within the bound.
         """
-        if not self.shared:
-            return max(1, rows // (2 + self.negatives))
-        # Each relation may end in a short chunk, which still has a full set of negatives.
-        beside_short_chunks = rows - len(self.head_chance) * self.negatives
-        in_full_chunks = beside_short_chunks * self.chunk_size // (2 * self.chunk_size + self.negatives)
-        return max(1, in_full_chunks, rows // (2 + self.negatives))
+        sharing = self.chunk_size if self.shared else 1
+        return max(1, rows * sharing // (2 * sharing + self.negatives))
 
     def cut_chunks(self, spans: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Cut each relation's `RELATION_SPAN` of triples into chunks,

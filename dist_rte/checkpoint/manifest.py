@@ -10,7 +10,7 @@ from dist_rte.storage.documents import RUN_FORMAT, Document, Record, checksum
 from dist_rte.version import __version__
 
 # Raise this when the same seed, data and `ScheduleParameters` no longer give the schedule that they did.
-SCHEDULE_VERSION = 1
+SCHEDULE_VERSION = 2
 
 
 class RunDocument(Document):

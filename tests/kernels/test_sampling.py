@@ -101,15 +101,17 @@ def test_the_share_of_head_negatives_is_each_relations_chance(plan_of, negatives
     assert shares == pytest.approx([0.1, 0.75], abs=0.03)
 
 
-@given(st.integers(200, 3000), st.integers(1, 100), st.integers(1, 64), st.integers(1, 50), st.booleans())
-def test_the_largest_round_fits_its_rows_even_if_none_repeats(rows, negatives, chunk_size, relations, shared):
-    sampler = Sampling(SAMPLERS["uniform"], negatives, shared, chunk_size, np.full(relations, 0.5))
-    triples = np.zeros((sampler.most_triples(rows), 3), np.int32)
-    triples[:, 1] = np.minimum(np.arange(len(triples)), relations - 1)
-    assert (
-        2 * len(triples) + len(on_the_host(sampler, triples, POOL, np.random.default_rng(0)).negatives)
-        <= rows
-    )
+@given(st.integers(200, 3000), st.integers(1, 100), st.integers(1, 64), st.integers(1, 500), st.booleans())
+def test_the_largest_round_fits_its_rows_even_if_none_repeats(
+    plan_of, rows, negatives, chunk_size, relations, shared
+):
+    chances = np.full(relations, 0.5)
+    count = Sampling(SAMPLERS["uniform"], negatives, shared, chunk_size, chances).most_triples(rows)
+    triples = np.zeros((count, 3), np.int32)
+    triples[:, 1] = np.minimum(np.arange(count), relations - 1)
+    pool = NegativePool(np.array([0]), 10**9, 10**9, most_draws=rows - 2 * count)
+    plan = plan_of(triples, "uniform", negatives, shared, chunk_size, chances, pool=pool)
+    assert 2 * count + len(np.unique(plan.negatives)) <= rows
 
 
 @pytest.mark.parametrize("shared", [True, False])

@@ -80,6 +80,8 @@ class HostSampler(NamedTuple):
 @inlined
 def _from_pool(pool: NegativePool, seed: np.uint64, counter: int) -> int:
     """Return an entity drawn uniformly from the pool, by random number `counter` of the stream `seed`."""
+    if counter >= pool.most_draws:
+        counter %= pool.most_draws
     partition, offset = divmod(
         np.uint32(random_below(pool.size, seed, counter)), np.uint32(pool.partition_size)
     )

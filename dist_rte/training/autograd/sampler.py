@@ -90,6 +90,8 @@ class _NegativeSource:
         self._slot_stops = sampling.negatives * copies.cumsum(0)
         self._tails_from = self._slot_stops - (sampling.negatives - for_head) * copies
         self._chunk_relations, self._phases = self._relations[starts], self._random(len(chunks))
+        slots = sampling.negatives * len(chunks if sampling.shared else self._relations)
+        self._repeated = self._random(pool.most_draws) if slots > pool.most_draws else None
         if sampling.kind == MIXED:
             self._sides = torch.arange(2, device=device.name)[:, None]
             self._answers = _keys(self._relations, self._sides, self._ends).flatten().sort().values
@@ -125,6 +127,8 @@ class _NegativeSource:
 
     def _from_pool(self, uniforms: Tensor) -> Tensor:
         """Turn uniform random numbers in [0, 1) into uniform random entities of the pool."""
+        if self._repeated is not None:
+            uniforms = self._repeated[(uniforms * len(self._repeated)).long()]
         places, size = (uniforms * self._pool.size).long(), self._pool.partition_size
         return self._partitions[places // size] * size + places % size
 

@@ -87,18 +87,17 @@ class Planner:
         rank = self._group.rank
         for epoch in range(position.epoch, self._settings.epochs):
             parameters, random = position.schedule or self._parameters, self._random(_SCHEDULE, epoch)
-            schedule = SCHEDULES[parameters.partitioning](
-                self._grid, parameters.workers, self._limits(parameters), random
-            )
+            limits = self._limits(parameters)
+            schedule = SCHEDULES[parameters.partitioning](self._grid, parameters.workers, limits, random)
             total = len(schedule) * parameters.workers
             for places, assignments in regroup(schedule, position.assignments, self._group.size):
-                plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank))
+                plan = self.plan(assignments[rank], self._random(_PLAN, epoch, places.start + rank), limits)
                 within = Position(epoch=epoch, assignments=places.stop, schedule=parameters)
                 position = within if places.stop < total else Position(epoch=epoch + 1)
                 start, end = epoch + places.start / total, epoch + places.stop / total
                 yield PlannedRound(plan, assignments[rank].triples, start, end, position)
 
-    def plan(self, assignment: Assignment, random: np.random.Generator) -> Plan:
+    def plan(self, assignment: Assignment, random: np.random.Generator, limits: Limits | None = None) -> Plan:
         """Read the triples that one worker trains in one round, and return them shuffled, with negatives.
 
         Uniform negatives come only from the assignment's partitions of the entities.
@@ -106,6 +105,9 @@ class Planner:
         triples = self._graph.read_train_records(assignment.spans, single_worker=self._group.size == 1)
         partitions = assignment.partitions
         pool = NegativePool(partitions, self._grid.partition_size, self._grid.rows_in(partitions))
+        # A longer round is scheduled only if all the entities that it can reach are within the limit.
+        if limits and self._grid.entities > limits.rows and len(triples) <= limits.triples_within_rows:
+            pool = pool._replace(most_draws=limits.rows - 2 * len(triples))
         return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
 
     def _limits(self, parameters: ScheduleParameters) -> Limits:
