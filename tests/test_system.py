@@ -2,10 +2,13 @@ import json
 import os
 import platform
 import sys
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 import dist_rte
+from dist_rte import system
 from dist_rte.errors import InputError
 from harness.processes import run
 
@@ -46,3 +49,33 @@ def test_windows_is_refused_with_advice(command, monkeypatch):
     command("train").assert_refused("Windows is not supported")
     with pytest.raises(InputError, match="WSL 2"):
         dist_rte.load("run")
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "allowed"),
+    [
+        ("0::/", {"memory.max": 700, "memory.swap.max": 0}, 700),
+        ("0::/", {"memory.max": 700, "memory.swap.max": "max"}, 750),
+        ("0::/pod/job", {"pod/memory.max": 600, "pod/job/memory.max": "max", "other/memory.max": 1}, 650),
+        ("4:memory:/hidden/id\n1:cpu:/", {"memory/memory.limit_in_bytes": 500}, 550),
+        (
+            "4:memory:/job",
+            {"memory/job/memory.limit_in_bytes": 500, "memory/job/memory.memsw.limit_in_bytes": 510},
+            510,
+        ),
+        ("0::/", {"memory.max": "max"}, None),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": 9223372036854771712}, None),
+    ],
+)
+def test_the_memory_limit_is_the_lowest_of_the_machine_and_the_cgroups(
+    tmp_path, monkeypatch, own, files, allowed
+):
+    for name, content in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(system, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(system, "_OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(total=50))
+    limit = system.memory_limit()
+    assert limit.bytes == (allowed or psutil.virtual_memory().total + 50)
+    assert limit.holder.startswith("the container" if allowed else "the machine")

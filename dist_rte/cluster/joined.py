@@ -27,6 +27,7 @@ from dist_rte.cluster.worker_pool import run_on_actors
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor, Result, Task
 from dist_rte.settings import ResourceSettings
+from dist_rte.system import InsufficientMemoryError
 from dist_rte.training.events import DriverChannel
 
 
@@ -99,7 +100,15 @@ class JoinedCluster:
     def run(
         self, job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
     ) -> dict[str, Any]:
-        return run_on_actors(job, check, settings, channel)
+        try:
+            return run_on_actors(job, check, settings, channel)
+        except InsufficientMemoryError:
+            # Spreading helps only if workers shared a node, and there are others.
+            nodes = len(working_nodes())
+            if (settings.workers or 1) == 1 or not 1 < nodes < capacity(settings):
+                raise
+        channel.log("The workers do not fit in the memory of few nodes, so they are spread over more")
+        return run_on_actors(job, check, settings, channel, is_spread=True)
 
 
 @contextmanager

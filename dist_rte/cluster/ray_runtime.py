@@ -79,18 +79,28 @@ def working_nodes() -> list[dict[str, Any]]:
 
 def capacity(settings: ResourceSettings) -> int:
     """Return how many workers with these settings' threads and device fit on the cluster's nodes."""
+    return len(_places(settings))
+
+
+def _places(settings: ResourceSettings) -> list[str]:
+    """Return a node's id for each worker that fits on the cluster. Every node comes once before any twice."""
     needs = needs_of(settings)
-    return sum(
-        int(min(node["Resources"].get(name, 0) // needs[name] for name in needs)) for node in working_nodes()
+    places = (
+        (turn, node["NodeID"])
+        for node in working_nodes()
+        for turn in range(int(min(node["Resources"].get(name, 0) // needs[name] for name in needs)))
     )
+    return [node for _, node in sorted(places)]
 
 
 @contextmanager
-def reserved(settings: ResourceSettings, channel: DriverChannel) -> Iterator[PlacementGroup]:
+def reserved(settings: ResourceSettings, channel: DriverChannel, is_spread: bool) -> Iterator[PlacementGroup]:
     """Yield a Ray placement group with one bundle of CPUs and GPUs for each worker.
 
     It waits up to `stall_seconds` for all the workers to fit, since an autoscaler may be adding nodes. It
     then accepts as few as `min_workers`, or raises an InputError that says what is missing.
+
+    The bundles are packed on few nodes, which saves traffic, or else spread evenly over all of them.
     """
     wanted, needs = settings.workers or 1, needs_of(settings)
     if capacity(settings) < wanted:
@@ -98,7 +108,9 @@ def reserved(settings: ResourceSettings, channel: DriverChannel) -> Iterator[Pla
     for count in range(wanted, (settings.min_workers or wanted) - 1, -1):
         if wanted > count > capacity(settings):
             continue
-        group = placement_group([needs] * count, strategy="PACK")
+        # Ray's own SPREAD would pass over a node that is still busy for a moment, so the nodes are named.
+        nodes = [{"ray.io/node-id": node} for node in _places(settings)[:count]] if is_spread else []
+        group = placement_group([needs] * count, bundle_label_selector=nodes if len(nodes) == count else None)
         try:
             if _becomes_ready(group, settings.stall_seconds if count == wanted else _SECONDS_FOR_A_FIT):
                 if count < wanted:

@@ -26,13 +26,16 @@ _LEAST_SECONDS_TO_START = 60
 
 
 def run_on_actors(
-    job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel
+    job: Job, check: Check, settings: ResourceSettings, channel: DriverChannel, is_spread: bool = False
 ) -> dict[str, Any]:
-    """Run the check and then the job on a new actor for each worker, and return rank 0's result."""
+    """Run the check and then the job on a new actor for each worker, and return rank 0's result.
+
+    They are packed on few nodes, unless `is_spread`.
+    """
     needs = needs_of(settings)
     options: Any = {"num_cpus": needs["CPU"], "num_gpus": needs.get("GPU", 0), "max_concurrency": 2}
     actor: Any = ray.remote(**options)(Worker)
-    with reserved(settings, channel) as group:
+    with reserved(settings, channel, is_spread) as group:
         workers = [
             actor.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote(
                 rank, group.bundle_count, settings.device

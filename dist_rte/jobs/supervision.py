@@ -10,7 +10,17 @@ from types import FrameType
 from typing import TypeVar
 
 from dist_rte.errors import StoppedError, TransientError
-from dist_rte.training.events import DriverChannel, Event, Note, Restored, Saved, TrainingBegan, TrainingEnded
+from dist_rte.system import InsufficientMemoryError
+from dist_rte.training.events import (
+    DriverChannel,
+    Event,
+    Note,
+    Planned,
+    Restored,
+    Saved,
+    TrainingBegan,
+    TrainingEnded,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +46,11 @@ class Supervisor:
             while True:
                 try:
                     return attempt()
+                except MemoryError as error:  # as under `ulimit -v`, which the plan does not count on
+                    cause = str(getattr(error, "cause", error)) or "an allocation failed"
+                    raise InsufficientMemoryError(
+                        f"out of memory ({cause}): allow more, or lower --dim or --round-rows"
+                    ) from None
                 except TransientError as error:
                     self._failures, self._can_save = self._failures + 1, False
                     if self.channel.stop.is_set():
@@ -50,6 +65,8 @@ class Supervisor:
         match event:
             case Note(text):
                 logger.warning("%s", text)
+            case Planned(text):
+                logger.info("%s", text)
             case Restored(checkpoint):
                 logger.info("Loaded checkpoint %s", checkpoint)
             case TrainingBegan():

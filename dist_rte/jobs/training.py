@@ -30,6 +30,7 @@ from dist_rte.jobs.locations import (
     require_shared_access,
     require_visible,
 )
+from dist_rte.jobs.planning import PlannedJob, require_local_memory
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.report.tensorboard_log import require_tensorboard, with_tensorboard
 from dist_rte.resolution import refuse_changes, refuse_unused, resolve, resolve_for_data
@@ -137,7 +138,7 @@ class _TrainingDriver:
             # The prepared data is inside the run, so a worker that sees the token's file sees the data too.
             check = partial(require_visible, job.token.file)
             summary = self._cluster.run(
-                job, check, job.settings, with_tensorboard(self._supervisor.channel, job)
+                PlannedJob(job), check, job.settings, with_tensorboard(self._supervisor.channel, job)
             )
         except (DamagedError, StorageError, FileNotFoundError):
             if self._token:
@@ -229,6 +230,7 @@ class _TrainingDriver:
         """Add the defaults that depend on the graph and the cluster, store them, and return the job."""
         resources = self._cluster.size(setup.settings, graph.partitions)
         settings = with_defaults(resolve_for_data(setup.settings, graph), **resources)
+        require_local_memory(self._cluster, graph, settings)
         manifest = _write_manifest(replace(setup, settings=settings), token, run_id, graph.fingerprint)
         graph.manifest.log_summary()
         logger.info(

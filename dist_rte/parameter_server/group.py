@@ -25,6 +25,7 @@ class WorkerGroup(ABC):
 
     rank = 0
     size = 1
+    host = "127.0.0.1"  # the address of this worker's machine
     bytes_sent = 0
 
     @abstractmethod
@@ -111,7 +112,7 @@ class GlooGroup(_TorchGroup):
     """Collectives between CPU workers, over gloo. It listens only on the address `host`."""
 
     def __init__(self, rendezvous: distributed.Store, rank: int, size: int, host: str) -> None:
-        self.rank, self.size = rank, size
+        self.rank, self.size, self.host = rank, size, host
         gloo: Any = distributed.ProcessGroupGloo
         options = gloo._Options()
         with _use_batch_scheduling():
@@ -124,7 +125,7 @@ class NcclGroup(_TorchGroup):
     """Collectives over NCCL, between workers that each have one GPU of their own."""
 
     def __init__(self, rendezvous: distributed.Store, rank: int, size: int, host: str) -> None:
-        self.rank, self.size, self._device = rank, size, Device("cuda", is_gpu=True)
+        self.rank, self.size, self.host, self._device = rank, size, host, Device("cuda", is_gpu=True)
         if host.startswith("127."):  # NCCL cannot be given an address, and would avoid loopback.
             os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
         nccl: Any = distributed.ProcessGroupNCCL

@@ -11,6 +11,12 @@ class Note(NamedTuple):
     text: str
 
 
+class Planned(NamedTuple):
+    """A line of the job's plan, for the user's log: its memory and epochs, or its expected time."""
+
+    text: str
+
+
 class Restored(NamedTuple):
     """The workers have loaded the checkpoint of this name."""
 
@@ -49,7 +55,7 @@ class TrainingEnded(NamedTuple):
     pass
 
 
-Event: TypeAlias = Note | Restored | TrainingBegan | Advanced | EpochEnded | Saved | TrainingEnded
+Event: TypeAlias = Note | Planned | Restored | TrainingBegan | Advanced | EpochEnded | Saved | TrainingEnded
 
 
 class DriverChannel(NamedTuple):

@@ -1,3 +1,5 @@
+import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -5,9 +7,28 @@ import pytest
 from dist_rte.storage import Location
 from harness.digest import parameters_digest
 from harness.driver import DriverProcess
-from harness.processes import wait_until
+from harness.processes import run, wait_until
 from tests.checkpoint.runs import TINY, run_at, trained
 from tests.data.graphs import contents
+
+ROOM_FOR_ONE_ON_A_NODE = """
+import ray
+from dist_rte.cluster.selection import open_cluster
+from dist_rte.jobs.supervision import Supervisor
+from dist_rte.settings import ResourceSettings
+from dist_rte.system import InsufficientMemoryError
+
+def job(group, channel):
+    nodes = set(group.all_gather(ray.get_runtime_context().get_node_id()))
+    if len(nodes) < group.size:
+        raise InsufficientMemoryError("the job cannot fit")
+    return len(nodes)
+
+settings = ResourceSettings(workers=2)
+with open_cluster(settings) as cluster:
+    nodes = cluster.run(job, int, settings, Supervisor(retries=0).channel)
+print(nodes)
+"""
 
 
 def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_url, data, out):
@@ -70,3 +91,16 @@ def test_output_that_workers_cannot_see_is_refused_before_training(cluster, data
         assert driver.exit_status() == 2
         assert "does not see memory://run" in driver.log
         assert "epoch" not in driver.log
+
+
+def test_workers_that_do_not_fit_on_one_node_are_spread(cluster):
+    cluster.resize(0)
+    cluster.resize(2, cpus=2)
+    try:
+        job = run(
+            sys.executable, "-c", ROOM_FOR_ONE_ON_A_NODE, environment=os.environ | cluster.job_environment
+        )
+    finally:
+        cluster.resize(0)
+    assert job.stdout == "2\n"
+    assert "spread over more" in job.stderr
