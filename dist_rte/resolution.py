@@ -19,11 +19,22 @@ from dist_rte.settings import (
     SplitSettings,
     StoppingSettings,
 )
-from dist_rte.settings.defaults import can_be_reciprocal, model_name, with_graph_defaults, with_model_defaults
+from dist_rte.settings.defaults import (
+    HIERARCHY_MODEL,
+    can_be_reciprocal,
+    model_name,
+    with_graph_defaults,
+    with_model_defaults,
+)
 from dist_rte.settings.defaults import with_defaults as with_defaults
 from dist_rte.settings.models import DECLARATIONS, OPTIONS, models_taking
 
 _FIXED = [name for section in (*FIXED_SECTIONS, SplitSettings) for name in section.model_fields]
+# A hierarchy has one model and one training step, which is a numba kernel.
+_OF_EVERY_HIERARCHY = {
+    **{"model": HIERARCHY_MODEL, "biases": False, "reciprocal": False, "regularisation": 0},
+    **{"loss": "softmax", "optimizer": "adagrad", "device": "cpu", "backend": "fused"},
+}
 
 
 def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Settings:
@@ -42,17 +53,40 @@ def resolve(given: Mapping[str, Any], resumed: RunManifest | None = None) -> Set
         _refuse_changes_in(["model"], Settings.parse({**inherited, **given}), before)
     chosen = {**inherited, **given}
     settings = with_model_defaults(chosen, declaration_of(model_name(chosen)))
-    model = build_model(settings)
+    model = _hierarchy_model(settings) if settings.task == "hierarchy" else build_model(settings)
     _refuse_conflicts(settings, model)
-    backend = "fused" if settings.device == "cpu" and fused_form(model) else "torch"
+    backend = "fused" if _has_fused_step(settings, model) else "torch"
     return with_defaults(settings, dim=model.manifold.dim, backend=backend)
+
+
+def _has_fused_step(settings: Settings, model: Model) -> bool:
+    """Return whether numba kernels can train this run."""
+    return settings.device == "cpu" and (settings.task == "hierarchy" or fused_form(model) is not None)
+
+
+def _hierarchy_model(settings: Settings) -> Model:
+    """Return the model of a hierarchy, or raise an InputError if the settings ask for one that it lacks."""
+    for name, needed in _OF_EVERY_HIERARCHY.items():
+        if getattr(settings, name) not in (needed, None):
+            raise InputError(
+                f"task hierarchy needs {name} {needed}, and not {getattr(settings, name)}: leave {name} out"
+            )
+    model = build_model(settings)
+    first, *others = model.manifold.factors
+    if others or first.curvature > 0:
+        raise InputError(
+            f"task hierarchy needs the manifold hyperbolic or euclidean, not {settings.manifold}"
+        )
+    if first.dim < 2:
+        raise InputError("task hierarchy needs a dim of at least 2")
+    return model
 
 
 def _refuse_conflicts(settings: Settings, model: Model) -> None:
     """Raise an InputError if two settings, or a setting and the model, cannot be used together."""
     is_adaptive, policy = settings.margin_policy != "fixed", f"margin_policy {settings.margin_policy}"
     model.blocks()  # Building the blocks raises an InputError if the dimension does not suit the model.
-    if settings.backend == "fused" and (settings.device != "cpu" or not fused_form(model)):
+    if settings.backend == "fused" and not _has_fused_step(settings, model):
         raise InputError(
             f"there is no fused kernel for this {settings.model} on {settings.device}: leave backend out"
         )
@@ -144,10 +178,22 @@ def unused_settings(settings: Settings) -> dict[str, str]:
     """
     settings = with_graph_defaults(settings, declaration_of(settings.model), *_ANY_GRAPH)
     reasons: dict[str, str] = {}
-    for names, reason in (*_unused_by_model(settings), *_unused_in_training(settings)):
+    for names, reason in (
+        *_unused_by_task(settings),
+        *_unused_by_model(settings),
+        *_unused_in_training(settings),
+    ):
         for name in sorted(names):
             reasons.setdefault(name, reason)
     return reasons
+
+
+def _unused_by_task(settings: Settings) -> Iterator[tuple[Collection[str], str]]:
+    """Yield the names of settings that the run's task does not use, with the reason."""
+    if settings.task == "hierarchy":
+        drawing = ["sampler", "relation_share", "own_weight", "side_choice", "sharing", "chunk_size"]
+        reason = "is for the task links: a hierarchy's structure decides it"
+        yield [*drawing, "hard_share", "start", "init_spread"], reason
 
 
 def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]]:

@@ -87,6 +87,17 @@ class Hierarchy(NamedTuple):
         _list_ancestors(self, np.asarray(entities, np.int32), starts, ancestors, Walk.over(self.entities))
         return starts, ancestors
 
+    def with_ancestors(self, entities: np.ndarray) -> np.ndarray:
+        """Return these entities and all their ancestors, once each, in no particular order."""
+        walk = Walk.over(self.entities)
+        return walk.found[: _find_all(self, np.asarray(entities, np.int32), walk)]
+
+    def descendant_counts(self) -> np.ndarray:
+        """Return how many descendants each entity has. This walks the whole closure."""
+        counts = np.zeros(self.entities, np.int32)
+        _count_descendants(self, counts, Walk.over(self.entities))
+        return counts
+
 
 class Walk(NamedTuple):
     """One thread's scratch space for walking over ancestors."""
@@ -142,6 +153,24 @@ def _list_ancestors(
         count = find_ancestors(hierarchy, entities[index], walk)
         for place in range(1, count):
             out[starts[index] + place - 1] = walk.found[place]
+        forget(walk, count)
+
+
+@kernel
+def _find_all(hierarchy: Hierarchy, entities: np.ndarray, walk: Walk) -> int:
+    starts, count = hierarchy.parent_starts, 0
+    for entity in entities:
+        if not walk.is_found[entity]:
+            count = _find_from(starts, starts[1:], hierarchy.parents, entity, walk, count)
+    return count
+
+
+@kernel
+def _count_descendants(hierarchy: Hierarchy, counts: np.ndarray, walk: Walk) -> None:
+    for entity in range(len(counts)):
+        count = find_ancestors(hierarchy, entity, walk)
+        for ancestor in walk.found[1:count]:
+            counts[ancestor] += 1
         forget(walk, count)
 
 

@@ -24,7 +24,14 @@ Record = TypeVar("Record")
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 _METHOD_NAMES: set[str] = set()
 # Every source file whose code or constants can end up in a kernel of another file.
-_SHARED_SOURCES = ("kernels/**/*.py", "formulas/**/*.py", "hierarchy/structure.py", "plan.py", "triples.py")
+_SHARED_SOURCES = (
+    "kernels/**/*.py",
+    "formulas/**/*.py",
+    "hierarchy/cones.py",
+    "hierarchy/structure.py",
+    "plan.py",
+    "triples.py",
+)
 
 
 def source_digest(package: Path) -> str:

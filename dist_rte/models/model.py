@@ -8,7 +8,7 @@ like its comparator.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import torch
@@ -34,6 +34,14 @@ Rows: TypeAlias = Mapping[str, Tensor]
 FROZEN_FLAGS: dict[Scope, str] = {"entity": "frozen", "relation": "frozen_relation"}
 
 
+class StepCoordinates(Protocol):
+    """A way to measure the step between two rows, and to take it. Every manifold is one."""
+
+    def logmap(self, x: Tensor, y: Tensor, /) -> Tensor: ...
+    def expmap(self, x: Tensor, step: Tensor, /) -> Tensor: ...
+    def norm_squared(self, x: Tensor, step: Tensor, /) -> Tensor: ...
+
+
 @dataclass(frozen=True)
 class Block:
     """A named parameter table, with a row for each entity, a row for each relation, or one global row.
@@ -48,6 +56,8 @@ class Block:
     rate: float = 1.0  # a factor on the learning rate
     is_trained: bool = True  # if not, it has no optimizer state, and only its owner writes it
     penalised: bool | None = None  # whether the regulariser counts it; see `is_penalised` for None
+    # The coordinates in which several workers' steps are added, if not the manifold's tangent spaces.
+    step_coordinates: StepCoordinates | None = None
 
     def __post_init__(self) -> None:
         if self.manifold.dtype == torch.float64:

@@ -15,13 +15,14 @@ def merge(block: Block, optimizer: int, before: Tensor, changed: Tensor, row_of:
     correction that every worker made is made once, where a plain sum would overshoot.
     """
     manifold, width = block.manifold, block.manifold.width
+    steps = block.step_coordinates or manifold
     start = before[:, :width].double()
     starts = start[row_of]
-    changes = manifold.logmap(starts, changed[:, :width].double())
+    changes = steps.logmap(starts, changed[:, :width].double())
     total = _sum_by_row(changes, row_of, len(before))
-    sum_of_squares = _sum_by_row(manifold.norm_squared(starts, changes), row_of, len(before))
-    shortening = (sum_of_squares / manifold.norm_squared(start, total).clamp_min(1e-30)).clamp_max(1)
-    points = manifold.expmap(start, total * shortening[:, None]).to(before.dtype)
+    sum_of_squares = _sum_by_row(steps.norm_squared(starts, changes), row_of, len(before))
+    shortening = (sum_of_squares / steps.norm_squared(start, total).clamp_min(1e-30)).clamp_max(1)
+    points = steps.expmap(start, total * shortening[:, None]).to(before.dtype)
     # The exponential map rounds even a step of zero, but a frozen row must keep its exact value.
     is_moved = _sum_by_row((changed[:, :width] != before[row_of, :width]).sum(1), row_of, len(before)) > 0
     points = torch.where(is_moved[:, None], points, before[:, :width])

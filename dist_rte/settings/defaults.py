@@ -3,8 +3,8 @@
 1. a flag, or a keyword of `fit`;
 2. the config file or recipe (`recipes.layered`);
 3. the run that is resumed (`resolution.resolve`) or grown from (`training.warm_start.origin`);
-4. the model's `defaults` in `settings.models`;
-5. the model's `defaults_for` the size of the graph;
+4. the model's `defaults` in `settings.models`, or for a hierarchy those in this module;
+5. the model's `defaults_for` the size of the graph, or the same for a hierarchy;
 6. the default of the field or, where that is None, a rule in this module.
 
 The first three are what is "chosen", and this module adds the rest: `with_model_defaults` before the data is
@@ -22,11 +22,19 @@ _RATES = {"sgd": 0.01, "adagrad": 0.25, "adam": 0.02}
 _ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
 _SHARE_FROM_NEGATIVES = 8
 
+HIERARCHY_MODEL = "unstructured"
+_HIERARCHY = {"max_radius": 30.0, "negatives": 16, "temperature": 0.35}
+_HIERARCHY_DIM = 10
+
 
 def model_name(chosen: Mapping[str, Any]) -> str:
-    """Return the chosen model, or else the default one, which is rte if margins are adaptive."""
+    """Return the chosen model, or else the default one for the task, which is rte if margins are adaptive."""
     asked = Settings.parse(chosen)
-    return "rte" if asked.margin_policy != "fixed" and "model" not in chosen else asked.model
+    if "model" in chosen:
+        return asked.model
+    if asked.task == "hierarchy":
+        return HIERARCHY_MODEL
+    return "rte" if asked.margin_policy != "fixed" else asked.model
 
 
 def own_defaults(model: Declaration) -> dict[str, Any]:
@@ -38,6 +46,9 @@ def own_defaults(model: Declaration) -> dict[str, Any]:
 def with_model_defaults(chosen: Mapping[str, Any], model: Declaration) -> Settings:
     """Return the chosen settings with every default that does not depend on the graph."""
     asked, defaults = Settings.parse(chosen), own_defaults(model)
+    if asked.task == "hierarchy":
+        is_signature = (asked.manifold or "")[-1:].isdigit()
+        defaults |= _HIERARCHY | ({} if is_signature else {"dim": _HIERARCHY_DIM})
     if asked.optimizer != "adagrad":
         defaults.pop("lr", None)
     if not can_be_reciprocal(asked):
@@ -63,7 +74,8 @@ def with_graph_defaults(
     that picks the best epoch.
     """
     already_set = settings.model_dump(exclude_unset=True, exclude_none=True)
-    scaled = model.defaults_for(settings, entities, triples)
+    defaults_for = _hierarchy_defaults_for if settings.task == "hierarchy" else model.defaults_for
+    scaled = defaults_for(settings, entities, triples)
     rounded = {name: type(value)(float(f"{value:.3g}")) for name, value in scaled.items()}
     settings = settings.model_copy(update=rounded | already_set)
     # A validation, and the checkpoint of a new best, take time in proportion to the entities.
@@ -75,6 +87,13 @@ def with_graph_defaults(
         # Patience must outlast the plateau that comes before the rate has decayed.
         validate_every=max(affordable_interval, settings.epochs // 10),
     )
+
+
+def _hierarchy_defaults_for(settings: Settings, entities: int, edges: int) -> dict[str, Any]:
+    """Return the defaults for a hierarchy that depend on its size and dimension."""
+    # With few directions, one long step can throw an entity into another branch.
+    lr = min(((settings.dim or _HIERARCHY_DIM) - 1) / 9, 1.0) ** 0.5
+    return {"epochs": min(max(5_000_000 // edges, 10), 300), "lr": lr}
 
 
 def with_defaults(settings: Settings, **defaults: Any) -> Settings:

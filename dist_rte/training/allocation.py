@@ -9,6 +9,7 @@ from dist_rte.models.model import FROZEN_FLAGS
 from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.parameter_server.shard import Shard, Sizes
 from dist_rte.settings import Settings
+from dist_rte.training.hierarchy import hierarchy_block, lay_out
 from dist_rte.training.margins.adaptive import SUMMARIES
 from dist_rte.training.smoothing import smooth
 
@@ -27,12 +28,17 @@ def stored_blocks(model: Model, settings: Settings) -> list[Block]:
     They are the model's own and, where the settings need them, the summaries for adaptive margins and the
     flags that mark frozen rows.
     """
+    if settings.task == "hierarchy":
+        return [hierarchy_block(model, settings)]
     flags = [Block(name, scope, flat(1), is_trained=False) for scope, name in FROZEN_FLAGS.items()]
     return model.blocks() + [SUMMARIES] * (settings.margin_policy != "fixed") + flags * settings.freeze_old
 
 
 def initialise(shard: Shard, model: Model, graph: PreparedGraph, settings: Settings) -> None:
-    """Fill a shard with the model's seeded initial values. All workers must call this together."""
+    """Fill a shard with its seeded initial values. All workers must call this together."""
+    if settings.task == "hierarchy":
+        lay_out(shard, model, graph.hierarchy(), settings)
+        return
     more_heads = graph.relation_counts.heads >= graph.relation_counts.tails
     shard.initialise(model, settings.seed, more_heads, settings.threads or 1)
     if settings.start == "structure" and not settings.init_from:

@@ -12,6 +12,7 @@ import numpy as np
 from dist_rte.checkpoint.manifest import Position, ScheduleParameters
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import grid_of
+from dist_rte.hierarchy.sampling import HierarchySampler
 from dist_rte.kernels.sampling.sampler import HostSampler, with_inverses
 from dist_rte.parameter_server.device import Device
 from dist_rte.parameter_server.group import WorkerGroup
@@ -58,6 +59,21 @@ def _sampling_for(graph: PreparedGraph, settings: Settings) -> Sampling:
     )
 
 
+def _sampler_for(
+    graph: PreparedGraph, settings: Settings, sampling: Sampling, workers: int
+) -> HierarchySampler | HostSampler | DeviceSampler:
+    """Return the sampler that draws a worker's plans."""
+    if settings.task == "hierarchy":
+        return HierarchySampler(graph.hierarchy(), settings.negatives)
+    # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, to compute
+    # adaptive margins, or to walk to hard negatives.
+    device = Device.named(settings.device)
+    is_needed_on_host = workers > 1 or settings.margin_policy != "fixed" or settings.hard_share > 0
+    return (
+        DeviceSampler(sampling, device) if device.is_gpu and not is_needed_on_host else HostSampler(sampling)
+    )
+
+
 class Planner:
     """Makes one worker's plans.
 
@@ -67,14 +83,7 @@ class Planner:
     def __init__(self, graph: PreparedGraph, settings: Settings, group: WorkerGroup) -> None:
         self._graph, self._grid, self._settings, self._group = graph, grid_of(graph), settings, group
         self._sampling = _sampling_for(graph, settings)
-        device = Device.named(settings.device)
-        # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, to
-        # compute adaptive margins, or to walk to hard negatives.
-        is_needed_on_host = group.size > 1 or settings.margin_policy != "fixed" or settings.hard_share > 0
-        draws_on_host = is_needed_on_host or not device.is_gpu
-        self._draw = (
-            HostSampler(self._sampling) if draws_on_host else DeviceSampler(self._sampling, device)
-        ).plan
+        self._sampler = _sampler_for(graph, settings, self._sampling, group.size)
         bounds = settings.model_dump(include=set(ScheduleParameters.model_fields) - {"workers"})
         self._parameters = ScheduleParameters(workers=group.size, **bounds)
 
@@ -108,11 +117,18 @@ class Planner:
         # A longer round is scheduled only if all the entities that it can reach are within the limit.
         if limits and self._grid.entities > limits.rows and len(triples) <= limits.triples_within_rows:
             pool = pool._replace(most_draws=limits.rows - 2 * len(triples))
-        return self._draw(with_inverses(triples) if self._settings.reciprocal else triples, pool, random)
+        return self._sampler.plan(
+            with_inverses(triples) if self._settings.reciprocal else triples, pool, random
+        )
 
     def _limits(self, parameters: ScheduleParameters) -> Limits:
         """Return the limits on a round's triples and entity rows that the schedule must keep to."""
         most = parameters.round_triples
+        if isinstance(self._sampler, HierarchySampler):
+            # Ancestors and negatives lie in any partition, so only a bound on the edges can bound the rows.
+            is_bounded = parameters.workers > 1 and self._graph.entities > parameters.round_rows
+            most = self._sampler.most_edges(min(most, parameters.round_rows) if is_bounded else most)
+            return Limits(most, parameters.round_rows, most)
         if not self._sampling.shared:
             most = min(most, _MOST_NEGATIVES // self._settings.negatives)
         within_rows = self._sampling.most_triples(parameters.round_rows) // (1 + self._settings.reciprocal)

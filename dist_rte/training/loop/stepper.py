@@ -22,6 +22,7 @@ from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.training.autograd.step import TorchStep
+from dist_rte.training.hierarchy import HierarchyStep
 from dist_rte.training.margins.adaptive import AdaptiveMargins
 
 
@@ -30,7 +31,7 @@ class Stepper:
 
     def __init__(self, model: Model, shard: Shard, graph: PreparedGraph, settings: Settings) -> None:
         self._settings, self._optimizer = settings, shard.optimizer
-        self._backend = _backend_for(model, shard, settings)
+        self._backend = _backend_for(model, shard, graph, settings)
         self._margins = (
             None if settings.margin_policy == "fixed" else AdaptiveMargins(model, shard, graph, settings)
         )
@@ -61,7 +62,11 @@ def rate_factor(decay: str, share_done: float) -> float:
     return {"none": 1.0, "linear": 1 - share_done, "cosine": (1 + math.cos(math.pi * share_done)) / 2}[decay]
 
 
-def _backend_for(model: Model, shard: Shard, settings: Settings) -> "FusedStep | TorchStep":
+def _backend_for(
+    model: Model, shard: Shard, graph: PreparedGraph, settings: Settings
+) -> "FusedStep | TorchStep | HierarchyStep":
+    if settings.task == "hierarchy":
+        return HierarchyStep(model, shard, graph.hierarchy(), settings)
     if settings.backend == "torch":
         return TorchStep(model, shard, settings)
     if settings.backend == "fused" and (fused := fused_form(model)):

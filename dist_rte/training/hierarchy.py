@@ -1,0 +1,60 @@
+"""The parts of training that differ for a hierarchy: where its entities start, and its step."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from dist_rte.formulas.optimizers import Optimizer
+from dist_rte.hierarchy import Hierarchy
+from dist_rte.hierarchy.cones import ConeCoordinates
+from dist_rte.hierarchy.layout import flat_layout, hyperbolic_layout
+from dist_rte.hierarchy.step import Descent, Scratch, train_children
+from dist_rte.models import Block, Model
+from dist_rte.parameter_server.shard import Shard
+from dist_rte.plan import Plan
+from dist_rte.settings import Settings
+
+
+def hierarchy_block(model: Model, settings: Settings) -> Block:
+    """Return the block of a hierarchy's points, whose steps are in cone coordinates if it is hyperbolic."""
+    steps = ConeCoordinates(settings.max_radius) if _is_curved(model) else None
+    return replace(model.block("embedding"), step_coordinates=steps)
+
+
+def lay_out(shard: Shard, model: Model, hierarchy: Hierarchy, settings: Settings) -> None:
+    """Place the shard's entities by the hierarchy's structure, with no optimizer state."""
+    block, dim = model.block("embedding"), model.manifold.dim
+    shard.rows(block).zero_()
+    shard.values(block).numpy()[:] = (
+        hyperbolic_layout(hierarchy, shard.owned, dim, settings.max_radius, settings.seed)
+        if _is_curved(model)
+        else flat_layout(hierarchy, shard.owned, dim, settings.seed)
+    )
+
+
+class HierarchyStep:
+    """Trains the plans of a hierarchy, on threads that update the worker's table in place."""
+
+    def __init__(self, model: Model, shard: Shard, hierarchy: Hierarchy, settings: Settings) -> None:
+        self._table = shard.tables["embedding"].numpy()
+        self._descent = Descent(
+            _is_curved(model), float(settings.max_radius), float(settings.temperature), 0.0
+        )
+        others = int(hierarchy.ancestor_counts.max()) + settings.negatives
+        self._scratch = [Scratch.allocate(others, model.manifold.dim) for _ in range(settings.threads or 1)]
+        self._helpers = ThreadPoolExecutor(len(self._scratch))
+
+    def __call__(
+        self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None
+    ) -> float:
+        """Train a plan, and return the sum of its losses. A hierarchy has no relations and no margins."""
+        task = self._table, plan, self._descent._replace(rate=float(optimizer.rate))
+        next_batch = np.zeros(1, np.int64)
+        own, *others = self._scratch
+        helping = [self._helpers.submit(train_children, *task, scratch, next_batch) for scratch in others]
+        return train_children(*task, own, next_batch) + sum(helper.result() for helper in helping)
+
+
+def _is_curved(model: Model) -> bool:
+    return model.manifold.factors[0].curvature < 0
