@@ -10,6 +10,7 @@ from dist_rte.jobs.locations import PathLike
 from dist_rte.jobs.preparation import prepare_data
 from dist_rte.settings import Settings
 from dist_rte.settings.commands import InspectionSettings
+from dist_rte.settings.data import HierarchySettings
 from dist_rte.storage import Location
 from dist_rte.tuning import inspection
 
@@ -22,9 +23,20 @@ def inspect(data: Data, out: PathLike | None = None, **options: Any) -> dict[str
     asked = InspectionSettings.parse(options)
     settings = Settings.parse(asked.model_dump(exclude_unset=True, exclude={"sample_triples"}))
     with tempfile.TemporaryDirectory(prefix="dist-rte-") as scratch:
-        if out is None and isinstance(data, str | os.PathLike) and PreparedGraph.exists_at(Location.of(data)):
-            graph = PreparedGraph.open(Location.of(data))  # preparing would copy it
+        if out is None and (prepared := _as_it_is(data, settings)):
+            graph = prepared
         else:
             graph = prepare_data(data, scratch if out is None else out, settings)
         graph.manifest.log_summary()
-        return inspection.inspect(graph, asked.sample_triples, asked.seed)
+        report = inspection.inspect(graph, asked.sample_triples, asked.seed)
+    if hierarchy := report["hierarchy"]:
+        hierarchy["settings"] |= asked.hierarchy_choices() | asked.reading_choices()
+    return report
+
+
+def _as_it_is(data: Data, settings: Settings) -> PreparedGraph | None:
+    """Return `data` if it is a prepared graph that preparing would only copy, and otherwise None."""
+    if not (isinstance(data, str | os.PathLike) and PreparedGraph.exists_at(Location.of(data))):
+        return None
+    is_changed = settings.model_fields_set & {"task", "holdout", *HierarchySettings.model_fields}
+    return None if is_changed else PreparedGraph.open(Location.of(data))

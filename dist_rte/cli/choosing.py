@@ -1,5 +1,6 @@
 """The commands that help to choose settings."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,7 +12,7 @@ from dist_rte.settings.commands import InspectionSettings, TuningSettings
 
 @with_flags(InspectionSettings)
 def inspect(*, data: str, out: str | None = None, json: Json = False, **flags: Any) -> None:
-    """Show a graph's counts, degrees and curvature, and each relation's mapping, symmetry and hierarchy.
+    """Show a graph's counts, degrees and curvature, each relation's shape, and any hierarchy in it.
 
     Args:
         data: Any data that train takes.
@@ -22,6 +23,8 @@ def inspect(*, data: str, out: str | None = None, json: Json = False, **flags: A
 
     report = inspection.inspect(data, out, **flags)
     relations = {} if json else report.pop("by_relation")
+    if (hierarchy := report["hierarchy"]) and not json:
+        hierarchy["to embed it"] = _train_command(data, hierarchy.pop("settings"))
     print_report(report, json)
     if relations:
         _print_relations(relations)
@@ -54,6 +57,14 @@ def tune(
         from dist_rte.jobs import tuning
 
     print_report(tuning.tune(data, out, recipe=recipe, config=config, **flags), json)
+
+
+def _train_command(data: str, settings: Mapping[str, Any]) -> str:
+    """Return the command that trains on `data` with these settings, quoted for a shell."""
+    words = ["dist-rte", "train", "--data", data]
+    for name, value in settings.items():
+        words += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]
+    return shlex.join(words)
 
 
 def _print_relations(relations: Mapping[str, Mapping[str, Any]]) -> None:

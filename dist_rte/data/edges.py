@@ -21,6 +21,7 @@ NO_EDGES = np.empty((0, 2), np.int32)
 _EDGES_AT_ONCE = 2**22
 _NAMES_AT_ONCE = 2**20
 _MOST_ROOTS_PER_LEAF = 3
+_SAMPLED_CHILDREN = 32
 
 
 @dataclass
@@ -54,11 +55,11 @@ class EdgeReader:
             left_out.self_pairs += int(is_self_pair.sum())
         return edges.compress(~(has_blank | is_self_pair), 0)
 
-    def train(self, with_drawn: bool = True, left_out: LeftOut | None = None) -> Iterator[np.ndarray]:
-        """Yield the edges of train in pieces, and `with_drawn`, those that were drawn for valid and test."""
+    def pieces(self, with_held_out: bool, left_out: LeftOut | None = None) -> Iterator[np.ndarray]:
+        """Yield the edges of train in pieces, and then `with_held_out` the true ones of valid and test."""
         for triples in train_pieces(self.graph):
             yield self.edges_of(triples, left_out)
-        if with_drawn and self.graph.manifest.split_seed is not None:
+        if with_held_out:
             yield self.edges_of(self.graph.true_outside_train(), left_out)
 
 
@@ -83,6 +84,10 @@ class Outline(NamedTuple):
         return self.has_parent | self.has_child
 
     @property
+    def members(self) -> int:
+        return int(np.count_nonzero(self.is_member))
+
+    @property
     def roots(self) -> int:
         return int(np.count_nonzero(self.has_child & ~self.has_parent))
 
@@ -96,8 +101,8 @@ class Outline(NamedTuple):
         return self.roots > _MOST_ROOTS_PER_LEAF * max(1, self.leaves)
 
 
-class TooManyEdgesError(ValueError):
-    """A hierarchy has more direct edges than were allowed."""
+class TooLargeError(ValueError):
+    """A hierarchy is past a limit, which the message states."""
 
 
 def edge_array(hierarchy: Hierarchy) -> np.ndarray:
@@ -105,17 +110,22 @@ def edge_array(hierarchy: Hierarchy) -> np.ndarray:
     return np.stack(hierarchy.edges(), axis=1)
 
 
-def reduced(entities: int, pieces: Iterable[np.ndarray], most_edges: int) -> Hierarchy:
-    """Return the hierarchy of the edges in `pieces`, or raise a CycleError or a TooManyEdgesError.
+def reduced(entities: int, pieces: Iterable[np.ndarray], most_edges: int, most_pairs: int) -> Hierarchy:
+    """Return the hierarchy of the edges in `pieces`, or raise a CycleError or a TooLargeError.
 
     A closure is never held whole. An edge that some others imply stays implied, so the edges read so far are
     reduced whenever they have piled up.
     """
 
     def reduce(parts: list[np.ndarray]) -> Hierarchy:
-        hierarchy = Hierarchy.from_edges(entities, *np.concatenate(parts).T)
+        children, parents = np.concatenate(parts).T
+        starts = np.concatenate([[0], np.bincount(children, minlength=entities).cumsum()])
+        parents = parents[np.argsort(children, kind="stable")]
+        if _seems_to_have_more_pairs(starts, parents, most_pairs):
+            raise TooLargeError(f"about {most_pairs:,} pairs of an entity and an ancestor")
+        hierarchy = Hierarchy.from_parent_lists(starts, parents)
         if len(hierarchy.parents) > most_edges:
-            raise TooManyEdgesError
+            raise TooLargeError(f"{most_edges:,} direct edges")
         return hierarchy
 
     parts = [NO_EDGES]
@@ -126,7 +136,27 @@ def reduced(entities: int, pieces: Iterable[np.ndarray], most_edges: int) -> Hie
     return reduce(parts)
 
 
-def pair_keys(children: np.ndarray, parents: np.ndarray) -> np.ndarray:
+def _seems_to_have_more_pairs(starts: np.ndarray, parents: np.ndarray, most: int) -> bool:
+    """Return whether the ancestors of a sample of entities put the size of the closure above `most`.
+
+    Entity e has the parents `parents[starts[e] : starts[e + 1]]`. Counting all pairs could take hours.
+    """
+    children = np.flatnonzero(np.diff(starts))
+    if len(children) * len(starts) <= most:
+        return False
+    budget = most * _SAMPLED_CHILDREN // len(children)
+    for child in np.random.default_rng(0).choice(children, _SAMPLED_CHILDREN).tolist():
+        found, unvisited = {child}, [child]
+        while unvisited and len(found) <= budget:
+            below = unvisited.pop()
+            new = set(parents[starts[below] : starts[below + 1]].tolist()) - found
+            found |= new
+            unvisited += new
+        budget -= len(found)
+    return budget < 0
+
+
+def _pair_keys(children: np.ndarray, parents: np.ndarray) -> np.ndarray:
     """Return one int64 for each pair of ids, in the order of children and then of parents."""
     return children.astype(np.int64) << 32 | parents
 
@@ -135,4 +165,4 @@ def are_implied(hierarchy: Hierarchy, edges: np.ndarray) -> np.ndarray:
     """Return whether the parent of each edge is an ancestor of its child in `hierarchy`."""
     children = np.unique(edges[:, 0])
     starts, ancestors = hierarchy.closure_of(children)
-    return np.isin(pair_keys(*edges.T), pair_keys(np.repeat(children, np.diff(starts)), ancestors))
+    return np.isin(_pair_keys(*edges.T), _pair_keys(np.repeat(children, np.diff(starts)), ancestors))

@@ -11,6 +11,8 @@ MAX_ENTITIES = 2**31 - 1
 MAX_RELATIONS = 2**18 - 1
 # Every worker holds the direct edges of a hierarchy, at up to 32 bytes each in a tree.
 MAX_DIRECT_EDGES = 50_000_000
+# Reducing a hierarchy walks over its closure, which in a chain grows with the square of the entities.
+MAX_PAIRS = 10_000_000_000
 # Every worker holds valid and test. This many triples may be drawn for each.
 MAX_HELD_OUT = 5_000_000
 # Up to this many train triples are read once and kept in memory.

@@ -14,6 +14,7 @@ from dist_rte.errors import DivergedError, InputError
 from dist_rte.executor import usable_cores
 from dist_rte.resolution import resolve, resolve_for_data
 from dist_rte.settings import Settings
+from dist_rte.tuning.recognition import recognise_hierarchy
 from dist_rte.tuning.sample import sampled
 from dist_rte.tuning.trial import require_validation, run_trial
 
@@ -24,6 +25,7 @@ _SPACES = ("euclidean", *_CURVED)
 # Each trial's share of the run's work. There are four, and those in curved space are slower than a flat run.
 _SHARE_OF_RUN = 1 / 7
 _MOST_TRIPLES = 1_000_000
+_LEAST_SHARE_OF_HIERARCHY = 0.9  # of the triples; with more of other relations, trials decide
 # Trials ignore the run's resources. With one thread, the same command always makes the same choice.
 _TRIAL_RESOURCES = {"workers": 1, "min_workers": None, "threads": 1, "device": "cpu", "backend": None}
 
@@ -31,7 +33,8 @@ _TRIAL_RESOURCES = {"workers": 1, "min_workers": None, "threads": 1, "device": "
 def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
     """Return the manifold that validates best in short trials with the `given` settings, which have none.
 
-    Euclidean, hyperbolic and spherical space are tried, and then a product of the better curved one.
+    Euclidean, hyperbolic and spherical space are tried, and then a product of the better curved one. A
+    hierarchy gets hyperbolic space without trials.
     """
     settings = resolve_for_data(resolve(given), graph)
     spaces = [name for name in _SPACES if _suits(given, name)]
@@ -39,6 +42,9 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
         only = spaces[0] if spaces else str(settings.manifold)
         logger.info("The other settings allow only the %s manifold, so none is tried", only)
         return only
+    if "hyperbolic" in spaces and _is_hierarchy(graph):
+        logger.info("Chose hyperbolic, because the graph is a hierarchy")
+        return "hyperbolic"
     require_validation(graph)
     is_large = graph.triples > _MOST_TRIPLES
     with sampled(graph, _MOST_TRIPLES, settings.seed) if is_large else nullcontext(graph) as small:
@@ -54,6 +60,14 @@ def choose_manifold(given: Mapping[str, Any], graph: PreparedGraph) -> str:
     best = max(scores, key=scores.__getitem__)
     logger.info("Chose %s", best)
     return best
+
+
+def _is_hierarchy(graph: PreparedGraph) -> bool:
+    """Return whether the graph was prepared as a hierarchy, or nearly all its train triples form one."""
+    if graph.manifest.hierarchy:
+        return True
+    found = recognise_hierarchy(graph, with_held_out=False)
+    return found is not None and found.share >= _LEAST_SHARE_OF_HIERARCHY
 
 
 def _shortened(settings: Settings, whole: PreparedGraph, small: PreparedGraph) -> dict[str, int]:

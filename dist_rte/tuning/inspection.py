@@ -8,6 +8,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.structure import count_mirrored, is_hierarchical, mapping_classes, triples_by_side
 from dist_rte.triples import RELATION_COLUMN
 from dist_rte.tuning.curvature import estimate_curvature
+from dist_rte.tuning.recognition import recognise_hierarchy
 from dist_rte.tuning.sample import sample_triples
 
 # Each relation's curvature takes milliseconds, however few triples it has.
@@ -15,7 +16,7 @@ _MOST_CURVED_RELATIONS = 500
 
 
 def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any]:
-    """Return a graph's counts, degrees and curvature, and the statistics of each relation.
+    """Return a graph's counts, degrees, curvature and any hierarchy, and the statistics of each relation.
 
     If it has more than `most_triples` triples, degrees, symmetry, hierarchy and curvature come from samples.
     """
@@ -42,7 +43,28 @@ def inspect(graph: PreparedGraph, most_triples: int, seed: int) -> dict[str, Any
         "sampled": {"entities": len(degrees), "triples": len(triples)}
         if graph.triples > most_triples
         else None,
+        "hierarchy": _hierarchy(graph),
         "by_relation": _by_relation(graph, symmetry, _curvatures(triples, graph.relations, seed)),
+    }
+
+
+def _hierarchy(graph: PreparedGraph) -> dict[str, Any] | None:
+    """Return the figures of the hierarchy in a graph and the settings that train it, or None."""
+    found = recognise_hierarchy(graph, with_held_out=not graph.manifest.hierarchy)
+    if found is None:
+        return None
+    structure, outline = found.structure, found.outline
+    return {
+        "is_a": ",".join(found.relations),
+        "entities": outline.members,
+        "direct_edges": len(structure.parents),
+        "pairs": structure.pairs,
+        "roots": outline.roots,
+        "leaves": outline.leaves,
+        "depth": int(structure.depths.max()),
+        "several_parents_share": np.count_nonzero(np.diff(structure.parent_starts) > 1) / outline.members,
+        "closed": len(structure.parents) < structure.pairs <= outline.edges,
+        "settings": found.settings,
     }
 
 

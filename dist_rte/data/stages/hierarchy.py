@@ -18,7 +18,7 @@ from dist_rte.data.edges import (
     EdgeReader,
     LeftOut,
     Outline,
-    TooManyEdgesError,
+    TooLargeError,
     are_implied,
     edge_array,
     reduced,
@@ -27,7 +27,7 @@ from dist_rte.data.forms.piece import SourceFile
 from dist_rte.data.forms.relations import LABEL_RELATIONS
 from dist_rte.data.forms.rows import ReadReport
 from dist_rte.data.is_a import DOWN, IS_A, choose_relations, directions_of, listed_relations
-from dist_rte.data.layout import MAX_DIRECT_EDGES
+from dist_rte.data.layout import MAX_DIRECT_EDGES, MAX_PAIRS
 from dist_rte.data.manifest import GraphContents, HierarchySummary
 from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.data.stages.build import build
@@ -66,16 +66,17 @@ def build_hierarchy(
         )
     parent_side = choices.parent_side or _parent_side_by_header(report)
     reader, left_out = EdgeReader(rows, directions_of(rows.relation_names, relations, parent_side)), LeftOut()
-    outline = Outline.of(rows.entities, reader.train(left_out=left_out))
+    is_pooled = not rows.manifest.has_given_splits
+    outline = Outline.of(rows.entities, reader.pieces(is_pooled, left_out))
     _check_outline(outline, reader, is_side_given=choices.parent_side is not None)
-    whole = _reduced_or_refused(rows, reader.train())
+    whole = _reduced_or_refused(rows, reader.pieces(is_pooled))
 
     unfit_rows, share = 0, None
-    if rows.manifest.has_given_splits:
-        train, (held_out, unfit_rows) = whole, _given_held_out(whole, outline, reader)
-    else:
+    if is_pooled:
         share = draw.share or 0.0
         train, held_out = draw_held_out_edges(whole, rows.entity_hashes, share, draw.seed)
+    else:
+        train, (held_out, unfit_rows) = whole, _given_held_out(whole, outline, reader)
     splits = {"train": edge_array(train), **held_out}
     copies = {split: list(_copies(rows, edges, split, workspace)) for split, edges in splits.items()}
     contents = build("the hierarchy", copies, ReadingSettings(), ReadReport(), workspace, draw)
@@ -124,13 +125,11 @@ def _check_outline(outline: Outline, reader: EdgeReader, is_side_given: bool) ->
 
 
 def _reduced_or_refused(rows: PreparedGraph, pieces: Iterable[np.ndarray]) -> Hierarchy:
-    """Return the hierarchy of some edges of `rows`. Raise an InputError for a cycle, or too many edges."""
+    """Return the hierarchy of some edges of `rows`. Raise an InputError for a cycle, or past a limit."""
     try:
-        return reduced(rows.entities, pieces, MAX_DIRECT_EDGES)
-    except TooManyEdgesError:
-        raise InputError(
-            f"a hierarchy may have {MAX_DIRECT_EDGES:,} direct edges, and this has more: use --task links"
-        ) from None
+        return reduced(rows.entities, pieces, MAX_DIRECT_EDGES, MAX_PAIRS)
+    except TooLargeError as limit:
+        raise InputError(f"a hierarchy may have {limit}, and this graph has more: use --task links") from None
     except CycleError as cycle:
         length = len(cycle.entities)
         ids = np.array(cycle.entities[:_SHOWN_OF_A_CYCLE])

@@ -331,3 +331,12 @@ def test_the_held_out_edges_have_the_share_and_depend_on_the_seed_but_not_on_the
     )
     assert direct.fingerprint == closed.fingerprint != reseeded.fingerprint
     assert [direct.manifest.rows(split) for split in ("valid", "test")] == pytest.approx([200, 200], abs=45)
+
+
+def test_a_closure_past_the_limit_is_refused_but_a_shallow_one_of_as_many_entities_is_not(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(hierarchy_stage, "MAX_PAIRS", 20_000)
+    assert prepared_hierarchy(list(random_dag(500, most_parents=1).edges), tmp_path).entities == 500
+    with pytest.raises(InputError, match="may have about 20,000 pairs"):
+        prepared_hierarchy([(f"step {at}", f"step {at + 1}") for at in range(500)], tmp_path)
