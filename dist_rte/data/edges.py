@@ -156,7 +156,7 @@ def _seems_to_have_more_pairs(starts: np.ndarray, parents: np.ndarray, most: int
     return budget < 0
 
 
-def _pair_keys(children: np.ndarray, parents: np.ndarray) -> np.ndarray:
+def pair_keys(children: np.ndarray, parents: np.ndarray) -> np.ndarray:
     """Return one int64 for each pair of ids, in the order of children and then of parents."""
     return children.astype(np.int64) << 32 | parents
 
@@ -165,4 +165,4 @@ def are_implied(hierarchy: Hierarchy, edges: np.ndarray) -> np.ndarray:
     """Return whether the parent of each edge is an ancestor of its child in `hierarchy`."""
     children = np.unique(edges[:, 0])
     starts, ancestors = hierarchy.closure_of(children)
-    return np.isin(_pair_keys(*edges.T), _pair_keys(np.repeat(children, np.diff(starts)), ancestors))
+    return np.isin(pair_keys(*edges.T), pair_keys(np.repeat(children, np.diff(starts)), ancestors))

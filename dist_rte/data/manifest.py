@@ -73,6 +73,7 @@ class HierarchySummary(Record):
     parent_side: str | None  # head or tail, unless each relation's name decided
     implied_rows: int  # that others imply, left out
     blank_node_rows: int  # left out
+    parentless_rows: int = 0  # left out
     unfit_held_out_rows: int  # given ones that train implies, or whose entities it lacks; left out
 
     def log(self, entities: int, direct_edges: int) -> None:
@@ -83,9 +84,10 @@ class HierarchySummary(Record):
         left_out = {
             "rows that others imply": self.implied_rows,
             "rows with a blank node": self.blank_node_rows,
+            "rows without a parent": self.parentless_rows,
             "valid and test rows that train implies, or whose entities it lacks": self.unfit_held_out_rows,
         }
-        if found := [f"{count:,} {what}" for what, count in left_out.items() if count]:
+        if found := [f"{what}: {count:,}" for what, count in left_out.items() if count]:
             logger.info("Left out %s", "; ".join(found))
 
 

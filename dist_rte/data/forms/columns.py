@@ -86,7 +86,8 @@ class ColumnRoles:
         if self.content != "triples":
             return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
         if self.parent_side:  # A row without a parent is that of a root.
-            row_filter.ignore(pc.equal(pc.utf8_trim_whitespace(values[self.parent_side]), "").fill_null(True))
+            is_root = pc.equal(pc.utf8_trim_whitespace(values[self.parent_side]), "").fill_null(True)
+            row_filter.report.parentless_rows += row_filter.ignore(is_root)
         if _WATCHED in values:
             is_false = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values[_WATCHED])), _FALSE_LABELS)
             if (np.asarray(is_false) & ~row_filter.is_out).any():
@@ -153,19 +154,13 @@ def with_header(preview: Preview, reading: ReadingSettings, content: Content) ->
     elif asked := asked_names(reading):
         found = sum(headers.position_of(name, first) is not None for name in asked)
         answer = "yes" if found >= min(len(asked), 2 if content == "queries" else 3) else "no"
-    elif reading.is_for_hierarchy and headers.child_and_parent(first) and _is_unlike(first, below):
+    elif reading.is_for_hierarchy and headers.names_child_and_parent(first, below):
         answer = "yes"
     else:
         answer = headers.is_header(first, below)
     if answer == "maybe":
         raise preview.error("the first row may be a header or a triple", header_advice(preview, reading))
     return preview if answer == "no" else Preview(preview.origin, first, below, len(first), True)
-
-
-def _is_unlike(row: list[str], below: list[list[str]]) -> bool:
-    """Whether a row has no digits, and no name that the rows below it have, unless they repeat it whole."""
-    seen = {cell for other in below if other != row for cell in other if cell}
-    return seen.isdisjoint(row) and not any(map(str.isdigit, "".join(row)))
 
 
 def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:

@@ -210,7 +210,7 @@ def _choose_dialect(piece: Piece) -> _Top:
     # Names often hold these, so they separate only where nothing likelier does, and nearly every row agrees.
     for separators in (["pipe"] if is_csv else ["comma", "semicolon", "pipe"], ["space"]):
         if not any(any(top.fit) for top in tops):
-            tops += filter(_is_regular, map(split, separators))
+            tops += (top for top in map(split, separators) if _is_regular(top, reading.is_for_hierarchy))
     best, *others = sorted(tops, key=lambda top: top.fit, reverse=True)
     if others and best.fit == others[0].fit and any(best.fit):
         # Names such as `Smith, J.` are likelier than padding, so the other separator is advised first.
@@ -231,10 +231,10 @@ def _is_all_quoted(top: _Top) -> bool:
     return top.width > 1 and bool(texts) and all(text[0] == text[-1] == '"' for text in texts)
 
 
-def _is_regular(top: _Top) -> bool:
+def _is_regular(top: _Top, is_for_hierarchy: bool) -> bool:
     """Whether nine rows in ten are equally wide, and are not merely the two words of people's names."""
     is_edge_list = top.width > 2 or all(any(map(str.isdigit, field)) for row in top.data[1:] for field in row)
-    return top.fit[1] >= 0.9 * len(top.data) and (is_edge_list or top.header is not None)
+    return top.fit[1] >= 0.9 * len(top.data) and (is_edge_list or is_for_hierarchy or top.header is not None)
 
 
 def _split_top(lines: Lines, dialect: Dialect, piece: Piece) -> _Top:
@@ -281,6 +281,10 @@ def _find_header(rows: list[_Row], width: int, piece: Piece) -> int | None:
         names = [*own, *piece.file.partition]
         if asked and all(headers.position_of(name, names) is not None for name in asked):
             return at
+        if piece.reading.is_for_hierarchy and not (asked or wide_lines):
+            below = [other.fields for other in rows[at + 1 :]]
+            if headers.names_child_and_parent(own, below):
+                return at
         is_first = not wide_lines and bool(headers.roles_in(own, letters=True))
         if not asked and (
             headers.names_every_role(own) or (is_first and headers.names_every_role(names, letters=True))

@@ -114,6 +114,13 @@ def child_and_parent(names: Sequence[str]) -> tuple[int, int] | None:
     return None
 
 
+def names_child_and_parent(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a row is the header of a hierarchy, and not an edge such as `child.n.01`, `parent.n.01`."""
+    if not child_and_parent(row) or any(map(str.isdigit, "".join(row))):
+        return False
+    return {cell for other in below if other != row for cell in other if cell}.isdisjoint(row)
+
+
 def is_measure(name: str) -> bool:
     """Whether a column is named like a weight or a time."""
     return words_of(name).rpartition(" ")[2] in _MEASURES.split()

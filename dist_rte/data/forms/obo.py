@@ -1,6 +1,7 @@
 """OBO ontologies, which fastobo parses: the `is_a` and `relationship` lines of the terms."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -46,7 +47,8 @@ def _triples(piece: Piece, report: ReadReport, obsolete: list[str]) -> Iterator[
     fastobo = import_extra("fastobo", "obo", "reading OBO")
     # fastobo hides the errors of a stream that it reads, so the decoded text goes to a plain file first.
     with NamedTemporaryFile() as text:
-        text.writelines(joined(lines.text).tobytes() for lines in read_lines(piece, report))
+        for lines in read_lines(piece, report):
+            text.write(re.sub(rb"\r\n?", b"\n", joined(lines.text).tobytes()))  # fastobo misses a lone CR
         text.flush()
         try:
             for frame in fastobo.iter(text.name, threads=1):

@@ -33,6 +33,7 @@ class ReadReport:
 
     title_lines: int = 0  # comments, and lines above a header
     literals: int = 0
+    parentless_rows: int = 0  # of the roots of a hierarchy
     bad_rows: int = 0
     first_bad_row: str = ""
     layouts: dict[str, "ColumnRoles"] = field(default_factory=dict)  # the first of each, by its description
@@ -41,6 +42,7 @@ class ReadReport:
         """Add the counts and the layouts of another report to this one."""
         self.title_lines += other.title_lines
         self.literals += other.literals
+        self.parentless_rows += other.parentless_rows
         self.bad_rows += other.bad_rows
         self.first_bad_row = self.first_bad_row or other.first_bad_row
         for description, columns in other.layouts.items():

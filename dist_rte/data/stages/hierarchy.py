@@ -96,6 +96,7 @@ def build_hierarchy(
             parent_side=parent_side,
             implied_rows=outline.edges - len(whole.parents),
             blank_node_rows=left_out.blank_nodes,
+            parentless_rows=report.parentless_rows,
             unfit_held_out_rows=unfit_rows,
         ),
     }

@@ -91,6 +91,9 @@ def _lines(header, rows, separator=","):
 
 TABLES = {
     "two columns.tsv": tsv(ANIMALS),
+    "commas.txt": "".join(f"{child},{parent}\n" for child, parent in ANIMALS),
+    "spaces.txt": _lines("parent child", DOWNWARDS, " "),
+    "a header in a comment.tsv": "# " + _lines("parent child", DOWNWARDS, "\t"),
     "child first.csv": _lines("child parent", ANIMALS),
     "parent first.csv": _lines("Parent Child", DOWNWARDS),
     "parent first with is_a.csv": _lines("parent relation child", with_relation(DOWNWARDS)),
@@ -118,7 +121,8 @@ def test_usual_tables_give_the_same_hierarchy(name, tmp_path):
 
 def test_a_data_frame_may_have_the_parent_first_and_a_root_without_one(tmp_path):
     frame = pd.DataFrame([(None, "animal"), *DOWNWARDS], columns=["parent", "child"])
-    assert edges_in(prepared_hierarchy(frame, tmp_path / "plain")) == {*ANIMALS}
+    graph = prepared_hierarchy(frame, tmp_path / "plain")
+    assert (edges_in(graph), graph.manifest.hierarchy.parentless_rows) == ({*ANIMALS}, 1)
     reading = ReadingSettings(columns="parent,child")
     assert edges_in(prepared_hierarchy(frame, tmp_path / "flag", reading=reading)) == {*ANIMALS}
 
@@ -241,8 +245,9 @@ is_obsolete: true
 """
 
 
-def test_an_obo_file_gives_its_live_terms_with_their_names(tmp_path):
-    file = saved(tmp_path / "terms.obo", OBO)
+@pytest.mark.parametrize("line_end", ["\n", "\r"])
+def test_an_obo_file_gives_its_live_terms_with_their_names(line_end, tmp_path):
+    file = saved(tmp_path / "terms.obo", OBO.replace("\n", line_end))
     graph = prepared_hierarchy(file, tmp_path / "out")
     assert edges_in(graph) == {("X:2", "X:1"), ("X:3", "X:2")}
     assert labels_in(graph) == {"X:1": "whole", "X:2": 'a "quoted" café', "X:3": None}
