@@ -52,6 +52,12 @@ def test_a_run_on_a_hierarchy_resumes_without_its_flags_and_cannot_be_grown(comm
     command("train", *animals[:2], "--init-from", "run").assert_refused("init_from is for the task links")
 
 
+def test_auto_gives_a_hierarchy_hyperbolic_space_although_nothing_is_held_out(command, animals):
+    assert command("train", *HIERARCHY, *animals, "--manifold", "auto", "--out", "run", *BRIEFLY).status == 0
+    assert run_in("run").settings().manifold == "hyperbolic"
+    assert command("status", "run").status == 0
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [

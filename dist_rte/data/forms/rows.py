@@ -48,6 +48,13 @@ class ReadReport:
         for description, columns in other.layouts.items():
             self.layouts.setdefault(description, columns)
 
+    def parent_side(self) -> str | None:
+        """Return head or tail if the headers of a hierarchy's tables call that the parent, and else None."""
+        sides = {columns.parent_side for columns in self.layouts.values()} - {None}
+        if len(sides) > 1:
+            raise InputError("--columns takes the parent first in some files and last in others: use names")
+        return sides.pop() if sides else None
+
     def warn(self) -> None:
         """Log a warning with an example, if any bad rows were skipped."""
         if self.bad_rows:

@@ -64,7 +64,7 @@ def build_hierarchy(
             'Taking %s for "is a". Left out, unless --is-a names them: %s',
             *(listed_relations(rows, sorted(names)) for names in (relations, others)),
         )
-    parent_side = choices.parent_side or _parent_side_by_header(report)
+    parent_side = choices.parent_side or report.parent_side()
     reader, left_out = EdgeReader(rows, directions_of(rows.relation_names, relations, parent_side)), LeftOut()
     is_pooled = not rows.manifest.has_given_splits
     outline = Outline.of(rows.entities, reader.pieces(is_pooled, left_out))
@@ -101,14 +101,6 @@ def build_hierarchy(
         ),
     }
     return with_entity_attributes(contents.model_copy(update=changes), _labels(rows, outline), workspace)
-
-
-def _parent_side_by_header(report: ReadReport) -> str | None:
-    """Return head or tail if the tables' headers say that this is the parent, and otherwise None."""
-    sides = {columns.parent_side for columns in report.layouts.values()} - {None}
-    if len(sides) > 1:
-        raise InputError("--columns takes the parent first in some files and last in others: give it names")
-    return sides.pop() if sides else None
 
 
 def _check_outline(outline: Outline, reader: EdgeReader, is_side_given: bool) -> None:
