@@ -25,7 +25,8 @@ _DEPTH, _STEPS = 64, 1 << 25
 
 @numba.njit(nogil=True)
 def _multiply_in_cache(memory: np.ndarray) -> None:
-    tile, square = as_tile(address(memory)), zero_square()
+    tile = as_tile(address(memory))
+    square = zero_square(tile)
     for step in range(_STEPS):
         square = add_outer(square, tile[step % _DEPTH], tile + step % _DEPTH)
     store_square(tile, square)

@@ -12,9 +12,6 @@ from dist_rte.formulas import Values
 TINY = 1e-30
 # Below this arc, a ratio of sines equals its limit to float32 precision.
 SHORT_ARC = 1e-3
-# float32 inner products on the hyperboloid err by about 1e-7 cosh²(radius), so points stay within this.
-MAX_RADIUS = 6.0
-MAX_SPATIAL_NORM = math.sinh(MAX_RADIUS)
 
 
 def root(square: Values) -> Values:

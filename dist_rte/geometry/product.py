@@ -2,6 +2,7 @@
 such as H8xS4xE4. Every parameter lives on a product, even if it has one factor.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from functools import reduce
@@ -32,6 +33,7 @@ class Product:
         self.dim = sum(factor.dim for factor in factors)
         self.width = sum(factor.width for factor in factors)
         self.dtype = torch.float64 if any(f.dtype == torch.float64 for f in factors) else torch.float32
+        self.max_radius = min((f.max_radius for f in factors if isinstance(f, Hyperboloid)), default=math.inf)
         # Runs of equal factors are found by comparing strings, because torch.compile can trace that.
         runs = [
             list(run) for _, run in groupby(factors, key=lambda space: f"{type(space).__name__}{space.dim}")

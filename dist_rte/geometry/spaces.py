@@ -208,6 +208,15 @@ class FarHyperboloid(Hyperboloid):
 
     dtype = torch.float64
 
+    @staticmethod
+    def are_near(queries: Tensor) -> bool:
+        """Return whether inner products with these points are exact enough to rank others by.
+
+        Such a product gives cosh d to a relative error of ε cosh² r, where r is the radius of the query,
+        wherever the other point lies. Within radius 10, that is less than the rounding of float32.
+        """
+        return bool((queries[..., 0] < math.cosh(10)).all())
+
     def chord_squared(self, x: Tensor, y: Tensor) -> Tensor:
         gap_squared = squared_norm(self.to_poincare(x) - self.to_poincare(y))
         return gap_squared * ((1 + x[..., :1]) * (1 + y[..., :1]))

@@ -118,7 +118,7 @@ def _half_chords(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
 
     For each start it grows with the geodesic distance, so it orders the ends correctly.
     """
-    if isinstance(factor, FarHyperboloid):
+    if isinstance(factor, FarHyperboloid) and not factor.are_near(starts):
         return factor.cross_chords_squared(starts, ends).numpy() / 2
     values = (-factor.lower(starts)).numpy() @ (y := ends.numpy()).T
     if not factor.curvature:
@@ -131,7 +131,7 @@ def _squared_arcs(factor: Space, starts: Tensor, ends: Tensor) -> np.ndarray:
 
     It is less precise than `Space.cdist`, and several times as fast.
     """
-    if isinstance(factor, FarHyperboloid):
+    if isinstance(factor, FarHyperboloid) and not factor.are_near(starts):
         return factor.cdist(starts, ends).square().numpy()
     values = _half_chords(factor, starts, ends)
     if factor.curvature < 0:

@@ -2,18 +2,20 @@
 metric and manifold.
 """
 
+from collections.abc import Iterable
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from dist_rte.geometry import Euclidean, Hyperboloid, Product, Sphere
+from dist_rte.geometry import Euclidean, FarHyperboloid, Hyperboloid, Product, Sphere
 from dist_rte.kernels.jit import routine
 from dist_rte.kernels.simd.tiles import BlockTable, Factor, broadcast_row, tile_at
 from dist_rte.kernels.transforms import RelationTiles
 
 # The kernels implement these spaces and no others. A subclass may add a constraint that they would ignore.
-_KERNEL_SPACES = (Euclidean, Sphere, Hyperboloid)
+_KERNEL_SPACES = (Euclidean, Sphere, Hyperboloid, FarHyperboloid)
 
 
 class Regulariser(NamedTuple):
@@ -27,7 +29,7 @@ class Regulariser(NamedTuple):
 class FusedModel(NamedTuple):
     """What the kernels need to score a triple as metric(transform(head), transform(tail)).
 
-    numba compiles a kernel once for each pair of a transform's class and a metric's class.
+    numba compiles a kernel once for each pair of a transform's class and a metric's class, in each precision.
     """
 
     transform: Any  # a `Transform`; for ranking alone, `prepare` and `forward` are enough
@@ -54,6 +56,14 @@ def factor_array(manifold: Product) -> np.ndarray:
     stops = accumulate(factor.width for factor in manifold.factors)
     pairs = zip(manifold.factors, stops, strict=True)
     return np.array([Factor(stop - factor.width, stop, factor.curvature) for factor, stop in pairs], np.int64)
+
+
+def relation_tables(tables: Iterable[BlockTable], dtype: DTypeLike) -> tuple[BlockTable, ...]:
+    """Return a model's relation tables as the kernels take them.
+
+    numba cannot index an empty tuple, so a model with no such table gets one that has no columns.
+    """
+    return tuple(tables) or (BlockTable(np.empty((0, 0), dtype), factor_array(Product(Euclidean(1)))),)
 
 
 @routine

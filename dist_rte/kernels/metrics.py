@@ -11,10 +11,10 @@ and that sign appears in inner products alone.
 from typing import NamedTuple, Protocol
 
 from dist_rte.formulas.curvature import SHORT_ARC, arc_and_sine, arc_over_sine
+from dist_rte.kernels.geometry import chord_backward, chord_squared, chord_terms, cross_chords_backward
 from dist_rte.kernels.jit import inlined, routine, with_methods
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat, where
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like, where
 from dist_rte.kernels.simd.memory import (
-    Square,
     Tile,
     add_outer,
     combine_rows,
@@ -23,7 +23,7 @@ from dist_rte.kernels.simd.memory import (
     transposed,
     zero_square,
 )
-from dist_rte.kernels.simd.tiles import Factor, Factors, dot, factor_at, fill, lane_of, time_sign
+from dist_rte.kernels.simd.tiles import Factors, dot, factor_at, fill, lane_of
 
 
 class Metric(Protocol):
@@ -50,7 +50,7 @@ def all_pairs_saved_size(factors: int) -> int:
     """Return how many registers a metric's `all_pairs` may save for its backward pass,
     with so many factors.
     """
-    return (factors + 2) * WIDTH
+    return (2 * factors + 2) * WIDTH
 
 
 @inlined
@@ -72,14 +72,10 @@ def geodesic_distance(factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
     For the backward pass, `saved[0]` gets that distance, `saved[arc_at(f)]` the distance within factor f, and
     `saved[arc_over_sine_at(f)]` its ratio to its sine.
     """
-    total = splat(0)
+    total = full_like(x, 0)
     for index in range(factors.size):
         factor = factor_at(factors, index)
-        first = x[factor.start] - y[factor.start]
-        chord_squared = splat(0)
-        for c in range(factor.start + 1, factor.stop):
-            chord_squared += (x[c] - y[c]) * (x[c] - y[c])
-        arc, sine = arc_and_sine(chord_squared + time_sign(factor) * first * first, factor.curvature)
+        arc, sine = arc_and_sine(chord_squared(factor, x, y), factor.curvature)
         saved[arc_at(index)], saved[arc_over_sine_at(index)] = arc, arc_over_sine(arc, sine)
         total += arc * arc
     saved[0] = total.sqrt()
@@ -106,30 +102,26 @@ class Geodesic(NamedTuple):
     ) -> None:
         d_half_square = _d_half_square(self, d_out, saved[0])
         for index in range(factors.size):
-            factor = factor_at(factors, index)
             weight = d_half_square * saved[arc_over_sine_at(index)]
-            for c in range(factor.start, factor.stop):
-                term = weight * (x[c] - y[c])
-                dx[c] += term
-                dy[c] -= term
+            chord_backward(factor_at(factors, index), x, y, weight, dx, dy)
 
     def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
         """Set lane i of `out[j]` to the dissimilarity of point i of x and point j of y, by matrix products.
 
-        `saved` is used as WIDTH × WIDTH matrices: the pairs' distances, one of scratch space, and then each
-        factor's arc / sine(arc).
+        `saved` is used as WIDTH × WIDTH matrices: the pairs' distances, one of scratch space, each factor's
+        arc / sine(arc), and then what `chord_terms` saves for each factor.
         """
         y_squared = saved + WIDTH
         fill(saved, WIDTH, 0.0)
         for index in range(factors.size):
             factor, square = factor_at(factors, index), saved + (index + 2) * WIDTH
-            x_squared, y_squared[0] = inner_products(x, y, factor, square)
+            x_squared, y_squared[0] = chord_terms(factor, x, y, square, square + factors.size * WIDTH)
             for j in range(WIDTH):
-                chord_squared = x_squared + lane_of(y_squared, 0, j) - 2 * square[j]
+                chords = x_squared + lane_of(y_squared, 0, j) - 2 * square[j]
                 if factor.curvature == 0:
-                    saved[j] += chord_squared.clamp_min(0)
+                    saved[j] += chords.clamp_min(0)
                 else:
-                    arc, sine = arc_and_sine(chord_squared, factor.curvature)
+                    arc, sine = arc_and_sine(chords, factor.curvature)
                     square[j] = arc_over_sine(arc, sine)
                     saved[j] += arc * arc
         for j in range(WIDTH):
@@ -143,12 +135,11 @@ class Geodesic(NamedTuple):
         for j in range(WIDTH):
             saved[j] = _d_half_square(self, d_out[j], saved[j])
         for index in range(factors.size):
-            factor = factor_at(factors, index)
-            weights = saved + (index + 2) * WIDTH if factor.curvature else saved
+            factor, square = factor_at(factors, index), saved + (index + 2) * WIDTH
+            weights = square if factor.curvature else saved
             for j in range(WIDTH if factor.curvature else 0):
                 weights[j] *= saved[j]
-            _add_weighted_differences(x, y, factor, load_square(weights), dx)
-            _add_weighted_differences(y, x, factor, transposed(load_square(weights)), dy)
+            cross_chords_backward(factor, x, y, weights, square + factors.size * WIDTH, dx, dy)
 
 
 @inlined
@@ -161,31 +152,6 @@ def _d_half_square(metric: Geodesic, d_out: Lanes, distance: Lanes) -> Lanes:
         if metric.is_squared
         else d_out * metric.scale / distance.clamp_min(SHORT_ARC)
     )
-
-
-@inlined
-def inner_products(x: Tile, y: Tile, factor: Factor, out: Tile) -> tuple[Lanes, Lanes]:
-    """Within one factor, set lane i of `out[j]` to <point i of x, point j of y>, and return <x,
-    x> and <y, y>.
-    """
-    square, x_squared, y_squared = zero_square(), splat(0), splat(0)
-    for c in range(factor.start + 1, factor.stop):
-        square = add_outer(square, x[c], y + c)
-        x_squared += x[c] * x[c]
-        y_squared += y[c] * y[c]
-    c, sign = factor.start, time_sign(factor)
-    store_square(out, add_outer(square, sign * x[c], y + c))
-    return x_squared + sign * x[c] * x[c], y_squared + sign * y[c] * y[c]
-
-
-@inlined
-def _add_weighted_differences(x: Tile, y: Tile, factor: Factor, weights: Square, dx: Tile) -> None:
-    """Within one factor, add to `dx` the sum over j of weights[j] · (x - point j of y)."""
-    total = splat(0)
-    for weight in weights:
-        total += weight
-    for c in range(factor.start, factor.stop):
-        dx[c] = dx[c] + total * x[c] - combine_rows(weights, y + c)
 
 
 @with_methods
@@ -205,7 +171,7 @@ class NegatedDot(NamedTuple):
             dy[c] -= d_out * x[c]
 
     def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
-        square = zero_square()
+        square = zero_square(x)
         for c in range(factors.width):
             square = add_outer(square, -x[c], y + c)
         store_square(out, square)
@@ -228,7 +194,7 @@ class Manhattan(NamedTuple):
     unused: int = 0  # `with_methods` needs a field
 
     def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
-        total = splat(0)
+        total = full_like(x, 0)
         for c in range(factors.width):
             total += (x[c] - y[c]).abs()
         return total

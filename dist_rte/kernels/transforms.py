@@ -22,11 +22,13 @@ from dist_rte.formulas.curvature import (
     shift_bend,
     sine,
 )
+from dist_rte.kernels.geometry import chord_backward, with_far_form
 from dist_rte.kernels.jit import inlined, routine, with_methods
 from dist_rte.kernels.metrics import arc_at, arc_over_sine_at, geodesic_distance
-from dist_rte.kernels.simd.lanes import Lanes, splat, where
+from dist_rte.kernels.simd.lanes import Lanes, full_like, where
 from dist_rte.kernels.simd.memory import Tile
 from dist_rte.kernels.simd.tiles import (
+    Factor,
     Factors,
     TileStack,
     blend,
@@ -96,6 +98,29 @@ def transform_saved_size(factors: int, width: int) -> int:
     It is what the largest, `RotateShiftAttract`, needs. Raise it for a transform that saves more.
     """
     return 2 * width + 4 * factors + 1
+
+
+@with_methods
+class Identity(NamedTuple):
+    """The transform of `unstructured`, which leaves both sides as they are."""
+
+    unused: int = 0  # `with_methods` needs a field
+
+    def prepare(self, relation: RelationTiles) -> None:
+        pass
+
+    def applies_to(self, side: int, relation: RelationTiles) -> bool:
+        return False
+
+    def forward(
+        self, factors: Factors, relation: RelationTiles, side: int, row: Tile, saved: Tile, point: Tile
+    ) -> None:
+        pass
+
+    def backward(
+        self, factors: Factors, relation: RelationTiles, side: int, row: Tile, saved: Tile, gradient: Tile
+    ) -> None:
+        pass
 
 
 @with_methods
@@ -300,7 +325,7 @@ def _move_backward(
     """
     weights = saved + 2 * factors.size + 1
     share = share_of_way(length.abs(), saved[0])
-    d_share = splat(0)
+    d_share = full_like(row, 0)
     for index in range(factors.size):
         factor = factor_at(factors, index)
         arc = regular_arc(saved[arc_at(index)], factor.curvature)
@@ -316,14 +341,34 @@ def _move_backward(
     inverse_distance = 1 / saved[0].clamp_min(SHORT_ARC)
     d_reach = where(share < 1, d_share * inverse_distance, 0)
     for index in range(factors.size):
-        factor = factor_at(factors, index)
-        row_weight, target_weight = weights[2 * index], weights[2 * index + 1]
         apart = saved[arc_at(index)] - d_reach * share * inverse_distance * saved[arc_over_sine_at(index)]
-        for c in range(factor.start, factor.stop):
-            term = apart * (row[c] - target[c])
-            d_target[c] += target_weight * gradient[c] - term
-            gradient[c] = row_weight * gradient[c] + term
+        _to_ends(factor_at(factors, index), row, target, weights + 2 * index, apart, gradient, d_target)
     return where(length < 0, -d_reach, d_reach)
+
+
+@inlined
+def _far_to_ends(
+    factor: Factor, row: Tile, target: Tile, weights: Tile, apart: Lanes, gradient: Tile, d_target: Tile
+) -> None:
+    for c in range(factor.start, factor.stop):
+        d_target[c] += weights[1] * gradient[c]
+        gradient[c] *= weights[0]
+    chord_backward(factor, row, target, apart, gradient, d_target)
+
+
+@with_far_form(_far_to_ends)
+def _to_ends(
+    factor: Factor, row: Tile, target: Tile, weights: Tile, apart: Lanes, gradient: Tile, d_target: Tile
+) -> None:
+    """Pass a moved point's gradient to `row` and `target`, by their two `weights` and through their chord.
+
+    `apart` is the derivative with respect to half the squared chord.
+    """
+    row_weight, target_weight = weights[0], weights[1]
+    for c in range(factor.start, factor.stop):
+        term = apart * (row[c] - target[c])
+        d_target[c] += target_weight * gradient[c] - term
+        gradient[c] = row_weight * gradient[c] + term
 
 
 @routine
@@ -358,7 +403,7 @@ def _shift(factors: Factors, to: Tile, x: Tile, out: Tile) -> None:
     """
     for index in range(factors.size):
         first, stop, curvature = factor_at(factors, index)
-        amount = splat(1)
+        amount = full_like(x, 1)
         if curvature != 0:
             along = dot(to, x, first + 1, stop)
             amount = x[first] - shift_bend(to[first], curvature) * along
@@ -377,7 +422,7 @@ def _shift_backward(factors: Factors, to: Tile, x: Tile, gradient: Tile, d_to: T
     for index in range(factors.size):
         factor = factor_at(factors, index)
         first, stop, curvature = factor
-        amount, d_along = splat(1), splat(0)
+        amount, d_along = full_like(x, 1), full_like(x, 0)
         if curvature != 0:
             sign, bend = time_sign(factor), shift_bend(to[first], curvature)
             along, d_amount = dot(to, x, first + 1, stop), dot(to, gradient, first + 1, stop)

@@ -3,8 +3,6 @@
 import pkgutil
 import sys
 
-import torch
-
 from dist_rte.errors import InputError
 from dist_rte.geometry import parse_manifold
 from dist_rte.kernels.fused import FusedModel, Regulariser, factor_array, has_kernels
@@ -102,16 +100,18 @@ def kernel_spec_of(model: Model) -> KernelSpec | None:
 def fused_form(model: Model) -> FusedModel | None:
     """Return a model in the form that the fused kernels train, or None if only autograd can train it."""
     spec, settings = kernel_spec_of(model), model.settings
-    if spec is None or spec.transform is None or not all(map(_is_fusable, without_biases(model).blocks())):
+    if spec is None or spec.transform is None:
+        return None
+    if not all(_is_fusable(block, model) for block in without_biases(model).blocks()):
         return None
     is_cubic = {"l2": False, "n3": True}[settings.regulariser]
     regulariser = Regulariser(float(settings.regularisation / model.directions), is_cubic, spec.is_complex)
     return FusedModel(spec.transform, spec.metric, factor_array(model.manifold), regulariser)
 
 
-def _is_fusable(block: Block) -> bool:
+def _is_fusable(block: Block, model: Model) -> bool:
     """Return whether the fused step can train a block: the embeddings or a relation block,
-    in float32, on a manifold that it has.
+    in the precision of the model's manifold, on a manifold that it has.
     """
     is_read = block.scope == "relation" or block.name == "embedding"
-    return is_read and block.dtype == torch.float32 and has_kernels(block.manifold)
+    return is_read and block.dtype == model.manifold.dtype and has_kernels(block.manifold)

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from dist_rte.kernels.ranking.forward_only import MatrixTransform
+from dist_rte.kernels.transforms import Identity
 from dist_rte.models.flat import (
     FlatModel,
     InnerProductModel,
@@ -30,7 +31,7 @@ class Unstructured(Model):
         return entity["embedding"]
 
     def kernel_spec(self) -> KernelSpec:
-        return KernelSpec(self.kernel_metric(), rigid=True)
+        return KernelSpec(self.kernel_metric(), Identity(), rigid=True)
 
 
 class StructuredEmbedding(FlatModel):

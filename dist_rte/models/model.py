@@ -5,6 +5,7 @@ relation's transforms of the head and of the tail, like PyTorch-BigGraph's opera
 like its comparator.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -74,7 +75,8 @@ class Block:
 
     def for_kernels(self, rows: np.ndarray) -> BlockTable:
         """Return this block's table `rows` in the form that kernels take. The rows are not copied."""
-        return BlockTable(rows, factor_array(self.manifold), float(self.rate), self.is_penalised)
+        factors, max_spatial_norm = factor_array(self.manifold), math.sinh(self.manifold.max_radius)
+        return BlockTable(rows, factors, float(self.rate), self.is_penalised, max_spatial_norm)
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class _TransESettings(Section):
 
 
 class _HyperbolicSettings(Section):
-    max_radius: float = Field(default=FLOAT32_RADIUS, ge=6, le=30)
+    max_radius: float = Field(default=FLOAT32_RADIUS, ge=1, le=30)
     """How far from the origin a point may lie in each hyperbolic factor. Above 6, the parameters are float64,
     and take twice the memory."""
 
@@ -181,6 +181,7 @@ DECLARATIONS: dict[str, Declaration] = {
         "energies:Unstructured",
         default_manifold="hyperbolic",
         options=frozenset({"max_radius"}),
+        defaults={"max_radius": 24.0},
         ignores_on_spheres=frozenset({"init_spread"}),
     ),
     "se": Declaration(

@@ -4,8 +4,8 @@ import geoopt
 import pytest
 import torch
 
-from dist_rte.formulas.curvature import MAX_RADIUS
 from dist_rte.geometry import Hyperboloid, parse_manifold
+from dist_rte.settings.models import FLOAT32_RADIUS
 from tests.geometry.oracle import points, vectors
 
 SPACE = parse_manifold("H5")
@@ -30,7 +30,7 @@ def test_transport_agrees_with_geoopt():
     torch.testing.assert_close(SPACE.transp(x, y, v), geoopt.Lorentz().double().transp(x, y, v).detach())
 
 
-@pytest.mark.parametrize("radius", [1, 3, 5, MAX_RADIUS])
+@pytest.mark.parametrize("radius", [1, 3, 5, FLOAT32_RADIUS])
 @pytest.mark.parametrize("apart", [0.5, 3])
 def test_float32_distances_hold_out_to_the_radius_bound(radius, apart):
     directions = vectors(SPACE, 1)
@@ -44,4 +44,4 @@ def test_float32_distances_hold_out_to_the_radius_bound(radius, apart):
 
 def test_a_step_ends_at_the_radius_bound():
     far = SPACE.expmap(ORIGIN, 30 * SPACE.proju(ORIGIN, vectors(SPACE, 1)).sign() / 3)
-    assert SPACE.dist(ORIGIN, far).tolist() == pytest.approx([MAX_RADIUS] * len(far))
+    assert SPACE.dist(ORIGIN, far).tolist() == pytest.approx([FLOAT32_RADIUS] * len(far))

@@ -9,7 +9,7 @@ POSITIVE = np.geomspace(1e-12, 80, 2048)
 BOTH_SIGNS = np.concatenate([-np.geomspace(1e-12, 39, 1024), np.geomspace(1e-12, 80, 1024)])
 ANGLES = np.linspace(-30, 30, 2048)
 
-# In the order of `_apply_all`: NumPy's function, its domain, and the absolute error allowed.
+# In the order of `_apply_all`: NumPy's function, its domain, and the absolute error allowed in float32.
 FUNCTIONS = {
     "sqrt": (np.sqrt, POSITIVE, 0),
     "abs": (np.abs, BOTH_SIGNS, 0),
@@ -38,8 +38,13 @@ def _apply_all(values):
         x[12], x[13] = x[12].atan2(x[0] * 0 + 1), (x[0] * 0 + 1).atan2(x[13])
 
 
-def in_lanes(name, arguments):
-    values = allocate_lanes(len(FUNCTIONS) * len(arguments) // WIDTH)
+@pytest.fixture(params=[np.float32, np.float64])
+def dtype(request):
+    return request.param
+
+
+def in_lanes(name, arguments, dtype):
+    values = allocate_lanes(len(FUNCTIONS) * len(arguments) // WIDTH, dtype)
     values[:] = 1
     own = values.reshape(-1, len(FUNCTIONS), WIDTH)[:, list(FUNCTIONS).index(name)]
     own[:] = arguments.reshape(-1, WIDTH)
@@ -48,17 +53,18 @@ def in_lanes(name, arguments):
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_function_agrees_with_numpy(name):
+def test_function_agrees_with_numpy(name, dtype):
     function, domain, slack = FUNCTIONS[name]
-    expected = function(domain.astype(np.float32).astype(np.float64))
-    np.testing.assert_allclose(in_lanes(name, domain), expected, rtol=5e-6, atol=slack)
+    expected = function(domain.astype(dtype).astype(np.float64))
+    scale = 1 if dtype == np.float32 else 1e-8
+    np.testing.assert_allclose(in_lanes(name, domain, dtype), expected, rtol=5e-6 * scale, atol=slack * scale)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_nan_is_passed_on_in_its_own_lane(name):
+def test_nan_is_passed_on_in_its_own_lane(name, dtype):
     arguments = np.where(np.arange(WIDTH) == 3, np.nan, 0.5)
-    assert np.flatnonzero(np.isnan(in_lanes(name, arguments))).tolist() == [3]
+    assert np.flatnonzero(np.isnan(in_lanes(name, arguments, dtype))).tolist() == [3]
 
 
-def test_exp_of_a_hidden_negative_is_zero():
-    assert not in_lanes("exp", -np.geomspace(50, 1e30, WIDTH)).any()
+def test_exp_of_a_hidden_negative_is_zero(dtype):
+    assert not in_lanes("exp", -np.geomspace(50, 1e30, WIDTH), dtype).any()

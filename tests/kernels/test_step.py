@@ -11,7 +11,6 @@ import numpy as np
 import pytest
 import torch
 
-from dist_rte.formulas.curvature import MAX_RADIUS
 from dist_rte.formulas.optimizers import OPTIMIZERS, Optimizer
 from dist_rte.kernels.sampling.sampler import HostSampler
 from dist_rte.kernels.training.losses import LOSSES, Loss
@@ -35,6 +34,10 @@ MODELS |= {name: {"model": name, "dim": 20} for name in ("distmult", "complex", 
     for name in ("E18", "S5", "H17", "H3xS2xE1", "H1xE1")
 }
 MODELS["stretched"] = {"model": "rte-rot", "dim": 7, "stretch_rate": 2}
+MODELS |= {
+    f"{name}-float64": {"model": name, "manifold": "H3xS2xE1xH9", "max_radius": 16}
+    for name in ("rte", "rte-rot", "unstructured")
+}
 # A model that declares a fused transform is held to autograd without being listed here.
 _LISTED = {type(build_model(resolve(given | {"biases": False}))) for given in MODELS.values()}
 MODELS |= {
@@ -178,11 +181,12 @@ def test_rounding_does_not_move_an_entity_that_has_no_gradient(backend, optimize
 
 
 @every_backend
-def test_long_steps_stay_on_the_hyperboloid_within_its_bound(backend):
-    trial = Trial(backend, manifold="H5", lr=4, clip=1)
+@pytest.mark.parametrize("bound", [3, 6, 16])
+def test_long_steps_stay_on_the_hyperboloid_within_its_bound(backend, bound):
+    trial = Trial(backend, manifold="H5", max_radius=bound, lr=bound - 2, clip=1)
     trial.train(trial.random_plan(200))
     rows = trial.tables["embedding"].double()
-    assert rows[:, 0].acosh().max().item() == pytest.approx(MAX_RADIUS, abs=1e-4)
+    assert rows[:, 0].acosh().max().item() == pytest.approx(bound, abs=1e-4)
     torch.testing.assert_close(rows[:, 0], (1 + rows[:, 1:].square().sum(1)).sqrt(), rtol=1e-6, atol=0)
 
 
@@ -258,6 +262,7 @@ def test_eight_lanes_agree_with_autograd_too():
         "for sharing in ('chunk', 'none'):\n"
         "    for optimizer in ('sgd', 'adagrad', 'adam'):\n"
         "        agree(manifold='H9xS2xE1', sharing=sharing, optimizer=optimizer, negatives=19)\n"
+        "agree(manifold='H9xS2xE1', max_radius=16)\n"
     )
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "+sse2"}
     subprocess.run([sys.executable, "-c", script], env=environment, cwd=Path(__file__).parents[2], check=True)

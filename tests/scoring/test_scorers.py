@@ -34,6 +34,8 @@ VARIANTS = [
     {"model": "toruse", "norm": "l1", "biases": True},
     *({"model": name, "biases": True} for name in ("complex", "sme", "transd", "rotate", "unstructured")),
     {"model": "unstructured", "manifold": "H4xS3xE2"},
+    ONE_WAY | {"manifold": "H4xS3xE2", "max_radius": 16},
+    ONE_WAY | {"manifold": "H9", "max_radius": 16, "biases": False},
     {"model": "se", "norm": "l2", "reciprocal": True, "dim": 17},
     {"model": "transr", "dim": 21},
     {"model": "transh", "norm": "l1", "biases": True, "dim": 19},

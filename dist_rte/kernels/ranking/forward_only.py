@@ -1,4 +1,4 @@
-"""Metrics and relation transforms without a backward pass, which rank the models that autograd trains.
+"""Metrics and relation transforms without a backward pass, which only rank.
 
 They work on *tiles*, which hold WIDTH points, one in each SIMD lane. Ranking calls a metric's `paired` with
 the same query in every lane of y, and the metrics here rely on that.
@@ -9,14 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.formulas.curvature import arc_and_sine
+from dist_rte.kernels.geometry import chord_squared, far_cross_chords_squared
 from dist_rte.kernels.jit import inlined, kernel, with_methods
 from dist_rte.kernels.simd.lanes import WIDTH, Lanes, nearest_integer, splat
 from dist_rte.kernels.simd.memory import Tile, address, as_tile, combine_rows, load_square
-from dist_rte.kernels.simd.tiles import Factors, dot, fill, lane_of
+from dist_rte.kernels.simd.tiles import Factors, dot, factor_at, fill, lane_of
 from dist_rte.kernels.transforms import RelationTiles
 
 # Beyond this squared chord the distance grows as its logarithm, and the usual formula would soon overflow.
 _LONG_CHORD = 1e12
+
+
+@with_methods
+class FarChord(NamedTuple):
+    """The squared chord on one float64 hyperboloid, which grows with the distance and needs no logarithm."""
+
+    unused: int = 0  # `with_methods` needs a field
+
+    def paired(self, factors: Factors, x: Tile, y: Tile, saved: Tile) -> Lanes:
+        return chord_squared(factor_at(factors, 0), x, y)
+
+    def all_pairs(self, factors: Factors, x: Tile, y: Tile, saved: Tile, out: Tile) -> None:
+        far_cross_chords_squared(factor_at(factors, 0), x, y, out)
 
 
 @with_methods
@@ -85,9 +99,9 @@ def _ball_distance(dim: int, x: Tile, y: Tile, lane: int) -> Lanes:
     for c in range(dim):
         gap = (x[c] - lane_of(y, c, lane)) + (x[dim + c] - lane_of(y, dim + c, lane))
         gap_squared += gap * gap
-    chord_squared = gap_squared * x[2 * dim] * lane_of(y, 2 * dim, lane)
-    arc, _ = arc_and_sine(chord_squared.clamp_max(_LONG_CHORD), -1)
-    arc += (chord_squared * (1 / _LONG_CHORD) - 1).clamp_min(0).log1p()
+    chords = gap_squared * x[2 * dim] * lane_of(y, 2 * dim, lane)
+    arc, _ = arc_and_sine(chords.clamp_max(_LONG_CHORD), -1)
+    arc += (chords * (1 / _LONG_CHORD) - 1).clamp_min(0).log1p()
     return arc * arc * x[2 * dim + 1]
 
 

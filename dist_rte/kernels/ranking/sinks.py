@@ -11,7 +11,7 @@ import numpy as np
 
 from dist_rte.formulas.ranking import FILTERED, NOT_A_NUMBER, RAW
 from dist_rte.kernels.jit import inlined, with_methods
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat, sum_across, where
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like, sum_across, where
 from dist_rte.kernels.simd.memory import Tile, address, store_some
 from dist_rte.kernels.simd.tiles import lane_of, tiles_for
 
@@ -72,7 +72,7 @@ class RankCounter(NamedTuple):
 
     def record(self, query: int, values: BlockValues) -> None:
         answer_value, answer, tiles = self.answer_values[query], self.answers[query], tiles_for(values.size)
-        better = worse = total = splat(0)
+        better = worse = total = full_like(values.offsets, 0)
         for tile in range(tiles):
             some = _tile_of(values, tile)
             better = where(some < answer_value, better + 1, better)

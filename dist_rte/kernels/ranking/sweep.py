@@ -21,7 +21,7 @@ from dist_rte.kernels.fused import FusedModel, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
 from dist_rte.kernels.metrics import all_pairs_saved_size
 from dist_rte.kernels.ranking.sinks import BlockValues, value_at
-from dist_rte.kernels.simd.lanes import WIDTH, lane_numbers, splat, where
+from dist_rte.kernels.simd.lanes import WIDTH, full_like, lane_numbers, where
 from dist_rte.kernels.simd.memory import address, as_floats
 from dist_rte.kernels.simd.tiles import (
     BlockTable,
@@ -57,9 +57,14 @@ class CandidateComparison(NamedTuple):
     relations: tuple[BlockTable, ...]  # the parameters of the model's transform
     square_weight: float = 0.0
 
+    @property
+    def dtype(self) -> np.dtype:
+        """The precision of the points, the relations and the arithmetic."""
+        return self.relations[0].rows.dtype
+
 
 class SelectedRows(NamedTuple):
-    """The rows `ids[:size]` of a float32 table, with their biases."""
+    """The rows `ids[:size]` of a table, with their biases."""
 
     rows: np.ndarray
     biases: np.ndarray  # [rows, at least 1], or no rows if there are no biases
@@ -101,9 +106,9 @@ class RankingScratch(NamedTuple):
             (tiles, WIDTH),
             (1, columns),
             (1, max(transform_saved_size(len(space), columns), all_pairs_saved_size(len(space)))),
-            *[(len(relations) + 2, max(table.rows.shape[1] for table in relations))] * 2,
+            *[(len(relations) + 2, max(1, *(table.rows.shape[1] for table in relations)))] * 2,
         ]
-        return cls._make(allocate_stacks(shapes))
+        return cls._make(allocate_stacks(shapes, comparison.dtype))
 
 
 @kernel
@@ -238,7 +243,7 @@ def _read_block(
         gather(tile_at(scratch.rows, tile), chosen.rows, width, ids)
         for lane in range(WIDTH if len(chosen.biases) else 0):
             as_floats(biases)[lane] = chosen.biases[ids[lane], 0]
-        own = biases[0] if len(chosen.biases) else splat(0)
+        own = biases[0] if len(chosen.biases) else full_like(biases, 0)
         biases[0] = where(lane_numbers() < size - tile * WIDTH, own, -np.inf)
 
 

@@ -2,11 +2,11 @@
 
 A *tile* is a pointer to SIMD registers in memory. It holds WIDTH rows of a table, transposed: lane i of
 `tile[c]` is coordinate c of row i. A *square* is a tuple of WIDTH registers: a WIDTH × WIDTH matrix that
-stays in the CPU's registers.
+stays in the CPU's registers. What is loaded through a pointer has that pointer's precision.
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,23 +14,22 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+from numpy.typing import DTypeLike
 
 from dist_rte.kernels.jit import OPTIONS
-from dist_rte.kernels.simd.lanes import FLOATS, INTEGERS, WIDTH, broadcast, call_llvm, lanes_type
+from dist_rte.kernels.simd.lanes import INTEGERS, WIDTH, broadcast, call_llvm, lanes_of, llvm_suffix
 
 Tile: TypeAlias = Any
 Pointer: TypeAlias = Any
 Square: TypeAlias = Any
 
-_tile_type = types.CPointer(lanes_type)
-_square_type = types.UniTuple(lanes_type, WIDTH)
 _INT32 = ir.IntType(32)
 _FUSABLE = ["contract"]
 
 
-def allocate_lanes(count: int) -> np.ndarray:
-    """Return a zeroed float32 array with room for `count` SIMD registers, aligned to a register's size."""
-    padded = np.zeros((count + 1) * WIDTH, np.float32)
+def allocate_lanes(count: int, dtype: DTypeLike = np.float32) -> np.ndarray:
+    """Return a zeroed array with room for `count` SIMD registers, aligned to a register's size."""
+    padded = np.zeros((count + 1) * WIDTH, dtype)
     start = -padded.ctypes.data // padded.itemsize % WIDTH
     return padded[start : start + count * WIDTH]
 
@@ -45,17 +44,30 @@ def address(typing: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), lower
 
 
-def _reinterpretation(result: Any) -> Any:
-    """Return a function, for use in kernels, that casts any pointer to the pointer type `result`."""
+def _reinterpretation(element: Callable[[Any], Any]) -> Any:
+    """Return a function, for use in kernels, that casts a pointer. `element` gives its new target's type."""
 
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], context.get_value_type(result))
+        return builder.bitcast(values[0], context.get_value_type(call.return_type))
 
-    return intrinsic(lambda typing, pointer: (result(pointer), lower))
+    return intrinsic(lambda typing, pointer: (types.CPointer(element(pointer))(pointer), lower))
 
 
-as_tile = _reinterpretation(_tile_type)
-as_floats = _reinterpretation(types.CPointer(types.float32))
+as_tile = _reinterpretation(lanes_of)
+as_floats = _reinterpretation(lambda pointer: lanes_of(pointer).number)
+
+
+@intrinsic
+def item_bytes(typing: Any, floats: Any) -> Any:
+    """Return the size in bytes of each number at a pointer, as a constant."""
+    return types.intp(floats), lambda context, *_: context.get_constant(
+        types.intp, floats.dtype.bitwidth // 8
+    )
+
+
+def _square_of(pointer: Any) -> Any:
+    """Return the numba type of a square in the precision of this pointer."""
+    return types.UniTuple(lanes_of(pointer), WIDTH)
 
 
 @intrinsic
@@ -77,13 +89,15 @@ def _first_lanes(builder: Any, count: Any) -> Any:
 
 
 def _load_some(builder: Any, floats: Any, count: Any) -> Any:
-    operands = floats, _INT32(4), _first_lanes(builder, count), FLOATS(None)
-    return call_llvm(builder, f"masked.load.v{WIDTH}f32.p0", FLOATS, *operands)
+    vector = ir.VectorType(floats.type.pointee, WIDTH)
+    operands = floats, _INT32(4), _first_lanes(builder, count), vector(None)
+    return call_llvm(builder, f"masked.load.{llvm_suffix(vector)}.p0", vector, *operands)
 
 
 def _store_some(builder: Any, floats: Any, count: Any, lanes: Any) -> None:
-    operands = lanes, floats, _INT32(4), _first_lanes(builder, count)
-    call_llvm(builder, f"masked.store.v{WIDTH}f32.p0", ir.VoidType(), *operands)
+    vector = ir.VectorType(floats.type.pointee, WIDTH)
+    operands = builder.fptrunc(lanes, vector), floats, _INT32(4), _first_lanes(builder, count)
+    call_llvm(builder, f"masked.store.{llvm_suffix(vector)}.p0", ir.VoidType(), *operands)
 
 
 @intrinsic
@@ -92,14 +106,14 @@ def load_some(typing: Any, floats: Any, count: Any) -> Any:
     at most WIDTH, into a register whose other lanes are zero.
     """
 
-    return lanes_type(floats, types.int32), lambda context, builder, call, values: _load_some(
+    return lanes_of(floats)(floats, types.int32), lambda context, builder, call, values: _load_some(
         builder, *values
     )
 
 
 @intrinsic
 def store_some(typing: Any, floats: Any, count: Any, lanes: Any) -> Any:
-    """Store the first `count` lanes of a register, at most WIDTH, at a pointer to floats."""
+    """Store the first `count` lanes of a register, at most WIDTH, at a pointer, rounded to its precision."""
     return types.void(floats, types.int32, lanes), lambda context, builder, call, values: _store_some(
         builder, *values
     )
@@ -107,9 +121,8 @@ def store_some(typing: Any, floats: Any, count: Any, lanes: Any) -> Any:
 
 def _prefetcher(to_write: bool) -> Any:
     def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        call_llvm(
-            builder, "prefetch.p0", ir.VoidType(), values[0], _INT32(int(to_write)), _INT32(2), _INT32(1)
-        )
+        line = builder.bitcast(values[0], cgutils.voidptr_t)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), line, _INT32(int(to_write)), _INT32(2), _INT32(1))
 
     return intrinsic(lambda typing, floats: (types.void(floats), lower))
 
@@ -135,14 +148,15 @@ def _elements(builder: Any, pointer: Any) -> list[Any]:
 
 def _each_lane(builder: Any, tile: Any) -> list[Any]:
     """Emit WIDTH registers, of which the j-th has lane j of `tile[0]` in all of its lanes."""
-    floats = builder.bitcast(tile, ir.FloatType().as_pointer())
+    floats = builder.bitcast(tile, tile.type.pointee.element.as_pointer())
     return [broadcast(builder, builder.load(element)) for element in _elements(builder, floats)]
 
 
 @intrinsic
-def zero_square(typing: Any) -> Any:
-    """Return a WIDTH × WIDTH matrix of zeros, as a tuple of registers."""
-    return _square_type(), lambda context, builder, *_: cgutils.pack_array(builder, [FLOATS(None)] * WIDTH)
+def zero_square(typing: Any, tile: Any) -> Any:
+    """Return a WIDTH × WIDTH matrix of zeros in the precision of `tile`, as a tuple of registers."""
+    zeros = [lanes_of(tile).vector(None)] * WIDTH
+    return _square_of(tile)(tile), lambda context, builder, *_: cgutils.pack_array(builder, zeros)
 
 
 @intrinsic
@@ -154,7 +168,7 @@ def load_square(typing: Any, tile: Any) -> Any:
             builder, [builder.load(element) for element in _elements(builder, values[0])]
         )
 
-    return _square_type(tile), lower
+    return _square_of(tile)(tile), lower
 
 
 @intrinsic
@@ -188,7 +202,7 @@ def load_rows(typing: Any, table: Any, stride: Any, ids: Any, count: Any) -> Any
         rows = [_load_some(builder, row, values[3]) for _, row in _rows(builder, *values[:3])]
         return cgutils.pack_array(builder, rows)
 
-    return _square_type(table, types.intp, ids, types.int32), lower
+    return _square_of(table)(table, types.intp, ids, types.int32), lower
 
 
 @intrinsic
@@ -261,4 +275,4 @@ def combine_rows(typing: Any, square: Any, tile: Any) -> Any:
             terms[index] = builder.fadd(terms[index - 2], terms[index], flags=_FUSABLE)
         return builder.fadd(*terms[-2:])
 
-    return lanes_type(square, tile), lower
+    return square.dtype(square, tile), lower

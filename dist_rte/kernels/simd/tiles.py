@@ -1,16 +1,17 @@
 """Moving rows between tables and tiles, and vector algebra on tiles.
 
 A *tile* holds WIDTH rows of a table, transposed: `tile[c]` is a SIMD register with coordinate c of each row.
-Tiles are float32. The kernels read and write a table's values only through `gather`, `scatter`,
-`broadcast_row` and `store_row`.
+Tiles have the precision of the table. The kernels read and write a table's values only through `gather`,
+`scatter`, `broadcast_row` and `store_row`.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dist_rte.kernels.jit import inlined, routine
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like
 from dist_rte.kernels.simd.memory import (
     Pointer,
     Tile,
@@ -61,18 +62,19 @@ class BlockTable(NamedTuple):
     factors: np.ndarray  # the block's manifold, as [factors, the fields of a `Factor`]
     rate: float = 1.0  # a factor on the learning rate
     is_penalised: bool = False  # whether the regulariser counts it
+    max_spatial_norm: float = np.inf  # sinh of the greatest radius in its hyperbolic factors
 
 
-def allocate_stacks(shapes: list[tuple[int, int]]) -> list[np.ndarray]:
+def allocate_stacks(shapes: list[tuple[int, int]], dtype: DTypeLike) -> list[np.ndarray]:
     """For each (number of tiles, registers in a tile),
     return a zeroed array that `stack_of` can view as tiles.
     """
-    return [allocate_lanes(tiles * lanes).reshape(tiles, -1) for tiles, lanes in shapes]
+    return [allocate_lanes(tiles * lanes, dtype).reshape(tiles, -1) for tiles, lanes in shapes]
 
 
 @inlined
 def stack_of(array: np.ndarray) -> TileStack:
-    """View a float32 array [tiles, registers in a tile × WIDTH] as a stack of tiles."""
+    """View an array [tiles, registers in a tile × WIDTH] as a stack of tiles."""
     return TileStack(as_tile(address(array)), array.shape[1] // WIDTH)
 
 
@@ -118,7 +120,7 @@ def lane_of(tile: Tile, coordinate: int, lane: int) -> float:
 def fill(tile: Tile, count: int, value: float) -> None:
     """Set every lane of the first `count` registers of a tile to `value`."""
     for index in range(count):
-        tile[index] = splat(value)
+        tile[index] = full_like(tile, value)
 
 
 @inlined
@@ -177,7 +179,7 @@ def broadcast_row(tile: Tile, rows: np.ndarray, row: int) -> None:
 @routine
 def _broadcast_row(tile: Tile, row: Pointer, columns: int) -> None:
     for column in range(columns):
-        tile[column] = splat(row[column])
+        tile[column] = full_like(tile, row[column])
 
 
 @inlined
@@ -202,7 +204,7 @@ def dot(u: Tile, v: Tile, start: int, stop: int) -> Lanes:
 
     Even and odd terms are summed apart, so that an addition need not wait for the one before.
     """
-    even = odd = splat(0)
+    even = odd = full_like(u, 0)
     while start + 1 < stop:
         even += u[start] * v[start]
         odd += u[start + 1] * v[start + 1]

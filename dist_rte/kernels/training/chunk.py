@@ -210,7 +210,7 @@ class TrainingScratch(NamedTuple):
         tiles = most_tiles(chunk_size, negatives, shared)
         with_self_negatives = tiles + 2 * tiles_for(chunk_size)
         columns = WIDTH * tiles_for(entities.rows.shape[1])
-        relation_columns = WIDTH * tiles_for(max(table.rows.shape[1] for table in relations))
+        relation_columns = WIDTH * tiles_for(max(1, *(table.rows.shape[1] for table in relations)))
         negative_saved = (
             (tiles_for(negatives), all_pairs_saved_size(factors))
             if shared
@@ -227,7 +227,7 @@ class TrainingScratch(NamedTuple):
             (1, negatives + WIDTH + 1),
             *[(len(relations) + 2, relation_columns)] * 2,
         ]
-        return cls._make(allocate_stacks(shapes)), Slots.allocate(tiles)
+        return cls._make(allocate_stacks(shapes, entities.rows.dtype)), Slots.allocate(tiles)
 
 
 @inlined

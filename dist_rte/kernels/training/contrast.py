@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from dist_rte.formulas.losses import MASKED
 from dist_rte.kernels.jit import inlined, routine
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, lane_numbers, splat, where
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like, lane_numbers, where
 from dist_rte.kernels.simd.memory import Pointer, Tile, as_floats, load_square, transposed
 from dist_rte.kernels.simd.tiles import Factors, fill, lane_of, tile_at
 from dist_rte.kernels.training.chunk import ChunkLayout, TrainingScratch, negative_tiles_of, row_tile, side_of
@@ -107,7 +107,8 @@ def contrast(
     positive = _paired(metric, factors, heads, tails, saved)
     weight = where(lane_numbers() < layout.size - tile * WIDTH, 1, 0)
     # The self-negative's dissimilarity goes in `distances[-1]`, just before those of the drawn negatives.
-    distances, total, d_positive = scratch.distances.start + 1, splat(0), splat(0)
+    distances = scratch.distances.start + 1
+    total = d_positive = full_like(positive, 0)
 
     for side in range(2):
         # The anchors are the entities on the side that is not corrupted.

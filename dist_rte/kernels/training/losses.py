@@ -15,7 +15,7 @@ from dist_rte.formulas.curvature import root
 from dist_rte.formulas.losses import MASKED, hinge, softplus
 from dist_rte.kernels.fused import Regulariser
 from dist_rte.kernels.jit import inlined, routine
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat, where
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like, splat, where
 from dist_rte.kernels.simd.memory import Tile, address, as_floats, load_some
 from dist_rte.kernels.simd.tiles import Factors, factor_at, time_sign
 from dist_rte.kernels.training.chunk import UNUSED, ChunkLayout, Slots, negative_slot
@@ -80,7 +80,7 @@ def _margin(
 
     Each negative is overwritten with its own derivative.
     """
-    total = d_positive = splat(0)
+    total = d_positive = full_like(positive, 0)
     for j in range(count):
         excess = hinge(positive, negatives[j], margin)
         negatives[j] = where(excess > 0, -weight, 0)
@@ -96,7 +96,7 @@ def _softmax(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: L
     The logits are -dissimilarity / temperature. Each negative is overwritten with its own derivative.
     """
     inverse_temperature, nearest = 1 / loss.temperature, _smallest(positive, negatives, count)
-    others = splat(0)
+    others = full_like(positive, 0)
     for j in range(count):
         negatives[j] = ((nearest - negatives[j]) * inverse_temperature).exp()
         others += negatives[j]
@@ -115,8 +115,9 @@ def _logistic(loss: Loss, positive: Lanes, negatives: Tile, count: int, weight: 
     Negatives are weighted by a softmax of -dissimilarity / temperature, which is a constant to the gradient.
     Each negative is overwritten with its own derivative.
     """
-    inverse_temperature, nearest = 1 / loss.temperature, _smallest(splat(2 * MASKED), negatives, count)
-    total = total_emphasis = splat(0)
+    inverse_temperature = 1 / loss.temperature
+    nearest = _smallest(full_like(positive, 2 * MASKED), negatives, count)
+    total = total_emphasis = full_like(positive, 0)
     for j in range(count):
         emphasis, logit = ((nearest - negatives[j]) * inverse_temperature).exp(), loss.margin - negatives[j]
         negatives[j] = emphasis * _sigmoid(logit)
@@ -208,7 +209,7 @@ def regularise(regulariser: Regulariser, factors: Factors, row: Tile, weight: La
 
     Coordinates count from the origin, which is (1, 0, ..., 0) in a curved factor.
     """
-    total, half = splat(0), factors.width // 2
+    total, half = full_like(row, 0), factors.width // 2
     for index in range(factors.size):
         factor = factor_at(factors, index)
         for c in range(factor.start, factor.stop):

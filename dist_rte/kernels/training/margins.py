@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dist_rte.kernels.geometry import inner_products, to_heading
 from dist_rte.kernels.jit import inlined, kernel, routine
-from dist_rte.kernels.metrics import arc_over_sine_at, geodesic_distance, inner_products, paired_saved_size
+from dist_rte.kernels.metrics import arc_over_sine_at, geodesic_distance, paired_saved_size
 from dist_rte.kernels.simd.lanes import WIDTH, Lanes, splat, where
 from dist_rte.kernels.simd.memory import Tile, address, allocate_lanes, as_floats, as_tile, load_some
 from dist_rte.kernels.simd.tiles import (
     BlockTable,
     Factors,
-    blend,
     broadcast_row,
     factor_at,
     factors_of,
     fill,
     gather,
-    inner,
     lane_of,
     tiles_for,
 )
@@ -56,7 +55,8 @@ def scratch_for(points: BlockTable) -> np.ndarray:
     """Return the scratch memory that `entity_margins` needs for points of this table."""
     stride = WIDTH * tiles_for(points.rows.shape[1])
     return allocate_lanes(
-        (_TILES + 1) * stride + 2 * _TILES + 2 * WIDTH + paired_saved_size(len(points.factors))
+        (_TILES + 1) * stride + 2 * _TILES + 2 * WIDTH + paired_saved_size(len(points.factors)),
+        points.rows.dtype,
     )
 
 
@@ -122,11 +122,7 @@ def _to_unit_directions(factors: Factors, centre: Tile, points: Tile, saved: Til
     """
     inverse = 1 / geodesic_distance(factors, centre, points, saved)
     for index in range(factors.size):
-        factor, scale = factor_at(factors, index), saved[arc_over_sine_at(index)] * inverse
-        blend(points, splat(1), points, splat(-1), centre, factor)
-        blend(
-            points, scale, points, -factor.curvature * scale * inner(centre, points, factor), centre, factor
-        )
+        to_heading(factor_at(factors, index), centre, points, saved[arc_over_sine_at(index)] * inverse)
 
 
 @routine
@@ -136,7 +132,7 @@ def _cosines(factors: Factors, x: Tile, y: Tile, spare: Tile, out: Tile) -> None
     """
     fill(out, WIDTH, 0.0)
     for index in range(factors.size):
-        inner_products(x, y, factor_at(factors, index), spare)
+        inner_products(factor_at(factors, index), x, y, spare)
         for j in range(WIDTH):
             out[j] += spare[j]
 

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dist_rte.kernels.jit import inlined, routine
-from dist_rte.kernels.simd.memory import Pointer, address, prefetch_for_write
+from dist_rte.kernels.simd.memory import Pointer, address, item_bytes, prefetch_for_write
 from dist_rte.plan import Plan, negative_copies, negatives_start
 
-_FLOATS_IN_LINE = 16  # of the cache
+_LINE_BYTES = 64  # of the cache
 
 
 class Prefetcher(NamedTuple):
@@ -83,7 +83,7 @@ def prefetch_some(prefetcher: Prefetcher) -> None:
 
 @inlined
 def prefetch_row(table: Pointer, columns: int, row: int) -> None:
-    """Start to load every cache line of one row of a float32 table, ready for writing."""
-    for column in range(0, columns, _FLOATS_IN_LINE):
+    """Start to load every cache line of one row of a table, ready for writing."""
+    for column in range(0, columns, _LINE_BYTES // item_bytes(table)):
         prefetch_for_write(table + (row * columns + column))
     prefetch_for_write(table + (row * columns + columns - 1))

@@ -15,7 +15,7 @@ import numpy as np
 from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.kernels.fused import FusedModel, Regulariser, load_relation
 from dist_rte.kernels.jit import inlined, kernel, routine
-from dist_rte.kernels.simd.lanes import WIDTH, Lanes, lane_numbers, splat, sum_across, where
+from dist_rte.kernels.simd.lanes import WIDTH, Lanes, full_like, lane_numbers, splat, sum_across, where
 from dist_rte.kernels.simd.memory import address, as_floats, atomic_increment, load_some
 from dist_rte.kernels.simd.tiles import (
     BlockTable,
@@ -210,17 +210,16 @@ def _regularise(
     """Return the penalty on the entities and the relation of the chunk's positive triples,
     and add to their gradients.
     """
-    total = splat(0)
+    total = full_like(scratch.rows.start, 0)
     for tile in range(2 * layout.triple_tiles * tables.entities.is_penalised):
-        weight = where(
-            lane_numbers() < layout.size - tile % layout.triple_tiles * WIDTH, regulariser.weight, 0
-        )
+        is_triple = lane_numbers() < layout.size - tile % layout.triple_tiles * WIDTH
+        weight = where(is_triple, full_like(total, regulariser.weight), 0)
         row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)
         total += regularise(regulariser, factors_of(tables.entities), row, weight, gradient)
     for block in range(len(tables.relations)):
         if tables.relations[block].is_penalised:
             row, gradient = tile_at(relation.values, block), tile_at(relation.gradients, block)
-            weight = splat(regulariser.weight * layout.size / WIDTH)
+            weight = full_like(row, regulariser.weight * layout.size / WIDTH)
             total += regularise(regulariser, factors_of(tables.relations[block]), row, weight, gradient)
     return sum_across(total)
 
@@ -252,7 +251,9 @@ def _update_entities(
         row, gradient = tile_at(scratch.rows, tile), tile_at(scratch.gradients, tile)
         prefetch_some(chunk.prefetcher)
         ids = address(slots.writes) + tile * WIDTH
-        update(optimizer, entities.rate, factors, row, gradient, scratch.points.start)
+        update(
+            optimizer, entities.rate, factors, entities.max_spatial_norm, row, gradient, scratch.points.start
+        )
         scatter(row, entities.rows, ids)
         if len(biases.rows):
             row = tile_at(scratch.biases, tile)
@@ -260,6 +261,7 @@ def _update_entities(
                 optimizer,
                 biases.rate,
                 factors_of(biases),
+                biases.max_spatial_norm,
                 row,
                 gradient + factors.width,
                 scratch.points.start,
@@ -273,9 +275,9 @@ def _update_relation(
 ) -> None:
     """Sum the lanes' gradients of the chunk's relation, take an optimizer step, and write its rows back."""
     for block in range(len(relations)):
-        rows, factors = relations[block].rows, factors_of(relations[block])
+        table, factors = relations[block], factors_of(relations[block])
         row, gradient = tile_at(scratch.relation, block), tile_at(scratch.relation_gradient, block)
         for c in range(factors.width):
-            gradient[c] = splat(sum_across(gradient[c]))
-        update(optimizer, relations[block].rate, factors, row, gradient, scratch.points.start)
-        store_row(row, rows, relation_id)
+            gradient[c] = full_like(gradient, sum_across(gradient[c]))
+        update(optimizer, table.rate, factors, table.max_spatial_norm, row, gradient, scratch.points.start)
+        store_row(row, table.rows, relation_id)

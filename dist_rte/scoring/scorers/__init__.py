@@ -1,5 +1,7 @@
 """Scorers compare link-prediction queries with candidate entities: in the kernels, in torch, or in both."""
 
+import torch
+
 from dist_rte.models import Model, Rows, fused_form, kernel_spec_of
 from dist_rte.scoring.scorers.by_kernel import FusedScorer, HybridScorer
 from dist_rte.scoring.scorers.by_torch import TorchScorer
@@ -17,6 +19,6 @@ def scorer_for(model: Model, tables: Rows, backend: str | None = "fused", device
     """
     if fused := fused_form(model):
         return FusedScorer(model, fused, tables) if backend == "fused" else TorchScorer(model, tables, device)
-    if device == "cpu" and (spec := kernel_spec_of(model)):
+    if device == "cpu" and model.manifold.dtype == torch.float32 and (spec := kernel_spec_of(model)):
         return HybridScorer(model, spec, tables)
     return TorchScorer(model, tables, device)

@@ -19,9 +19,10 @@ import torch
 from torch import Tensor
 
 from dist_rte.formulas.ranking import UNTRANSFORMED
-from dist_rte.geometry import Product
-from dist_rte.kernels.fused import FusedModel, factor_array
+from dist_rte.geometry import FarHyperboloid, Product
+from dist_rte.kernels.fused import FusedModel, factor_array, relation_tables
 from dist_rte.kernels.metrics import Geodesic, NegatedDot
+from dist_rte.kernels.ranking.forward_only import FarChord
 from dist_rte.kernels.ranking.sinks import RankCounter, ValueWriter
 from dist_rte.kernels.ranking.sweep import (
     CandidateComparison,
@@ -72,8 +73,8 @@ class KernelQueries:
 
     def counter(self, targets: Targets) -> Callable[[Rows, np.ndarray], Tensor]:
         comparison, size = self.comparison, self.queries.size
-        answers = _select(self.answer_points(targets.rows), targets.rows, self.queries.ids[:size])
-        of_answers = np.empty(size, np.float32)
+        answers = _select(comparison, self.answer_points(targets.rows), targets.rows, self.queries.ids[:size])
+        of_answers = np.empty(size, comparison.dtype)
         answer_values(
             comparison, self.groups, self.queries, answers, RankingScratch.allocate(comparison), of_answers
         )
@@ -106,15 +107,16 @@ class FusedScorer:
     def __init__(self, model: Model, fused: FusedModel, tables: Rows) -> None:
         self._model, self._tables = model, tables
         self._is_distance = not isinstance(fused.metric, NegatedDot)
-        relations = tuple(block.for_kernels(tables[block.name].numpy()) for block in relation_blocks(model))
+        learned = (block.for_kernels(tables[block.name].numpy()) for block in relation_blocks(model))
+        relations = relation_tables(learned, torch.empty(0, dtype=model.manifold.dtype).numpy().dtype)
         self._comparison, self._weights = _cheapest(
             CandidateComparison(fused, relations), model.settings.biases
         )
 
     def prepare(self, roles: np.ndarray, anchors: Rows) -> KernelQueries:
         comparison, query_order = self._comparison, QueryOrder.of(self._model, self._tables, roles)
-        chosen = _select(anchors["embedding"], {}, query_order.order)
-        points = np.empty((len(roles), len(self._weights)), np.float32)
+        chosen = _select(comparison, anchors["embedding"], {}, query_order.order)
+        points = np.empty((len(roles), len(self._weights)), comparison.dtype)
         query_points(
             comparison,
             query_order.runs,
@@ -124,9 +126,19 @@ class FusedScorer:
             RankingScratch.allocate(comparison),
             points,
         )
-        points *= self._weights
+        if self._is_too_coarse(points):
+            comparison = comparison._replace(model=comparison.model._replace(metric=FarChord()))
+        else:
+            points *= self._weights
         groups = query_order.groups
-        return KernelQueries(comparison, chosen._replace(rows=points), groups, partial(_as_stored, groups))
+        sweeps = partial(_as_stored, comparison, groups)
+        return KernelQueries(comparison, chosen._replace(rows=points), groups, sweeps)
+
+    def _is_too_coarse(self, points: np.ndarray) -> bool:
+        """Return whether `_cheapest` chose a dot product, and these queries lie too far out for one."""
+        factor, metric = self._model.manifold.factors[0], self._comparison.model.metric
+        is_product = isinstance(factor, FarHyperboloid) and isinstance(metric, NegatedDot)
+        return is_product and not FarHyperboloid.are_near(torch.from_numpy(points))
 
 
 @dataclass
@@ -160,10 +172,10 @@ class HybridScorer:
             BlockTable(parameters.float().numpy(), space),
         )
         comparison, weights = _cheapest(CandidateComparison(fused, (table,)), transforms.has_biases)
-        queries = _select(points * torch.from_numpy(weights), {}, order)
+        queries = _select(comparison, points * torch.from_numpy(weights), {}, order)
         if spec.ranking_transform or transforms.query_order.rigid == len(roles):
-            return KernelQueries(comparison, queries, groups, partial(_as_stored, groups))
-        sweeps = partial(self._transformed_sweeps, transforms, groups)
+            return KernelQueries(comparison, queries, groups, partial(_as_stored, comparison, groups))
+        sweeps = partial(self._transformed_sweeps, comparison, transforms, groups)
         return KernelQueries(
             comparison, queries, groups, sweeps, partial(self._transformed_answers, transforms)
         )
@@ -179,7 +191,12 @@ class HybridScorer:
         return manifold if is_curved else flat(points.shape[1])
 
     def _transformed_sweeps(
-        self, transforms: TorchTransforms, groups: np.ndarray, table: Rows, ids: np.ndarray
+        self,
+        comparison: CandidateComparison,
+        transforms: TorchTransforms,
+        groups: np.ndarray,
+        table: Rows,
+        ids: np.ndarray,
     ) -> Iterator[_Sweep]:
         """Yield the kernel calls that compare all queries with the candidates `ids`, transformed by torch.
 
@@ -191,9 +208,8 @@ class HybridScorer:
             entities = transforms.entities(table, ids[columns])
             for index, (_, _, row, side) in enumerate(transforms.groups.tolist()):
                 points = self.spec.encode(transforms.candidates(entities, row, side))
-                yield _Sweep(
-                    groups[index : index + 1], _select(points, entities, np.arange(len(points))), columns
-                )
+                candidates = _select(comparison, points, entities, np.arange(len(points)))
+                yield _Sweep(groups[index : index + 1], candidates, columns)
 
     def _transformed_answers(self, transforms: TorchTransforms, answers: Rows) -> Tensor:
         """Return each query's true answer, transformed by torch in the same way as its candidates."""
@@ -206,9 +222,11 @@ class HybridScorer:
         return self.spec.encode(torch.cat(points))[order.argsort()]
 
 
-def _as_stored(groups: np.ndarray, table: Rows, ids: np.ndarray) -> Iterator[_Sweep]:
+def _as_stored(
+    comparison: CandidateComparison, groups: np.ndarray, table: Rows, ids: np.ndarray
+) -> Iterator[_Sweep]:
     """Yield one kernel call for all candidates `ids`, which the kernel reads from `table` and transforms."""
-    yield _Sweep(groups, _select(table["embedding"], table, ids), slice(0, None))
+    yield _Sweep(groups, _select(comparison, table["embedding"], table, ids), slice(0, None))
 
 
 def _cheapest(comparison: CandidateComparison, has_biases: bool) -> tuple[CandidateComparison, np.ndarray]:
@@ -227,10 +245,13 @@ def _cheapest(comparison: CandidateComparison, has_biases: bool) -> tuple[Candid
         return comparison, weights
     weights[0] = -1 if curvature < 0 else 1
     by_product = comparison.model._replace(metric=NegatedDot())
-    return CandidateComparison(by_product, comparison.relations, metric.scale), 2 * metric.scale * weights
+    # On a hyperboloid <x, x> is -1. Computing it corrects for float32's rounding of x, but far out is noise.
+    square_weight = metric.scale if comparison.dtype == np.float32 else 0.0
+    return CandidateComparison(by_product, comparison.relations, square_weight), 2 * metric.scale * weights
 
 
-def _select(points: Tensor, table: Rows, ids: np.ndarray) -> SelectedRows:
+def _select(comparison: CandidateComparison, points: Tensor, table: Rows, ids: np.ndarray) -> SelectedRows:
     """Return the rows `ids` of `points`, with any biases in `table`, in the form that the kernels take."""
     biases = table.get(BIAS.name, torch.empty(0, 1))
-    return SelectedRows.of(points.float().contiguous().numpy(), biases.float().contiguous().numpy(), ids)
+    rows, offsets = (np.ascontiguousarray(values.numpy(), comparison.dtype) for values in (points, biases))
+    return SelectedRows.of(rows, offsets, ids)

@@ -7,11 +7,12 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from dist_rte.checkpoint.manifest import Position
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.formulas.optimizers import Optimizer
-from dist_rte.kernels.fused import FusedModel
+from dist_rte.kernels.fused import FusedModel, relation_tables
 from dist_rte.kernels.training.chunk import TrainingScratch
 from dist_rte.kernels.training.losses import Loss
 from dist_rte.kernels.training.step import TrainingTables, train_chunks
@@ -78,14 +79,17 @@ class FusedStep:
     """Trains with the fused kernel, on Hogwild threads that update the worker's tables in place."""
 
     def __init__(self, model: FusedModel, shard: Shard, settings: Settings) -> None:
-        def rows(name: str) -> np.ndarray:
+        dtype = shard.tables["embedding"].numpy().dtype
+
+        def rows(name: str, dtype: DTypeLike = dtype) -> np.ndarray:
             """Return a block's table, or an array with no rows if the run does not have that block."""
-            return shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), np.float32)
+            return shard.tables[name].numpy() if name in shard.tables else np.empty((0, 1), dtype)
 
         blocks = {block.name: block for block in (BIAS, *shard.entity_blocks)}
         entities, biases = (blocks[name].for_kernels(rows(name)) for name in ("embedding", BIAS.name))
-        relations = tuple(block.for_kernels(rows(block.name)) for block in shard.replicated_blocks)
-        frozen = rows(FROZEN_FLAGS["entity"]), rows(FROZEN_FLAGS["relation"])
+        learned = [block.for_kernels(rows(block.name)) for block in shard.replicated_blocks]
+        relations, self._has_relations = relation_tables(learned, dtype), bool(learned)
+        frozen = rows(FROZEN_FLAGS["entity"], np.float32), rows(FROZEN_FLAGS["relation"], np.float32)
         self._model, self._loss = model, Loss.of(settings)
         self._tables = TrainingTables(entities, biases, relations, *frozen)
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
@@ -100,6 +104,7 @@ class FusedStep:
     ) -> float:
         """Train a plan, and return the sum of its losses. Adaptive `margins` are [corrupted side, triple]."""
         margins = np.empty((2, 0), np.float32) if margins is None else margins
+        relations_learn = relations_learn and self._has_relations
         task = self._model, self._tables, plan, margins, self._loss, optimizer, relations_learn
         next_chunk = np.zeros(1, np.int64)
         own, *others = self._scratch

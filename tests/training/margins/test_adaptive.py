@@ -26,6 +26,7 @@ MODELS = {
     "l1": {"model": "transe", "norm": "l1", "dim": 7},
     "unit": {"model": "transe", "unit_entities": True, "dim": 19},
     **{name: {"model": "rte", "manifold": name} for name in ("E3", "S3", "H3", "H2xS2xE1")},
+    "float64": {"model": "rte", "manifold": "H2xS2xE1", "max_radius": 16},
 }
 POLICIES = {
     "transa": {"margin_policy": "transa"},
