@@ -70,6 +70,15 @@ def test_a_step_of_the_margin_loss_is_that_of_arbitrary_precision(backend, radiu
     assert max(map(exact.dist, map(exact.point, trial.tables["embedding"][:3]), expected)) < slack
 
 
+def test_threads_never_mix_two_versions_of_a_row():
+    """A mixture would lie in another direction, dozens from the cluster."""
+    trial = far_trial("fused", 20, model="rte", init_length=0.1, threads=4, lr=1e-4, clip=1, chunk_size=2)
+    trial.tables["point"][:] = exact.cluster(20, 9, 2, seed=1)
+    start, space = trial.tables["embedding"].clone(), trial.shard.blocks[0].manifold
+    trial.train(trial.random_plan(100_000))
+    assert 0.01 < space.dist(start, trial.tables["embedding"]).max() < 5
+
+
 @every_radius
 @pytest.mark.parametrize("queries", [1, 20], ids=["one by one", "in tiles"])
 @pytest.mark.parametrize("biases", [False, True], ids=["by chords", "by distances"])

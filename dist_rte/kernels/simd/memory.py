@@ -141,6 +141,16 @@ def atomic_increment(typing: Any, counter: Any) -> Any:
     return counter.dtype(counter), lower
 
 
+@intrinsic
+def atomic_exchange(typing: Any, pointer: Any, value: Any) -> Any:
+    """Atomically store a number at a pointer and return the old one, in order with other reads and writes."""
+
+    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
+        return builder.atomic_rmw("xchg", values[0], values[1], "acq_rel")
+
+    return pointer.dtype(pointer, pointer.dtype), lower
+
+
 def _elements(builder: Any, pointer: Any) -> list[Any]:
     """Emit pointers to the first WIDTH elements at `pointer`."""
     return [builder.gep(pointer, [_INT32(index)]) for index in range(WIDTH)]

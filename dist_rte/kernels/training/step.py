@@ -4,8 +4,8 @@ all within the CPU's cache.
 It trains one *chunk* at a time: a mini-batch of triples with the same relation. The chunk's rows are copied
 into *tiles* of scratch memory, each of which holds WIDTH rows, one in each SIMD lane.
 
-Threads train Hogwild: they share the tables without locks. When two hold the same row at once, the later
-write wins.
+Threads train Hogwild: they share the tables, and when two hold the same row at once, the later write wins.
+Only float64 rows are locked while they are copied: see `locks`.
 """
 
 from typing import NamedTuple
@@ -42,6 +42,7 @@ from dist_rte.kernels.training.chunk import (
     side_of,
 )
 from dist_rte.kernels.training.contrast import LoadedChunk, contrast
+from dist_rte.kernels.training.locks import gather_whole, lock, scatter_whole, unlock
 from dist_rte.kernels.training.losses import Loss, mask_false_negatives, regularise, write_log_q_corrections
 from dist_rte.kernels.training.optimizers import update
 from dist_rte.kernels.training.prefetch import prefetch_row, prefetch_some, prefetcher_for
@@ -64,6 +65,7 @@ class TrainingTables(NamedTuple):
     relations: tuple[BlockTable, ...]
     frozen_entities: np.ndarray  # [rows, 1]: not zero for a row that must not change
     frozen_relations: np.ndarray
+    locks: np.ndarray  # from `allocate_locks`
 
 
 @kernel
@@ -93,7 +95,9 @@ def train_chunks(
         layout, start = layout_of(plan, index, loss.has_self_negative), plan.chunks[index].start
         relation_id = plan.triples[start].relation
         assign_slots(plan, index, layout, slots)
+        lock(tables.locks, relation_id)
         load_relation(model, tables.relations, relation_id, relation)
+        unlock(tables.locks, relation_id)
         for block in range(blocks):
             fill(tile_at(relation.gradients, block), tables.relations[block].rows.shape[1], 0.0)
         is_transformed = (
@@ -133,7 +137,7 @@ def train_chunks(
             prefetch_row(address(table.rows), table.rows.shape[1], prefetcher.relation)
         _update_entities(optimizer, tables, chunk, slots, scratch)
         if relations_learn and not (len(tables.frozen_relations) and tables.frozen_relations[relation_id, 0]):
-            _update_relation(optimizer, tables.relations, relation_id, scratch)
+            _update_relation(optimizer, tables.relations, tables.locks, relation_id, scratch)
         index = upcoming
     return total
 
@@ -170,7 +174,7 @@ def _gather_and_transform(
         if tile < layout.tiles:
             prefetch_some(chunk.prefetcher)
             ids = chunk.entities + tile * WIDTH
-            gather(row, entities, entities.shape[1], ids)
+            gather_whole(tables.locks, row, entities, ids)
             if chunk.has_biases:
                 gather(tile_at(scratch.biases, tile), biases, biases.shape[1], ids)
         fill(tile_at(scratch.gradients, tile), factors.width + 1, 0.0)
@@ -254,7 +258,7 @@ def _update_entities(
         update(
             optimizer, entities.rate, factors, entities.max_spatial_norm, row, gradient, scratch.points.start
         )
-        scatter(row, entities.rows, ids)
+        scatter_whole(tables.locks, row, entities.rows, ids)
         if len(biases.rows):
             row = tile_at(scratch.biases, tile)
             update(
@@ -271,7 +275,11 @@ def _update_entities(
 
 @routine
 def _update_relation(
-    optimizer: Optimizer, relations: tuple[BlockTable, ...], relation_id: int, scratch: TrainingScratch
+    optimizer: Optimizer,
+    relations: tuple[BlockTable, ...],
+    locks: np.ndarray,
+    relation_id: int,
+    scratch: TrainingScratch,
 ) -> None:
     """Sum the lanes' gradients of the chunk's relation, take an optimizer step, and write its rows back."""
     for block in range(len(relations)):
@@ -280,4 +288,6 @@ def _update_relation(
         for c in range(factors.width):
             gradient[c] = full_like(gradient, sum_across(gradient[c]))
         update(optimizer, table.rate, factors, table.max_spatial_norm, row, gradient, scratch.points.start)
+        lock(locks, relation_id)
         store_row(row, table.rows, relation_id)
+        unlock(locks, relation_id)

@@ -14,6 +14,7 @@ from dist_rte.data.prepared import PreparedGraph
 from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.kernels.fused import FusedModel, relation_tables
 from dist_rte.kernels.training.chunk import TrainingScratch
+from dist_rte.kernels.training.locks import allocate_locks
 from dist_rte.kernels.training.losses import Loss
 from dist_rte.kernels.training.step import TrainingTables, train_chunks
 from dist_rte.models import Model, fused_form
@@ -91,7 +92,8 @@ class FusedStep:
         relations, self._has_relations = relation_tables(learned, dtype), bool(learned)
         frozen = rows(FROZEN_FLAGS["entity"], np.float32), rows(FROZEN_FLAGS["relation"], np.float32)
         self._model, self._loss = model, Loss.of(settings)
-        self._tables = TrainingTables(entities, biases, relations, *frozen)
+        locks = allocate_locks(entities.rows, settings.threads or 1)
+        self._tables = TrainingTables(entities, biases, relations, *frozen, locks)
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
         self._scratch = [
             TrainingScratch.allocate(len(model.space), entities, relations, *shape)
