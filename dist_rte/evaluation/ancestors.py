@@ -20,14 +20,19 @@ _QUERIES_IN_A_TASK = 512
 class AncestorRanks(NamedTuple):
     """The ranks of some queries' ancestors. Each query's ancestors are together, nearest first."""
 
-    counts: np.ndarray  # how many ancestors of each query were ranked
     ranks: np.ndarray  # 1 plus the nearer entities that are no ancestors, of which one that ties counts half
+    average_precisions: np.ndarray  # by query
+
+    @classmethod
+    def of(cls, ranks: np.ndarray, counts: np.ndarray) -> "AncestorRanks":
+        """Add the average precisions, given how many of the ranks belong to each query."""
+        starts = counts.cumsum() - counts
+        found = np.arange(1, len(ranks) + 1) - np.repeat(starts, counts)
+        return cls(ranks, np.add.reduceat(found / (found + ranks - 1), starts) / counts)
 
     @property
     def mean_average_precision(self) -> float:
-        starts = self.counts.cumsum() - self.counts
-        found = np.arange(1, len(self.ranks) + 1) - np.repeat(starts, self.counts)
-        return float(np.mean(np.add.reduceat(found / (found + self.ranks - 1), starts) / self.counts))
+        return float(self.average_precisions.mean())
 
 
 class Closures(NamedTuple):
@@ -47,6 +52,7 @@ class AncestorRanker:
 
     def __init__(self, geometry: EntityGeometry, shard: Shard, threads: int) -> None:
         self._manifold, self._shard, self._executor = geometry.manifold, shard, LocalExecutor(threads)
+        self.comparisons = 0  # of a query with an entity, by all workers so far
         [block] = shard.entity_blocks
         self._own = geometry.points(shard.values(block))
         if not all(shard.group.all_gather(bool(self._own.isfinite().all()))):
@@ -92,13 +98,13 @@ class AncestorRanker:
 
         counts = np.bincount(owners[is_asked], minlength=len(queries))
         twice_nearer = self._count_within(points.coordinates.T[rows[own_places]], counts, asked.imag.copy())
-        return AncestorRanks(counts, 1 + (twice_nearer - twice_left_out) / 2)
+        return AncestorRanks.of(1 + (twice_nearer - twice_left_out) / 2, counts)
 
     def _count_within(self, queries: np.ndarray, counts: np.ndarray, limits: np.ndarray) -> np.ndarray:
         """Return `PointTree.count_within` over all workers' entities. Query q has `counts[q]` limits."""
         starts = np.concatenate([[0], counts.cumsum()])
 
-        def count(span: tuple[int, int]) -> np.ndarray:
+        def count(span: tuple[int, int]) -> tuple[np.ndarray, int]:
             first, stop = span
             some = np.ascontiguousarray(queries[first:stop])
             own_starts = starts[first : stop + 1]
@@ -107,7 +113,10 @@ class AncestorRanker:
             )
 
         spans = pairwise([*range(0, len(queries), _QUERIES_IN_A_TASK), len(queries)])
-        return self._shard.group.sum(np.concatenate(list(self._executor.map(count, spans))))
+        parts, comparisons = zip(*self._executor.map(count, spans), strict=True)
+        totals = self._shard.group.sum(np.concatenate([*parts, [sum(comparisons)]]))
+        self.comparisons += int(totals[-1])
+        return totals[:-1]
 
 
 def _pairs(hierarchy: Hierarchy, queries: np.ndarray) -> np.ndarray:

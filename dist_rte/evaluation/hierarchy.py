@@ -6,6 +6,7 @@ Representations".
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,9 +22,9 @@ from dist_rte.scoring.known import hierarchy_with
 from dist_rte.settings import EvaluationSettings, Settings
 from dist_rte.triples import HEAD
 
-# At worst, a query costs each entity a step for each coordinate, and one for each of the query's ancestors.
-# If all queries together could take more steps than this, a sample of them is ranked.
-_MOST_STEPS = 6e11
+# Comparing a query with an entity takes a step for each coordinate, and one for each of the query's
+# ancestors. If all queries together would take more steps than this, about a minute, only a sample is ranked.
+_MOST_STEPS = 4e11
 _SMALLEST_SAMPLE = 2000
 
 
@@ -67,13 +68,7 @@ class HierarchyEvaluator:
         ranker, trained = self._ranker(), self._graph.hierarchy()
         depths = {"depth_correlation": _depth_correlation(ranker.radii(), trained)}
 
-        def ranked(queries: np.ndarray, closures: Closures) -> tuple[AncestorRanks, dict[str, Any]]:
-            started = time.perf_counter()
-            sample = sample_of(queries, options.test_triples or self._affordable_queries(closures.asked))
-            ranks = ranker.rank(sample, closures)
-            speed = {"queries_per_second": len(sample) / (time.perf_counter() - started)}
-            return ranks, speed | ({"sampled_entities": len(sample)} if len(sample) < len(queries) else {})
-
+        ranked = partial(self._rank, ranker, options.test_triples)
         found, effort = ranked(np.flatnonzero(trained.ancestor_counts), Closures(None, trained, trained))
         figures = {"map": found.mean_average_precision, "mean_rank": float(found.ranks.mean())}
         reconstruction = figures | depths | effort
@@ -100,10 +95,24 @@ class HierarchyEvaluator:
         has_gained = after.ancestor_counts[children] > before.ancestor_counts[children]
         return children[has_gained], Closures(before, after, known)
 
-    def _affordable_queries(self, hierarchy: Hierarchy) -> int:
-        """Return how many entities to rank by default. It does not depend on the machine or the workers."""
-        steps = hierarchy.entities * self._geometry.manifold.dim + hierarchy.pairs
-        return max(int(_MOST_STEPS / steps), _SMALLEST_SAMPLE)
+    def _rank(
+        self, ranker: AncestorRanker, most: int | None, queries: np.ndarray, closures: Closures
+    ) -> tuple[AncestorRanks, dict[str, Any]]:
+        """Return the ranks for at most `most` queries, and the metrics that say how many and how fast.
+
+        Without `most`, a first sample is as large as is affordable at worst. All queries are then ranked if
+        the sample has shown that enough entities are skipped.
+        """
+        hierarchy, comparisons_before = closures.asked, ranker.comparisons
+        steps = self._geometry.manifold.dim + hierarchy.pairs / hierarchy.entities
+        affordable = _MOST_STEPS / steps  # comparisons
+        sample = sample_of(queries, most or max(int(affordable / hierarchy.entities), _SMALLEST_SAMPLE))
+        started, ranks = time.perf_counter(), ranker.rank(sample, closures)
+        expected = (ranker.comparisons - comparisons_before) * len(queries) / len(sample)
+        if most is None and len(sample) < len(queries) and expected < affordable:
+            sample, started, ranks = queries, time.perf_counter(), ranker.rank(queries, closures)
+        speed = {"queries_per_second": len(sample) / (time.perf_counter() - started)}
+        return ranks, speed | ({"sampled_entities": len(sample)} if len(sample) < len(queries) else {})
 
 
 def _depth_correlation(radii: np.ndarray, hierarchy: Hierarchy) -> float | None:

@@ -1,29 +1,19 @@
 """The descendants of entities, and random pairs of entities that are or are not child and ancestor."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from dist_rte.hierarchy.structure import Hierarchy, Walk, find_ancestors, forget
-from dist_rte.kernels.jit import kernel
+from dist_rte.hierarchy.structure import Hierarchy
 
 
-def descendants_of(hierarchy: Hierarchy, entities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (starts, descendants), where `entities[i]` has `descendants[starts[i] : starts[i + 1]]`."""
-    upside_down = hierarchy._replace(
+def descendant_lists(hierarchy: Hierarchy) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Return a function like `Hierarchy.closure_of`, which lists descendants in place of ancestors."""
+    return hierarchy._replace(
         parent_starts=hierarchy.child_starts,
         parents=hierarchy.children,
-        ancestor_counts=np.zeros_like(hierarchy.ancestor_counts),
-    )
-    _count_ancestors(upside_down, np.asarray(entities, np.int32), Walk.over(hierarchy.entities))
-    return upside_down.closure_of(entities)
-
-
-@kernel
-def _count_ancestors(hierarchy: Hierarchy, entities: np.ndarray, walk: Walk) -> None:
-    """Fill the entries of these entities in the hierarchy's `ancestor_counts`."""
-    for entity in entities:
-        count = find_ancestors(hierarchy, entity, walk)
-        hierarchy.ancestor_counts[entity] = count - 1
-        forget(walk, count)
+        ancestor_counts=hierarchy.descendant_counts(),
+    ).closure_of
 
 
 def example_pairs(hierarchy: Hierarchy, count: int, random: np.random.Generator) -> np.ndarray:

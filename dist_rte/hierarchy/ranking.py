@@ -83,18 +83,19 @@ class PointTree(NamedTuple):
         padded = np.pad(axes, [(0, 0), (0, -count % _LEAF)], constant_values=np.nan)
         return cls(lows, highs, padded.reshape(len(axes), -1, _LEAF).swapaxes(0, 1).copy())
 
-    def count_within(self, queries: np.ndarray, starts: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    def count_within(
+        self, queries: np.ndarray, starts: np.ndarray, limits: np.ndarray
+    ) -> tuple[np.ndarray, int]:
         """Return, for each limit, twice the points at a smaller separation plus those at an equal one.
 
         `queries` has coordinates, [queries, dim]. Query q has the ascending limits from `starts[q]` up to
-        `starts[q + 1]`, and at least one.
+        `starts[q + 1]`, and at least one. The second result is how many separations were computed.
         """
         counts, levels = np.zeros(len(limits), np.int64), len(self.lows).bit_length()
         active = np.tile(np.arange(len(queries)), (levels, 1))
         sizes = np.full(levels, len(queries))
-        if len(self.leaves):
-            _count_within(self, queries, starts, limits, counts, active, sizes, np.empty(_LEAF))
-        return counts
+        visits = _count_within(self, queries, starts, limits, counts, active, sizes, np.empty(_LEAF))
+        return counts, visits * _LEAF
 
 
 def _axes_to_split(lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
@@ -114,13 +115,14 @@ def _count_within(
     active: np.ndarray,
     sizes: np.ndarray,
     separations: np.ndarray,
-) -> None:
+) -> int:
     """Walk the tree depth first with all the queries at once, so that each leaf is read only once.
 
     The first `sizes[level]` entries of `active[level]` are the queries that reach the current node's parent.
+    Returns how often a query has reached a leaf.
     """
-    first_leaf, node, level = len(tree.lows) // 2, 1, 0
-    while level >= 0:
+    first_leaf, node, level, visits = len(tree.lows) // 2, 1, 0, 0
+    while level >= 0 and len(tree.leaves):
         size = 0
         for place in range(sizes[level]):
             query = active[level, place]
@@ -130,6 +132,7 @@ def _count_within(
             sizes[level + 1] = size
             node, level = 2 * node, level + 1
             continue
+        visits += size
         for place in range(size):
             query = active[level + 1, place]
             _measure_leaf(tree.leaves[node - first_leaf], queries[query], separations)
@@ -141,6 +144,7 @@ def _count_within(
         while node % 2:
             node, level = node // 2, level - 1
         node += 1
+    return visits
 
 
 @inlined

@@ -12,7 +12,7 @@ from dist_rte.data.is_a import IS_A
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.errors import InputError
 from dist_rte.executor import Executor
-from dist_rte.hierarchy.kinship import descendants_of, example_pairs
+from dist_rte.hierarchy.kinship import descendant_lists, example_pairs
 from dist_rte.hierarchy.ranking import radii_of
 from dist_rte.inference.is_a import PairMeasure, is_a_scores, parent_scores
 from dist_rte.inference.parameters import Parameters
@@ -59,6 +59,7 @@ class HierarchyAnswers:
         self._is_a = PairMeasure(model.manifold, is_a_scores)
         self.calibration = cache(self._calibrate)
         self._known = cache(lambda: hierarchy_with(graph, graph.true_outside_train()))
+        self._descendants = cache(lambda: descendant_lists(self._known()))
 
     def depths(self, names: pa.ChunkedArray) -> pa.Table:
         """Return each entity's `name`, its `radius` in the model, and its `depth` in the data."""
@@ -133,7 +134,7 @@ class HierarchyAnswers:
         distinct = np.unique(anchors)
         owners, members = [distinct], [distinct]
         if not allows_known:
-            for starts, kin in (self._known().closure_of(distinct), descendants_of(self._known(), distinct)):
+            for starts, kin in (self._known().closure_of(distinct), self._descendants()(distinct)):
                 owners.append(np.repeat(distinct, np.diff(starts)))
                 members.append(kin)
         return IdSets.matching(anchors, np.concatenate(owners), np.concatenate(members))

@@ -19,7 +19,8 @@ from dist_rte.triples import TAIL
 
 _PAIRS_IN_CACHE = 1 << 17
 _REVERSAL_WEIGHT = 2
-_DEPTH_WEIGHT = 1 / 8
+# These suit both known and held-out parents, on WordNet's nouns and the Human Phenotype Ontology.
+_DEPTH_WEIGHT, _WEIGHT_ABOVE_SURE = 1 / 3, 1 / 4
 
 # Takes the children's radii, the parents' radii and their distances, and returns scores. Higher is likelier.
 Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -35,10 +36,10 @@ def parent_scores(
 ) -> np.ndarray:
     """Return scores that put the deepest of a child's likely ancestors first, since that is its parent.
 
-    All ancestors have much the same is-a score, so an is-a score above `sure` gains nothing.
+    All ancestors have much the same is-a score, so an is-a score above `sure` gains little.
     """
-    is_a = is_a_scores(child_radii, parent_radii, distances)
-    return np.minimum(is_a - sure, 0) + _DEPTH_WEIGHT * parent_radii
+    margins = is_a_scores(child_radii, parent_radii, distances) - sure
+    return np.minimum(margins, _WEIGHT_ABOVE_SURE * margins) + _DEPTH_WEIGHT * parent_radii
 
 
 @dataclass(frozen=True)

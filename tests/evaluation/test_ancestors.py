@@ -62,7 +62,8 @@ def test_ties_count_half():
 
 def test_a_collapsed_embedding_ranks_each_ancestor_in_the_middle():
     found = ranks_of(np.tile(points_of()[-1], (ENTITIES, 1)), "H5")
-    assert found.ranks.tolist() == np.repeat(1 + (ENTITIES - 1 - found.counts) / 2, found.counts).tolist()
+    counts = np.array([len(nx.descendants(DAG, node)) for node in CHILDREN.tolist()])
+    assert found.ranks.tolist() == np.repeat(1 + (ENTITIES - 1 - counts) / 2, counts).tolist()
 
 
 def test_ranks_do_not_depend_on_workers_threads_or_batches(monkeypatch):

@@ -134,3 +134,14 @@ def test_a_large_hierarchy_ranks_a_sample_unless_more_are_asked_for(graphs, monk
     monkeypatch.setattr(hierarchy, "_SMALLEST_SAMPLE", 50)
     assert report_of(graph, points, workers=2) == asked
     assert report_of(graph, points, test_triples=ENTITIES) == whole
+
+
+def test_all_are_ranked_if_a_sample_shows_that_enough_is_skipped(graphs, monkeypatch):
+    graph = graphs[0]
+    steps_at_worst = ENTITIES * (ENTITIES * 5 + graph.hierarchy().pairs)
+    monkeypatch.setattr(hierarchy, "_SMALLEST_SAMPLE", 1)
+    monkeypatch.setattr(hierarchy, "_MOST_STEPS", 0.9 * steps_at_worst)
+    assert "sampled_entities" in report_of(graph, np.zeros((ENTITIES, 5)))
+    # On a line in the order of depth, the entities nearest to the root reach only the first leaf of the tree.
+    line = np.outer(np.exp(np.argsort(np.argsort(graph.hierarchy().depths))), np.ones(5)) ** 0.3
+    assert "sampled_entities" not in report_of(graph, line)

@@ -14,12 +14,11 @@ ENTITIES = 150
 DAG = numbered_dag(ENTITIES)
 NAMES = [f"term {node}" for node in range(ENTITIES)]
 CHILD, PARENT = 40, min(DAG[40])
-FOR_NOW = {"model": "unstructured", "manifold": "hyperbolic", "epochs": 3}
 
 
 def fitted(folder, data=None, **settings):
     data = data or write_edges(folder / "edges.tsv", DAG.edges)
-    return dist_rte.fit(data, folder / "run", task="hierarchy", dim=5, threads=1, **FOR_NOW | settings)
+    return dist_rte.fit(data, folder / "run", task="hierarchy", threads=1, **settings)
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +44,8 @@ def scores_of(model, is_hyperbolic=True):
 
 
 def parent_scores_of(model):
-    sure = model.hierarchy_answers("parents").calibration().sure
-    return np.minimum(scores_of(model) - sure, 0) + radii(model.embeddings(NAMES).numpy()) / 8
+    margins = scores_of(model) - model.hierarchy_answers("parents").calibration().sure
+    return np.minimum(margins, margins / 4) + radii(model.embeddings(NAMES).numpy()) / 3
 
 
 def kinship(child, other):
@@ -104,6 +103,21 @@ def test_predict_finds_descendants_for_a_tail_and_leaves_out_the_known_closure(m
     assert found.column_names == ["head", "relation", "tail", "score", "known"]
     assert found["head"].to_pylist() == expected
     assert model.predict(head=NAMES[PARENT], relation="narrower", top=5) == found
+
+
+def test_classify_accepts_ancestors_and_rejects_reversed_and_unrelated_pairs(model):
+    pairs = [(child, other) for child in DAG for other in DAG if child != other]
+    labels = np.array(model.classify([(NAMES[child], NAMES[other]) for child, other in pairs])["label"])
+    closure = nx.transitive_closure_dag(DAG)
+    is_true = np.array([closure.has_edge(*pair) for pair in pairs])
+    is_reversed = np.array([closure.has_edge(*pair[::-1]) for pair in pairs])
+    assert labels[is_true].mean() > 0.9
+    assert labels[is_reversed].mean() < 0.1
+    assert labels[~is_true & ~is_reversed].mean() < 0.1
+
+
+def test_the_first_of_parents_is_mostly_a_direct_parent(model):
+    assert model.parents(NAMES[1:], top=1)["known"].to_pylist().count("parent") > ENTITIES / 2
 
 
 def test_a_flat_hierarchy_answers_by_the_same_formula(tmp_path):
