@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from dist_rte.api.model import Embedding
 from dist_rte.checkpoint.manifest import Progress
@@ -15,11 +14,12 @@ from dist_rte.checkpoint.run import Run
 from dist_rte.data.prepared import PreparedGraph, true_triples
 from dist_rte.errors import InputError
 from dist_rte.jobs.locations import PathLike, output_location
-from dist_rte.report.comparison import GraphComparison, Split
-from dist_rte.report.examples import example_predictions
+from dist_rte.report.comparison import GraphComparison, Split, hierarchy_basis
+from dist_rte.report.examples import entities_in, example_parents, example_predictions
 from dist_rte.report.history import describe
 from dist_rte.report.page import is_report, render
 from dist_rte.report.picture import MOST_RELATIONS, best_connected, picture
+from dist_rte.report.tree import tree
 from dist_rte.resolution import resolve_for_evaluation
 from dist_rte.settings import EvaluationSettings, ResourceSettings
 from dist_rte.settings.commands import ReportSettings
@@ -34,6 +34,8 @@ _NUMBERS_TO_RANK = {"fused": 1 << 34, "torch": 1 << 30}
 _NUMBERS_TO_PREDICT = 1 << 28
 _TRIPLES = 200, 100_000  # the fewest and the most that are ranked by default
 _EXAMPLES = 1, 8  # the fewest and the most example queries
+_ENTITIES_IN_A_PICTURE, _ENTITIES_IN_A_TREE = 5000, 20_000  # by default
+_ENTITIES_TO_RANK = 20_000  # of a hierarchy, by default
 
 
 class _ReportedModel(Embedding):
@@ -62,13 +64,14 @@ def write_report(
         raise InputError(f"a report shows from 1 to {MOST_RUNS} runs, not {len(opened)}")
     file = _output_file(out)
     progresses = [_progress(run) for run in opened]
+    task = _common_task(opened)
     # All runs use one split, so that they compare. While any is unfinished that is valid, since the user may
     # still be choosing settings.
     split = asked.split or ("test" if all(map(Run.has_finished, opened, progresses)) else "valid")
     models = [
         _ReportedModel(run) if progress else None for run, progress in zip(opened, progresses, strict=True)
     ]
-    if asked.triples is None:  # all runs also rank a sample of one size
+    if asked.triples is None and task == "links":  # all runs also rank a sample of one size
         most = min(map(_affordable_triples, filter(None, models)), default=0)
         asked = asked.model_copy(update={"triples": most})
     graphs = [run.graph() if run.manifest().data_fingerprint else None for run in opened]
@@ -76,7 +79,11 @@ def write_report(
     for run, progress, graph in zip(opened, progresses, graphs, strict=True):
         logger.info("Reading %s", run.location)
         model = models.pop(0)  # so that what it has read is freed before the next
-        section = describe(run, progress) | (_model_section(model, split, asked, comparison) if model else {})
+        section = describe(run, progress)
+        if model and task == "hierarchy":
+            section |= _hierarchy_section(model, split, asked)
+        elif model:
+            section |= _links_section(model, split, asked, comparison)
         sections.append(section | {"validation_basis": graph and _validation_basis(run, graph, comparison)})
     _choose_overall_figures(sections)
     file.write(render(sections))
@@ -100,6 +107,17 @@ def _progress(run: Run) -> Progress | None:
     return run.latest_checkpoint().progress if run.checkpoint_names() else None
 
 
+def _common_task(runs: list[Run]) -> str:
+    """Return the task of the runs, or raise InputError if they have different ones."""
+    by_task = {run.settings().task: run.location for run in runs}
+    if len(by_task) > 1:
+        raise InputError(
+            f"{by_task['hierarchy']} embeds a hierarchy and {by_task['links']} predicts links, so they have "
+            "no figure in common: write a report of each"
+        )
+    return next(iter(by_task))
+
+
 def _embedding_numbers(model: Embedding) -> int:
     """Return how many numbers the entities' embeddings have, which one query must read."""
     return model.graph.entities * model.model.manifold.width
@@ -111,23 +129,63 @@ def _affordable_triples(model: Embedding) -> int:
     return int(np.clip(budget // _embedding_numbers(model), *_TRIPLES))
 
 
-def _model_section(
+def _affordable_examples(model: Embedding) -> int:
+    """Return how many example queries this model can answer within a report's budget of work."""
+    return int(np.clip(_NUMBERS_TO_PREDICT // _embedding_numbers(model), *_EXAMPLES))
+
+
+def _hierarchy_section(model: Embedding, split: Split, asked: ReportSettings) -> dict[str, Any]:
+    """Return the parts of a hierarchy's section that need its parameters: figures, examples and tree."""
+    graph = model.graph
+    edges = true_triples(graph.held_out(split))
+    has_edges = len(edges) > 0
+    if not has_edges and asked.split is None and split == "test" and graph.manifest.rows("valid"):
+        return _hierarchy_section(model, "valid", asked)
+    queries = edges if has_edges else graph.read_train(np.array([[0, graph.triples]]))
+    examples = example_parents(model, queries, _affordable_examples(model), are_held_out=has_edges)
+    figures = _hierarchy_figures(model, split, asked)
+    return {
+        "split": split if has_edges else "train",
+        "held_out_edges": len(edges),
+        "reconstruction": _with_basis(figures.get("reconstruction", figures), hierarchy_basis(graph)),
+        "prediction": _with_basis(figures, hierarchy_basis(graph, split)) if has_edges else None,
+        "examples": examples,
+        "tree": tree(model, asked.entities or _ENTITIES_IN_A_TREE, entities_in(examples, graph)),
+    }
+
+
+def _hierarchy_figures(model: Embedding, split: Split, asked: ReportSettings) -> dict[str, Any]:
+    """Return what `evaluate` gives for a hierarchy: as the run stored it, unless something else is asked."""
+    result = model.run.result_of(model.checkpoint)
+    if result and split == "test" and not asked.triples:
+        return result.test or {}
+    if asked.triples == 0:
+        return {}
+    # An empty test split gives the figures of reconstruction, and an empty valid split gives none.
+    return model.evaluate(
+        split=split if model.graph.manifest.rows(split) else "test",
+        test_triples=asked.triples or _ENTITIES_TO_RANK,
+        workers=asked.workers,
+    )
+
+
+def _with_basis(figures: dict[str, Any], basis: dict[str, str]) -> dict[str, Any] | None:
+    """Return a hierarchy's figures with all that must be equal to compare them, or None without any."""
+    sample = {"sample": str(figures.get("sampled_entities", "all"))}
+    return {"overall": _overall(figures), "overall_basis": basis | sample} if figures else None
+
+
+def _links_section(
     model: _ReportedModel, split: Split, asked: ReportSettings, comparison: GraphComparison
 ) -> dict[str, Any]:
     """Return the parts of a run's section that need its parameters: metrics, examples and picture."""
     graph = model.graph
     triples = true_triples(graph.held_out(split))
     if not len(triples) and asked.split is None and split == "test":
-        return _model_section(model, "valid", asked, comparison)
+        return _links_section(model, "valid", asked, comparison)
     queries = triples if len(triples) else graph.read_train(np.array([[0, min(graph.triples, 10_000)]]))
-    count = int(np.clip(_NUMBERS_TO_PREDICT // _embedding_numbers(model), *_EXAMPLES))
-    examples = example_predictions(model, queries, count)
-    names = [
-        name
-        for example in examples
-        for name in (example["head"], example["tail"], *(answer["name"] for answer in example["answers"]))
-    ]
-    sample = best_connected(graph, asked.entities, graph.entity_ids(pa.array(names, pa.string())))
+    examples = example_predictions(model, queries, _affordable_examples(model))
+    sample = best_connected(graph, asked.entities or _ENTITIES_IN_A_PICTURE, entities_in(examples, graph))
     return {
         "split": split if len(triples) else "train",
         "evaluation": _evaluation(model, split, len(triples), asked, comparison),
@@ -188,7 +246,11 @@ def _choose_overall_figures(sections: list[dict[str, Any]]) -> None:
 
 def _validation_basis(run: Run, graph: PreparedGraph, comparison: GraphComparison) -> dict[str, str]:
     """Return digests of all that must be equal for two runs' validation curves to be comparable."""
-    settings, basis = run.settings(), comparison.basis(graph, "valid")
+    settings = run.settings()
+    if settings.task == "hierarchy":
+        ranked = min(settings.valid_triples, graph.manifest.rows("valid"))
+        return hierarchy_basis(graph, "valid") | {"sample": str(ranked)}
+    basis = comparison.basis(graph, "valid")
     if settings.select_by == "accuracy":
         return {"triples": basis.triples}
     ranks = basis.of_ranks(settings.valid_triples, len(true_triples(graph.held_out("valid"))))

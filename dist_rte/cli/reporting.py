@@ -12,6 +12,8 @@ from dist_rte.settings.commands import ReportSettings
 def report(run: str, /, *others: str, out: str = "report.html", **flags: Any) -> None:
     """Write one HTML file, which works offline: curves, metrics, predictions and a picture of the embedding.
 
+    A hierarchy is drawn as a tree.
+
     Args:
         run: The run's folder.
         others: More runs, to compare side by side.

@@ -68,6 +68,21 @@ class GraphComparison:
         return np.argsort(keys_of(copy(graph), graph.held_out(split).triples))
 
 
+def hierarchy_basis(graph: PreparedGraph, split: Split | None = None) -> dict[str, str]:
+    """Return digests of all that a hierarchy's figures on a split, or else of reconstruction, depend on.
+
+    Graphs with the same names give them the same ids, so equal samples of their entities are equal in name.
+    """
+    hierarchy = graph.hierarchy()
+    basis = {"hierarchy": "".join(map(_digest, (graph.entity_hashes, *hierarchy.edges())))}
+    if split is None:
+        return basis
+    # Each split's ranks leave out the ancestors that the other implies.
+    asked, known = true_triples(graph.held_out(split)), graph.true_outside_train()
+    triples, filtered = (_digest(np.sort(keys_of(graph, edges))) for edges in (asked, known))
+    return basis | {"triples": split + triples, "filter": filtered}
+
+
 def _basis_of(graph: PreparedGraph, split: Split) -> SplitDigests:
     """Return the digests of a split, which takes a pass over the whole graph."""
     held_out = graph.held_out(split)

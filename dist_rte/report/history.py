@@ -6,6 +6,7 @@ from typing import Any
 
 from dist_rte.checkpoint.manifest import Progress
 from dist_rte.checkpoint.run import Run
+from dist_rte.data.prepared import PreparedGraph
 from dist_rte.storage import without_secrets
 from dist_rte.training.loop.progress import triples_per_second
 from dist_rte.training.loop.rounds import PHASES
@@ -31,7 +32,7 @@ def describe(run: Run, progress: Progress | None) -> dict[str, Any]:
             name: without_secrets(value) if isinstance(value, str) else value
             for name, value in settings.model_dump(mode="json").items()
         },
-        "graph": graph and graph.counts,
+        "graph": graph and _sizes(graph),
         "finished": run.has_finished(progress),
         "epochs": history[-1]["epoch"] if history else 0,
         "model_epoch": progress and (progress.chosen_model or progress.position).epoch,
@@ -46,6 +47,18 @@ def curve_values(metrics: dict[str, Any]) -> dict[str, float]:
     """Return the metrics of one epoch that are plotted: the loss, any validation metric, and the speed."""
     validation = {name: value for name, value in metrics.items() if name.startswith("valid_")}
     return {"loss": metrics["loss"], **validation, "triples_per_second": triples_per_second([metrics])}
+
+
+def _sizes(graph: PreparedGraph) -> dict[str, int]:
+    """Return the counts that describe a graph, by the words that the page puts after them."""
+    if not (hierarchy := graph.manifest.hierarchy):
+        return graph.counts
+    return {
+        "entities": graph.entities,
+        "direct edges": graph.triples,
+        "pairs of entity and ancestor": hierarchy.pairs,
+        "levels": hierarchy.depth + 1,
+    }
 
 
 def _history(run: Run, progress: Progress | None) -> list[dict[str, Any]]:

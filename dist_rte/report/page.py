@@ -10,7 +10,19 @@ from typing import Any
 from dist_rte.storage import Location
 
 _ASSETS = Path(__file__).parent / "assets"
-_SCRIPTS = ("elements.js", "charts.js", "drawing.js", "picture.js", "tables.js", "main.js")
+_SCRIPTS = (
+    "elements.js",
+    "charts.js",
+    "drawing.js",
+    "picture.js",
+    "space.js",
+    "branches.js",
+    "tree_drawing.js",
+    "tree.js",
+    "search.js",
+    "tables.js",
+    "main.js",
+)
 _MARK = b'<meta name="generator" content="dist-rte report">'
 
 

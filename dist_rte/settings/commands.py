@@ -50,8 +50,9 @@ class ReportSettings(Section):
     """The triples for metrics and examples. By default test if all runs have finished, and else valid."""
     triples: int | None = Field(default=None, ge=0)
     """The most triples to rank for the metrics by relation. By default 200 to 100,000: the more entities,
-    the fewer. With 0, nothing is ranked."""
-    entities: int = Field(default=5000, ge=1, le=100_000)
-    """How many of the best-connected entities the picture shows."""
+    the fewer. Of a hierarchy, the most entities whose ancestors are ranked. With 0, nothing is ranked."""
+    entities: int | None = Field(default=None, ge=1, le=100_000)
+    """How many entities the picture shows. By default the 5,000 best connected, or the 20,000 with the most
+    descendants in a hierarchy."""
     workers: int | None = Field(default=None, ge=1, le=4096)
     """Ray actors that share the ranking. By default one, or in a Ray job what the cluster can hold."""

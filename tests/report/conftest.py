@@ -15,11 +15,18 @@ QUIET = [
     "--disable-sync",
     "--no-first-run",
 ]
-# Notes each text that a canvas is given, with its place, and forgets them when the canvas is cleared.
+# Notes each text and each part of a circle that a canvas is given, and forgets them when it is cleared.
 WATCH_CANVASES = """
-const pen = CanvasRenderingContext2D.prototype, { fillText, scale } = pen;
-pen.scale = function (...factors) { this.canvas.labels = []; scale.apply(this, factors); };
-pen.fillText = function (...label) { this.canvas.labels.push(label); fillText.apply(this, label); };
+const pen = CanvasRenderingContext2D.prototype, { arc, fillText, scale } = pen;
+pen.scale = function (...factors) {
+  Object.assign(this.canvas, { labels: [], arcs: [] });
+  scale.apply(this, factors);
+};
+pen.fillText = function (text, x, y) {
+  this.canvas.labels.push([text, x, y, this.measureText(text).width]);
+  fillText.call(this, text, x, y);
+};
+pen.arc = function (...shape) { this.canvas.arcs.push(shape); arc.apply(this, shape); };
 """
 
 

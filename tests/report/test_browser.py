@@ -28,12 +28,16 @@ def runs(data_folder, tmp_path_factory):
     return folder
 
 
-def labels(page, picture=0):
-    """Where each name is written, once the next frame is drawn."""
+def drawn(page, what, picture=0):
+    """The `labels` or the `arcs` of a picture, once the next frame is drawn."""
     for _ in range(2):
         page.evaluate("new Promise(requestAnimationFrame)")
-    drawn = page.locator("canvas").nth(picture).evaluate("canvas => canvas.labels")
-    return {text: (x, y) for text, x, y in drawn}
+    return page.locator("canvas").nth(picture).evaluate("(canvas, what) => canvas[what]", what)
+
+
+def labels(page, picture=0):
+    """Where each name is written."""
+    return {text: (x, y) for text, x, y, _ in drawn(page, "labels", picture)}
 
 
 def rows(page, table):

@@ -45,17 +45,18 @@ function lineChart(name, runs, isApart) {
     const line = points.map(([epoch, value]) => `${x(epoch)},${y(value)}`).join(" ");
     return svg("g", {}, svg("polyline", { points: line, stroke: run.colour }), points.map(mark));
   };
+  const title = CURVES.get(name).replace("Triples", isHierarchy(runs[0]) ? "Pairs" : "Triples");
   const text = (content, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, content);
   const chart = svg(
     "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": CURVES.get(name) },
+    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": title },
     levels.map((level) => svg("line", { x1: left, x2: width - right, y1: y(level), y2: y(level) })),
     levels.map((level) => text(compact(level), left - 6, y(level) + 4, "end")),
     epochs.map((epoch) => text(compact(epoch), x(epoch), height - bottom + 16, "middle")),
     text("epoch", (left + width - right) / 2, height - 3, "middle"),
     runs.map(curve),
   );
-  return html("figure", {}, html("h3", {}, CURVES.get(name)), chart, isApart && legend(runs.map(runKey)));
+  return html("figure", {}, html("h3", {}, title), chart, isApart && legend(runs.map(runKey)));
 }
 
 function curves(runs) {

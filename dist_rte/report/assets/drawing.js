@@ -3,6 +3,7 @@
 const INK = "#1f2937";
 const RULE = "#dde3ec";
 const FONT = '12px system-ui, "Liberation Sans", sans-serif';
+const LINE_HEIGHT = 13;
 const LONGEST_LABEL = 30;
 
 function circle(pen, x, y, radius) {
@@ -88,26 +89,46 @@ function shortened(name) {
   return letters.length > LONGEST_LABEL ? `…${letters.slice(1 - LONGEST_LABEL).join("")}` : name;
 }
 
-/** Label up to `most` spots, in order, wherever a label covers none of the boxes in `taken`. */
-function drawLabels(pen, { width }, spots, most, taken, { bold = false, whole = false, room = 2 } = {}) {
-  pen.font = bold ? `600 ${FONT}` : FONT;
-  const limit = taken.length + most;
-  for (const { name, x, y: spotY } of spots.slice(0, 20 * most)) {
-    if (taken.length === limit) break;
-    const text = whole ? name : shortened(name);
-    const length = pen.measureText(text).width;
-    const covers = (left, y, box) => left < box.right + room && box.left < left + length + room && Math.abs(box.y - y) < 11 + room;
-    const isFree = ([left, y]) => left >= 0 && left + length <= width && !taken.some((box) => covers(left, y, box));
-    const beside = [[x + 9, spotY], [x - 9 - length, spotY]];
-    const aboveOrBelow = bold ? [-14, 14].map((drop) => [x - length / 2, spotY + drop]) : [];
-    const [left, y] = [...beside, ...aboveOrBelow].find(isFree) ?? (whole ? [2, spotY] : []);
-    if (left === undefined) continue;
-    taken.push({ left, right: left + length, y });
-    Object.assign(pen, { lineWidth: 3.5, lineJoin: "round", strokeStyle: "#ffffffe0", fillStyle: bold ? INK : "#566277" });
-    pen.strokeText(text, left, y + 4);
-    pen.fillText(text, left, y + 4);
-  }
+/** Each row is [text, x, y]. */
+function writeWithHalo(pen, rows, colour) {
+  Object.assign(pen, { lineWidth: 4, lineJoin: "round", strokeStyle: "#fffffff0", fillStyle: colour });
+  for (const row of rows) pen.strokeText(...row);
+  for (const row of rows) pen.fillText(...row);
   pen.lineWidth = 1;
+}
+
+/** The places for a label of this size, best first, each as its left edge and its middle height. */
+function besideSpot({ x, y, leansLeft }, { length, half }, mayBeCentred) {
+  const beside = [[x + 9, y], [x - 9 - length, y]];
+  const aboveOrBelow = [-1, 1].map((side) => [x - length / 2, y + side * (half + 8.5)]);
+  return [...(leansLeft ? beside.reverse() : beside), ...(mayBeCentred ? aboveOrBelow : [])];
+}
+
+/**
+ * Label up to `most` spots, in order, wherever a label covers none of the boxes in `taken`, and return those spots.
+ * `split` gives a text's lines. A `whole` label is one line, and is written even where there is no room.
+ */
+function drawLabels(pen, { width, height }, spots, most, taken, style = {}) {
+  const { bold = false, whole = false, room = 2, split = (text) => [shortened(text)], places = besideSpot } = style;
+  pen.font = bold ? `600 ${FONT}` : FONT;
+  const labelled = [];
+  for (const spot of spots.slice(0, 20 * most)) {
+    if (labelled.length === most) break;
+    if (taken.some((box) => box.spot === spot)) continue;
+    const lines = whole ? [shownName(spot.name)] : split(shownName(spot.name));
+    const lengths = lines.map((line) => pen.measureText(line).width);
+    const [length, half] = [Math.max(...lengths), (LINE_HEIGHT * lines.length) / 2 - 1];
+    const covers = (left, y, box) => left < box.right + room && box.left < left + length + room && Math.abs(box.y - y) < half + box.half + room;
+    const fits = (left, y) => left >= 0 && left + length <= width && y >= half && y + half <= height;
+    const isFree = ([left, y]) => fits(left, y) && !taken.some((box) => covers(left, y, box));
+    const [left, y] = places(spot, { length, half }, bold).find(isFree) ?? (whole ? [2, spot.y] : []);
+    if (left === undefined) continue;
+    taken.push({ spot, left, right: left + length, y, half });
+    labelled.push(spot);
+    const rows = lines.map((line, row) => [line, left < spot.x ? left + length - lengths[row] : left, y - half + LINE_HEIGHT * row + 9.5]);
+    writeWithHalo(pen, rows, spot.ink ?? (bold ? INK : "#566277"));
+  }
+  return labelled;
 }
 
 /** `spots` are those in sight. While any name is `found`, the others fade. */
@@ -125,7 +146,7 @@ function drawFrame(pen, frame, shape, spots, hovered, isSearching) {
   for (const spot of [...found, ...hovered]) {
     paint(pen, spot.colour, INK, () => circle(pen, spot.x, spot.y, found.length > 200 ? radius + 0.5 : 5));
   }
-  const taken = areFew && !isSearching ? relations.map(({ x, y }) => ({ left: x - 4, right: x + 4, y })) : [];
+  const taken = areFew && !isSearching ? relations.map(({ x, y }) => ({ left: x - 4, right: x + 4, y, half: 5.5 })) : [];
   drawLabels(pen, frame, hovered, 1, taken, { bold: true, whole: true });
   drawLabels(pen, frame, found, Math.ceil(area / 20000), taken, { bold: true });
   if (!isSearching) drawLabels(pen, frame, areFew ? relations : inFront(relations), areFew ? 30 : Math.round(area / 80000), taken, { bold: true });

@@ -4,12 +4,14 @@ const PALETTE = ["#3a76d2", "#e8863a", "#2fa37c", "#d2567f", "#8a68cf", "#b89b1e
 const GREY = "#aab3c2";
 
 const FIGURES = new Map([
+  ["map", "MAP"],
   ["mrr", "MRR"],
   ["hits_at_1", "Hits@1"],
   ["hits_at_3", "Hits@3"],
   ["hits_at_10", "Hits@10"],
   ["mean_rank", "Mean rank"],
   ["accuracy", "Accuracy"],
+  ["depth_correlation", "Correlation of radius with depth"],
 ]);
 const SPLITS = { test: "test", valid: "validation", train: "training" };
 
@@ -33,7 +35,17 @@ const key = (colour, text, kind) => html("span", {}, dot(colour, kind), text);
 const legend = (...keys) => html("div", { class: "legend" }, ...keys);
 const runKey = (run) => key(run.colour, run.label);
 
+const isHierarchy = (run) => run.settings.task === "hierarchy";
+/** What a run's speed counts. */
+const trainedOn = (run) => (isHierarchy(run) ? "pairs" : "triples");
+
+/** The label of each entity that has one, by its name. */
+const LABELS = new Map();
+const shownName = (name) => LABELS.get(name) ?? name;
+const fullName = (name) => (LABELS.has(name) ? `${LABELS.get(name)} (${name})` : name);
+
 const DIFFERENCES = new Map([
+  ["hierarchy", "they trained on different hierarchies"],
   ["triples", "their held-out triples differ"],
   ["candidates", "they rank among different entities"],
   ["filter", "different known triples are filtered out of their ranks"],
@@ -53,10 +65,11 @@ function whyApart(figures, runs, basisOf) {
   return reason && html("p", { class: "apart" }, `${figures} are not comparable across all runs, and are shown apart: ${reason}.`);
 }
 
+const locate = (name) => document.dispatchEvent(new CustomEvent("locate", { detail: name }));
+
 /** A name that finds itself in the pictures when it is clicked. */
 function nameButton(name, attributes = {}) {
-  const onclick = () => document.dispatchEvent(new CustomEvent("locate", { detail: name }));
-  return html("button", { class: "name", onclick, ...attributes }, name);
+  return html("button", { class: "name", title: name, onclick: () => locate(name), ...attributes }, shownName(name));
 }
 
 function menu(label, titles, choose) {
@@ -83,9 +96,9 @@ const compact = (value) => value.toLocaleString("en", { notation: "compact", max
 const percent = (share) => `${Math.round(100 * share)}%`;
 
 function figure(name, value) {
-  if (value === undefined) return "–";
+  if (value === undefined || value === null) return "–";
   if (name !== "mean_rank") return value.toFixed(3);
-  return value < 100 ? value.toFixed(1) : count(value);
+  return value < 100 ? value.toFixed(value < 10 ? 2 : 1) : count(value);
 }
 
 function duration(seconds) {

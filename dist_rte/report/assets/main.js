@@ -10,6 +10,9 @@ function labels(paths) {
 
 const runs = JSON.parse(document.getElementById("runs").textContent);
 labels(runs.map((run) => run.path)).forEach((label, index) => Object.assign(runs[index], { label, colour: PALETTE[index] }));
+for (const { tree } of runs) {
+  tree?.labels?.forEach((label, index) => label && LABELS.set(tree.names[index], label));
+}
 
 const title = runs.length > 1 ? `${runs.length} runs side by side` : runs[0].label;
 document.querySelector("h1").textContent = title;
@@ -17,4 +20,8 @@ document.title = `${title} · dist-rte report`;
 
 for (const [id, build] of Object.entries({ summary, embedding, curves, metrics, examples, time: times, settings })) {
   filled(document.getElementById(id), {}, build(runs));
+}
+if (isHierarchy(runs[0])) {
+  document.getElementById("metrics").remove();
+  document.getElementById("search").placeholder = "Find an entity";
 }

@@ -17,34 +17,58 @@ function triplesOf(run, ranked) {
   return ranked < run.evaluation.triples ? `a sample of ${count(ranked)} of the ${all}` : `all ${all}`;
 }
 
-function summary(runs) {
-  const overall = (run) => run.evaluation?.overall ?? {};
-  const figures = [...FIGURES].filter(([name]) => runs.some((run) => name in overall(run)));
-  const value = (run, name) => figure(name, overall(run)[name]);
-  const tile = ([name, label]) => html("div", {}, label, html("b", {}, value(runs[0], name)));
-  const sizes = (graph) => Object.entries(graph).map(([name, size]) => `${count(size)} ${name}`).join(", ");
-  const measures = [
-    ...(runs.length > 1 ? figures.map(([name, label]) => [label, (run) => html("b", {}, value(run, name))]) : []),
-    ["Measured on", (run) => run.evaluation && triplesOf(run, overall(run).sampled_triples)],
+function entitiesOf(measured, which) {
+  const sampled = measured.overall.sampled_entities;
+  return `${sampled ? `a sample of ${count(sampled)} of the` : "all"} ${which}`;
+}
+
+/** The sets of figures that a run may have, by their key in it. `on` says what they were measured on. */
+const MEASUREMENTS = {
+  evaluation: { on: (run) => triplesOf(run, run.evaluation.overall.sampled_triples) },
+  prediction: {
+    title: "Prediction of held-out ancestors",
+    on: (run) => entitiesOf(run.prediction, `entities that gain an ancestor by the ${count(run.held_out_edges)} ${SPLITS[run.split]} edges`),
+    without: "depth_correlation",
+  },
+  reconstruction: {
+    title: "Reconstruction of the trained hierarchy",
+    on: (run) => entitiesOf(run.reconstruction, "entities that have ancestors, each ranking them by distance among all others"),
+  },
+};
+
+/** One set of figures: as tiles for one run, and else in a table for each group of comparable runs. */
+function measurement(runs, [part, { title, on, without }]) {
+  const measured = runs.filter((run) => run[part]);
+  if (!measured.length) return [];
+  const figures = [...FIGURES].filter(([name]) => name !== without && measured.some((run) => name in run[part].overall));
+  const value = (run, name) => run[part] && html("b", {}, figure(name, run[part].overall[name]));
+  const tiles = () => html("div", { class: "tiles" }, figures.map(([name, label]) => html("div", {}, label, value(runs[0], name))));
+  const rows = [
+    ...(runs.length > 1 ? figures.map(([name, label]) => [label, (run) => value(run, name)]) : []),
+    ["Measured on", (run) => run[part] && on(run)],
   ];
+  const basisOf = (run) => run[part].overall_basis;
+  const groups = comparable(measured, basisOf);
+  const box = (group) => html("div", { class: "group" }, sideBySide(group, rows, true));
+  return [
+    title && html("h3", {}, title),
+    runs.length === 1 && tiles(),
+    whyApart("The figures", measured, basisOf),
+    ...(groups.length > 1 ? groups.map(box) : [sideBySide(runs, rows)]),
+  ];
+}
+
+function summary(runs) {
+  const sizes = (graph) => Object.entries(graph).map(([name, size]) => `${count(size)} ${name}`).join(", ");
+  const modelOf = (run) => (isHierarchy(run) ? "hierarchy" : run.settings.model);
   const facts = [
-    ["Model", ({ settings }) => `${settings.model} on ${settings.manifold}, dimension ${settings.dim}`],
+    ["Model", (run) => `${modelOf(run)} on ${run.settings.manifold}, dimension ${run.settings.dim}`],
     ["Graph", ({ graph }) => graph && sizes(graph)],
     ["Epochs", stateOf],
-    ["Speed", (run) => run.triples_per_second && `${count(run.triples_per_second)} triples a second`],
+    ["Speed", (run) => run.triples_per_second && `${count(run.triples_per_second)} ${trainedOn(run)} a second`],
     ["Folder", (run) => run.path],
   ];
-  const measured = runs.filter((run) => run.evaluation);
-  const basisOf = (run) => run.evaluation.overall_basis;
-  const groups = comparable(measured, basisOf);
-  if (groups.length > 1) {
-    const box = (group) => html("div", { class: "group" }, sideBySide(group, measures, true));
-    return [whyApart("The figures", measured, basisOf), ...groups.map(box), sideBySide(runs, facts)];
-  }
-  return [
-    runs.length === 1 && figures.length && html("div", { class: "tiles" }, figures.map(tile)),
-    sideBySide(runs, [...measures, ...facts]),
-  ];
+  return [...Object.entries(MEASUREMENTS).flatMap((each) => measurement(runs, each)), sideBySide(runs, facts)];
 }
 
 /** One run gets a column for each figure. Several get a column each, for the figure `chosen`. */
@@ -79,7 +103,7 @@ function breakdown(runs, part, title, chosen) {
   return holder;
 }
 
-const rankFigures = () => [...FIGURES].filter(([name]) => name !== "accuracy");
+const rankFigures = () => [...FIGURES].filter(([name]) => /^(mrr|hits|mean_rank)/.test(name));
 
 function metrics(allRuns) {
   const runs = allRuns.filter((run) => run.evaluation?.ranked);
@@ -109,6 +133,11 @@ function metrics(allRuns) {
   return [whyApart("The figures", runs, basisOf), tables];
 }
 
+const EXAMPLE_WORDS = {
+  links: { row: "triple", answer: "tail", known: "also in the data", other: "new" },
+  hierarchy: { row: "edge", answer: "parent", known: "another ancestor in the data", other: "no ancestor in the data" },
+};
+
 function examples(allRuns) {
   const runs = allRuns.filter((run) => run.examples);
   if (!runs.length) return [note("There is no checkpoint yet.")];
@@ -127,13 +156,15 @@ function examples(allRuns) {
     note(`${relation} → `, nameButton(tail)),
   ];
   const splits = [...new Set(runs.map((run) => SPLITS[run.split]))].join(" or ");
+  const words = EXAMPLE_WORDS[runs[0].settings.task];
   const sample = (kind, text) => html("span", { class: `answer ${kind}` }, text);
   return [
     table(
-      [`A ${splits} triple, drawn at random`, ...(allRuns.length > 1 ? runs.map(runKey) : ["The likeliest tails, best first"])],
+      [`A ${splits} ${words.row}, drawn at random`, ...(allRuns.length > 1 ? runs.map(runKey) : [`The likeliest ${words.answer}s, best first`])],
       [...queries.values()].map((query) => [question(query), ...runs.map((run) => answers(run, query))]),
     ),
-    legend(sample("expected", "the triple's own tail"), sample("known", "also in the data"), sample("", "new")),
+    isHierarchy(runs[0]) && runs.some((run) => run.held_out_edges) && note("For a held-out edge, the ancestors that were trained on are not listed."),
+    legend(sample("expected", `the ${words.row}'s own ${words.answer}`), sample("known", words.known), sample("", words.other)),
   ];
 }
 
