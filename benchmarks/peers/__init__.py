@@ -1,4 +1,4 @@
-"""Time DGL-KE, PyTorch-BigGraph and PyKEEN, in environments of their own.
+"""Time DGL-KE, PyTorch-BigGraph, PyKEEN and gensim, in environments of their own.
 
 Install them once with `python -m benchmarks.peers`. They go under `$PEERS`, or else the user's cache folder.
 """
@@ -10,6 +10,7 @@ from benchmarks.peers.timing import (
     time_pbg,
     time_pbg_ranking,
     time_pykeen,
+    train_gensim,
 )
 
 __all__ = [
@@ -19,4 +20,5 @@ __all__ = [
     "time_pbg",
     "time_pbg_ranking",
     "time_pykeen",
+    "train_gensim",
 ]

@@ -2,12 +2,12 @@
 
 import cyclopts
 
-from benchmarks.peers.environments import DGLKE, PBG, PYKEEN
+from benchmarks.peers.environments import DGLKE, GENSIM, PBG, PYKEEN
 
 
 def main() -> None:
-    """Install DGL-KE, PyTorch-BigGraph and PyKEEN under `$PEERS`, or else in the user's cache folder."""
-    for peer in (DGLKE, PBG, PYKEEN):
+    """Install each peer under `$PEERS`, or else in the user's cache folder."""
+    for peer in (DGLKE, PBG, PYKEEN, GENSIM):
         peer.install()
         print(f"{peer.name} is in {peer.folder}")
 

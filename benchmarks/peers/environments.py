@@ -74,3 +74,11 @@ PYKEEN = Peer(
     dependencies=(*PBG.dependencies, "pykeen==1.11.1"),
     packages=(),
 )
+
+GENSIM = Peer(
+    name="gensim",
+    folder_name="vgensim",
+    find_interpreter=lambda: sys.executable,
+    dependencies=("gensim==4.4.0",),
+    packages=(),
+)

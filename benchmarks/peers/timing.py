@@ -12,7 +12,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from benchmarks.peers.environments import DGLKE, PBG, PYKEEN, Peer
+import numpy as np
+
+from benchmarks.peers.environments import DGLKE, GENSIM, PBG, PYKEEN, Peer
+from dist_rte.hierarchy import Hierarchy
 
 _DRIVERS = Path(__file__).parent / "drivers"
 # DGL-KE and PyTorch-BigGraph spread over processes; thread pools inside those would fight for the cores.
@@ -79,22 +82,35 @@ def _training_shape(dim: int, negatives: int, epochs: int, processes: int, batch
     return {"dim": dim, "negatives": negatives, "epochs": epochs, "processes": processes, "batch": batch}
 
 
-def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:
-    """Run a script from `drivers/` in a peer's environment, and return the JSON on its last line.
+def train_gensim(hierarchy: Hierarchy, dim: int, epochs: int) -> tuple[np.ndarray, float]:
+    """Return the points that gensim's PoincareModel learns from a closure, by id, and its CPU seconds."""
+    entities = np.arange(hierarchy.entities)
+    pairs = np.stack([entities.repeat(hierarchy.ancestor_counts), hierarchy.closure_of(entities)[1]], 1)
+    with tempfile.TemporaryDirectory(prefix="dist-rte-peer-") as scratch:
+        np.savetxt(Path(scratch, "closure.tsv"), pairs, "%d", "\t")
+        seconds = _run_in(scratch, GENSIM, "gensim_poincare.py", dim=dim, epochs=epochs)
+        saved = np.load(Path(scratch, "gensim.npz"))
+        return saved["points"][saved["names"].astype(int).argsort()], seconds
 
-    It runs in a temporary folder that holds the graph's uncompressed splits.
-    """
+
+def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:
+    """Run a driver in a temporary folder that holds the graph's uncompressed splits, and return its result."""
+    with _plain_copy(graph) as scratch:
+        return _run_in(scratch, peer, driver, **arguments)
+
+
+def _run_in(folder: str, peer: Peer, driver: str, **arguments: Any) -> Any:
+    """Run a script from `drivers/` in a peer's environment, and return the JSON on its last line."""
     if not peer.python.exists():
         raise FileNotFoundError(f"{peer.name} is not in {peer.folder}: run `python -m benchmarks.peers`")
-    with _plain_copy(graph) as scratch:
-        homes = dict.fromkeys(("DGL_DOWNLOAD_DIR", "PYSTOW_HOME"), scratch)
-        finished = subprocess.run(
-            [peer.python, _DRIVERS / driver, json.dumps(arguments)],
-            cwd=scratch,
-            env=os.environ | ({} if peer is PYKEEN else _ONE_THREAD) | homes | {"DGLBACKEND": "pytorch"},
-            capture_output=True,
-            text=True,
-        )
+    homes = dict.fromkeys(("DGL_DOWNLOAD_DIR", "PYSTOW_HOME"), folder)
+    finished = subprocess.run(
+        [peer.python, _DRIVERS / driver, json.dumps(arguments)],
+        cwd=folder,
+        env=os.environ | ({} if peer is PYKEEN else _ONE_THREAD) | homes | {"DGLBACKEND": "pytorch"},
+        capture_output=True,
+        text=True,
+    )
     if finished.returncode != 0:
         raise RuntimeError(f"{peer.name} failed:\n{finished.stderr}")
     return json.loads(finished.stdout.splitlines()[-1])

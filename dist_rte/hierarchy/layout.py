@@ -13,20 +13,19 @@ from dist_rte.hierarchy.structure import Hierarchy
 from dist_rte.kernels.hashing import random_below
 from dist_rte.kernels.jit import inlined, kernel
 
-# A child starts this far from its parent's direction, times the geometric mean of their cones' angles.
-# That is inside the parent's cone, with the parent outside the child's.
-_TURN = 0.7
-# Each level lies this much further out than the one above, before the room for its branches is added.
-_LEVEL = 0.8
-# An entity also lies further out by the log of how small a share of all entities it covers, times
-# _ROOM + _ROOM_PER_DIRECTION / (dim - 1): with fewer directions, siblings' cones must be narrower.
-_ROOM, _ROOM_PER_DIRECTION = 0.0, 2.2
-# The outermost entity starts at no more than this share of the greatest radius, so that it can still move.
+# An entity starts at the radius (_LEVEL + room / 2) · depth + room · log(1 / its share of all entities).
+# The room is _ROOM / (dim - 1), because with fewer directions siblings need narrower cones.
+_LEVEL, _ROOM = 0.55, 2.2
+# If that is too far, all radii shrink until the outermost is this share of the greatest radius.
 _OUTERMOST = 0.93
+# A child turns from its parent's direction by this much times the geometric mean of their cones' half-angles.
+_TURN = 0.6
+# In the plane, siblings are spread over this share of their parent's cone.
+_FILL = 0.8
 # A parent whose cone is wider than this is at the origin, so its children may take any direction.
 _WHOLE_SPACE = 0.999
-# In flat space, an entity with a share s of all entities starts step / s^growth from its parents.
-_FLAT_STEP, _FLAT_GROWTH = 1.0, 0.0
+# In flat space, an entity's distance from its parents is its share of all entities to this power.
+_FLAT_POWER = 0.17
 
 
 def hyperbolic_layout(hierarchy: Hierarchy, ids: range, dim: int, max_radius: float, seed: int) -> np.ndarray:
@@ -34,13 +33,14 @@ def hyperbolic_layout(hierarchy: Hierarchy, ids: range, dim: int, max_radius: fl
 
     Each lies further out than its parents, and a random turn away from the mean of their directions.
     """
-    room = _ROOM + _ROOM_PER_DIRECTION / (dim - 1)
+    room = _ROOM / (dim - 1)
     radii = (_LEVEL + room / 2) * hierarchy.depths - room * np.log(_covered_shares(hierarchy))
     radii = np.maximum(radii * min(1, _OUTERMOST * max_radius / radii.max()), LEAST_RADIUS)
     top_down, rows = _with_ancestors(hierarchy, ids)
     directions = np.zeros((len(top_down), dim))
     widths = cone_width(np.cosh(radii))
-    _choose_directions(hierarchy, top_down, rows, widths, _TURN, _stream(seed), directions, np.empty(dim))
+    turns = _turns_in_the_plane(hierarchy, widths, seed) if dim == 2 else _turns(hierarchy, widths)
+    _choose_directions(hierarchy, top_down, rows, widths, turns, _stream(seed), directions, np.empty(dim))
     radii = radii[ids.start : ids.stop, None]
     return np.hstack([np.cosh(radii), np.sinh(radii) * directions[: len(ids)]])
 
@@ -50,7 +50,7 @@ def flat_layout(hierarchy: Hierarchy, ids: range, dim: int, seed: int) -> np.nda
 
     Each lies a random step away from the mean of its parents.
     """
-    steps = _FLAT_STEP * _covered_shares(hierarchy) ** -_FLAT_GROWTH
+    steps = _covered_shares(hierarchy) ** _FLAT_POWER
     top_down, rows = _with_ancestors(hierarchy, ids)
     points = np.zeros((len(top_down), dim))
     _choose_flat_points(hierarchy, top_down, rows, steps, _stream(seed), points, np.empty(dim))
@@ -60,6 +60,39 @@ def flat_layout(hierarchy: Hierarchy, ids: range, dim: int, seed: int) -> np.nda
 def _covered_shares(hierarchy: Hierarchy) -> np.ndarray:
     """Return, for each entity, the share of all entities that are it or its descendants."""
     return (1 + hierarchy.descendant_counts()) / hierarchy.entities
+
+
+def _half_angles(hierarchy: Hierarchy, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each entity's deepest parent, the half-angle of its own cone, and that of the parent's.
+
+    Roots have the parent -1. Its cone, like that of a parent at the origin, is the whole sphere.
+    """
+    parents = np.where(
+        hierarchy.depths > 0, hierarchy.parents.take(hierarchy.parent_starts[:-1], mode="clip"), -1
+    )
+    own = np.arcsin(widths)
+    return parents, own, np.where((parents < 0) | (widths[parents] > _WHOLE_SPACE), math.pi, own[parents])
+
+
+def _turns(hierarchy: Hierarchy, widths: np.ndarray) -> np.ndarray:
+    """Return the angle between each entity's direction and its parents', to be taken to a random side."""
+    _, own, parents = _half_angles(hierarchy, widths)
+    return np.where(parents == math.pi, math.pi / 2, _TURN * np.sqrt(own * parents))
+
+
+def _turns_in_the_plane(hierarchy: Hierarchy, widths: np.ndarray, seed: int) -> np.ndarray:
+    """Return signed angles from the parents' directions that set siblings side by side, in a random order.
+
+    The plane has only two sides to turn to, and siblings that started together could not be pulled apart.
+    """
+    parents, own, available = _half_angles(hierarchy, widths)
+    order = np.lexsort([np.random.default_rng(seed).random(len(own)), parents])
+    totals = np.bincount(parents + 1, own)
+    shares = (own / totals[parents + 1])[order]
+    # The shares of one parent's children add up to one, so the fraction is the place among them.
+    middles = np.empty(len(own))
+    middles[order] = (shares.cumsum() - shares / 2) % 1
+    return (2 * middles - 1) * np.where(available == math.pi, math.pi, _FILL * available)
 
 
 def _with_ancestors(hierarchy: Hierarchy, ids: range) -> tuple[np.ndarray, np.ndarray]:
@@ -84,27 +117,32 @@ def _choose_directions(
     top_down: np.ndarray,
     rows: np.ndarray,
     widths: np.ndarray,
-    turn: float,
+    turns: np.ndarray,
     seed: np.uint64,
     directions: np.ndarray,
     aside: np.ndarray,
 ) -> None:
-    """Set `directions[rows[e]]`, which starts at zero, to a unit vector for each entity e of `top_down`."""
+    """Set `directions[rows[e]]`, which starts at zero, to a unit vector for each entity e of `top_down`.
+
+    It is `turns[e]` from the mean of the parents' directions. Outside the plane, π / 2 means any direction.
+    """
     for entity in top_down:
-        direction, narrowest = directions[rows[entity]], 1.0
+        direction = directions[rows[entity]]
         # A narrow cone is easier to miss, so its parent counts for more.
         for edge in range(hierarchy.parent_starts[entity], hierarchy.parent_starts[entity + 1]):
             parent = hierarchy.parents[edge]
             _add(direction, 1 / widths[parent], directions[rows[parent]])
-            narrowest = min(narrowest, widths[parent])
-        _random_direction(seed, entity, aside)
-        if narrowest > _WHOLE_SPACE:
-            angle = math.pi / 2
+        if _dot(direction, direction) == 0:  # a root, or a child of opposite parents
+            direction[0] = 1
+        _normalise(direction)
+        if len(direction) == 2:
+            aside[0], aside[1] = -direction[1], direction[0]
         else:
-            _normalise(direction)
-            _add(aside, -_dot(aside, direction), direction)
-            _normalise(aside)
-            angle = turn * math.sqrt(math.asin(narrowest) * math.asin(widths[entity]))
+            _random_direction(seed, entity, aside)
+            if turns[entity] < math.pi / 2:
+                _add(aside, -_dot(aside, direction), direction)
+                _normalise(aside)
+        angle = turns[entity]
         for c in range(len(direction)):
             direction[c] = math.cos(angle) * direction[c] + math.sin(angle) * aside[c]
 

@@ -19,17 +19,23 @@ from dist_rte.triples import TRIPLE
 class Chances(NamedTuple):
     """The probabilities that steer the random walk to a negative."""
 
-    anywhere: float = 0.4  # of starting at any entity, and not below an ancestor
-    descend: float = 0.5  # of each further step down, once the walk has left the ancestors
-    turn: float = 0.7  # of then climbing, since the wide cones of high entities are the likeliest to intrude
-    climb: float = 0.6  # of each further step up
+    anywhere: float  # of starting at any entity, and not below the child or one of its ancestors
+    descend: float = 0.0  # of each further step down, once the walk has left the ancestors
+    turn: float = 0.0  # of then climbing, since the wide cones of high entities are the likeliest to intrude
+    climb: float = 0.0  # of each further step up
+
+
+HARD = Chances(anywhere=0.3, descend=0.5, turn=0.8, climb=0.4)
+# Flat space has no room to keep relatives apart, and trying to do so only harms it.
+UNIFORM = Chances(anywhere=1.0)
 
 
 class HierarchySampler:
     """Draws the plans of a hierarchy. One thread at a time may use it."""
 
-    def __init__(self, hierarchy: Hierarchy, negatives: int) -> None:
-        self._hierarchy, self._negatives, self._walk = hierarchy, negatives, Walk.over(hierarchy.entities)
+    def __init__(self, hierarchy: Hierarchy, negatives: int, chances: Chances = HARD) -> None:
+        self._hierarchy, self._negatives, self._chances = hierarchy, negatives, chances
+        self._walk = Walk.over(hierarchy.entities)
 
     def most_edges(self, entities: int) -> int:
         """Return the most edges whose plan is sure to name at most this many entities, repeats included."""
@@ -49,7 +55,7 @@ class HierarchySampler:
         triples = np.zeros(counts.sum(dtype=np.int64), TRIPLE)
         plan = Plan(triples, chunks, np.empty(self._negatives * len(chunks), np.int32), self._negatives, True)
         state = random.integers(2**64, size=1, dtype=np.uint64)
-        _fill(plan, children, self._hierarchy, self._walk, Chances(), state)
+        _fill(plan, children, self._hierarchy, self._walk, self._chances, state)
         return plan
 
 

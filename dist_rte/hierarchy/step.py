@@ -27,10 +27,12 @@ inlined(cone_width)
 
 # Added to Adagrad's sum, so that an entity that starts well placed does not take a full step for nothing.
 FIRST_SUM = 0.1
+# The radius learns more slowly than the direction, so that it keeps following depth.
+RADIAL_RATE = 0.3
 # A row whose distance matters less than this to the loss is not updated. That spares most rows.
 LEAST_WEIGHT = 1e-3
 _CHUNKS_AT_ONCE = 64  # that a thread takes
-_LOCKED = -1.0  # in place of Adagrad's sum, while a thread writes the row
+LOCKED = -1.0  # in place of Adagrad's sum, while a thread writes the row
 
 
 class Descent(NamedTuple):
@@ -40,8 +42,6 @@ class Descent(NamedTuple):
     max_radius: float
     temperature: float
     rate: float
-    radial: float = 0.7
-    first: float = FIRST_SUM
 
 
 class Scratch(NamedTuple):
@@ -166,8 +166,8 @@ def _descend(row: np.ndarray, pull: np.ndarray, swell: float, descent: Descent) 
     little, make a direction far outside its cone.
     """
     lock = address(row) + (len(row) - 1)
-    squares = _exchange(lock, _LOCKED)
-    if squares == _LOCKED:
+    squares = _exchange(lock, LOCKED)
+    if squares == LOCKED:
         return
     if descent.is_curved:
         squares = _descend_in_cone(row, squares, pull, swell, descent)
@@ -175,7 +175,7 @@ def _descend(row: np.ndarray, pull: np.ndarray, swell: float, descent: Descent) 
         for c in range(len(pull)):
             squares += pull[c] * pull[c]
         for c in range(len(pull)):
-            row[c] -= descent.rate / math.sqrt(descent.first + squares) * pull[c]
+            row[c] -= descent.rate / math.sqrt(FIRST_SUM + squares) * pull[c]
     _exchange(lock, squares)
 
 
@@ -197,9 +197,9 @@ def _descend_in_cone(
         turn_squared += pull[c] * pull[c]
 
     squares += radial * radial + turn_squared
-    rate = descent.rate / math.sqrt(descent.first + squares)
+    rate = descent.rate / math.sqrt(FIRST_SUM + squares)
     radius = min(
-        max(math.log(height + length) - descent.radial * rate * radial, LEAST_RADIUS), descent.max_radius
+        max(math.log(height + length) - RADIAL_RATE * rate * radial, LEAST_RADIUS), descent.max_radius
     )
     growth = math.exp(radius)
     # The turn is at right angles to the direction, which gives the length of their sum.

@@ -92,8 +92,14 @@ def with_graph_defaults(
 def _hierarchy_defaults_for(settings: Settings, entities: int, edges: int) -> dict[str, Any]:
     """Return the defaults for a hierarchy that depend on its size and dimension."""
     # With few directions, one long step can throw an entity into another branch.
-    lr = min(((settings.dim or _HIERARCHY_DIM) - 1) / 9, 1.0) ** 0.5
-    return {"epochs": min(max(5_000_000 // edges, 10), 300), "lr": lr}
+    directions = min((settings.dim or _HIERARCHY_DIM) - 1, 9)
+    lr = 0.1 if is_flat_hierarchy(settings) else 0.4 * directions**0.5
+    return {"epochs": min(max(3_000_000 // edges, 8), 200), "lr": lr}
+
+
+def is_flat_hierarchy(settings: Settings) -> bool:
+    """Return whether a hierarchy's one factor is Euclidean, by its name or its signature."""
+    return (settings.manifold or "").lower().startswith("e")
 
 
 def with_defaults(settings: Settings, **defaults: Any) -> Settings:

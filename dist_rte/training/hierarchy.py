@@ -1,4 +1,4 @@
-"""The parts of training that differ for a hierarchy: where its entities start, and its step."""
+"""The parts of training that differ for a hierarchy: its start, its sampler and its step."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,16 +9,18 @@ from dist_rte.formulas.optimizers import Optimizer
 from dist_rte.hierarchy import Hierarchy
 from dist_rte.hierarchy.cones import ConeCoordinates
 from dist_rte.hierarchy.layout import flat_layout, hyperbolic_layout
+from dist_rte.hierarchy.sampling import HARD, UNIFORM, HierarchySampler
 from dist_rte.hierarchy.step import Descent, Scratch, train_children
 from dist_rte.models import Block, Model
 from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
+from dist_rte.settings.defaults import is_flat_hierarchy
 
 
 def hierarchy_block(model: Model, settings: Settings) -> Block:
     """Return the block of a hierarchy's points, whose steps are in cone coordinates if it is hyperbolic."""
-    steps = ConeCoordinates(settings.max_radius) if _is_curved(model) else None
+    steps = None if is_flat_hierarchy(settings) else ConeCoordinates(settings.max_radius)
     return replace(model.block("embedding"), step_coordinates=steps)
 
 
@@ -27,10 +29,15 @@ def lay_out(shard: Shard, model: Model, hierarchy: Hierarchy, settings: Settings
     block, dim = model.block("embedding"), model.manifold.dim
     shard.rows(block).zero_()
     shard.values(block).numpy()[:] = (
-        hyperbolic_layout(hierarchy, shard.owned, dim, settings.max_radius, settings.seed)
-        if _is_curved(model)
-        else flat_layout(hierarchy, shard.owned, dim, settings.seed)
+        flat_layout(hierarchy, shard.owned, dim, settings.seed)
+        if is_flat_hierarchy(settings)
+        else hyperbolic_layout(hierarchy, shard.owned, dim, settings.max_radius, settings.seed)
     )
+
+
+def hierarchy_sampler(hierarchy: Hierarchy, settings: Settings) -> HierarchySampler:
+    """Return the sampler of a hierarchy's plans, whose negatives are hard ones in hyperbolic space."""
+    return HierarchySampler(hierarchy, settings.negatives, UNIFORM if is_flat_hierarchy(settings) else HARD)
 
 
 class HierarchyStep:
@@ -39,7 +46,7 @@ class HierarchyStep:
     def __init__(self, model: Model, shard: Shard, hierarchy: Hierarchy, settings: Settings) -> None:
         self._table = shard.tables["embedding"].numpy()
         self._descent = Descent(
-            _is_curved(model), float(settings.max_radius), float(settings.temperature), 0.0
+            not is_flat_hierarchy(settings), float(settings.max_radius), float(settings.temperature), 0.0
         )
         others = int(hierarchy.ancestor_counts.max()) + settings.negatives
         self._scratch = [Scratch.allocate(others, model.manifold.dim) for _ in range(settings.threads or 1)]
@@ -54,7 +61,3 @@ class HierarchyStep:
         own, *others = self._scratch
         helping = [self._helpers.submit(train_children, *task, scratch, next_batch) for scratch in others]
         return train_children(*task, own, next_batch) + sum(helper.result() for helper in helping)
-
-
-def _is_curved(model: Model) -> bool:
-    return model.manifold.factors[0].curvature < 0

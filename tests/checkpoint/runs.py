@@ -32,7 +32,7 @@ def trained(data, out, watch=None, **settings):
     return train(data, out, TINY | settings, watch, Threads())[1]
 
 
-class _Stopping(Threads):
+class Stopping(Threads):
     def __init__(self, epochs):
         self._epochs = epochs
 
@@ -48,7 +48,7 @@ class _Stopping(Threads):
 def stopped_after(done, data, out, **settings):
     """Stop one round after `done` epochs, and return the position that was saved."""
     with pytest.raises(StoppedError, match="saved"):
-        train(data, out, TINY | settings, None, _Stopping(done))
+        train(data, out, TINY | settings, None, Stopping(done))
     return run_at(out).latest_checkpoint().progress.position
 
 

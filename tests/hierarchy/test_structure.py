@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from dist_rte.hierarchy import CycleError, Hierarchy
+from tests.fixtures.hierarchies import hierarchy_of
 
 
 def random_dag(seed, entities=40, edges=70):
@@ -11,10 +12,6 @@ def random_dag(seed, entities=40, edges=70):
     graph = nx.DiGraph(random.permutation(entities)[ends[ends[:, 0] < ends[:, 1]]].tolist())
     graph.add_nodes_from(range(entities))
     return graph
-
-
-def hierarchy_of(graph, repeats=1):
-    return Hierarchy.from_edges(len(graph), *np.array(list(graph.edges) * repeats).T)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -28,6 +25,8 @@ def test_direct_edges_depths_and_ancestors_agree_with_networkx(seed):
     for entity in graph:
         above = nx.descendants(graph, entity)
         assert sorted(ancestors[starts[entity] : starts[entity + 1]]) == sorted(above)
+        assert hierarchy.descendant_counts()[entity] == len(nx.ancestors(graph, entity))
+        assert sorted(hierarchy.with_ancestors([entity, entity])) == sorted({entity, *above})
         assert sorted(hierarchy.children_of(entity)) == sorted(direct.predecessors(entity))
         assert hierarchy.depths[entity] == nx.dag_longest_path_length(graph.subgraph({entity, *above}))
         assert np.all(np.diff(hierarchy.depths[hierarchy.parents_of(entity)]) <= 0)
@@ -36,7 +35,8 @@ def test_direct_edges_depths_and_ancestors_agree_with_networkx(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_closure_with_repeats_gives_the_same_hierarchy_as_its_direct_edges(seed):
     graph = random_dag(seed)
-    closed, direct = hierarchy_of(nx.transitive_closure_dag(graph), repeats=2), hierarchy_of(graph)
+    twice = 2 * list(nx.transitive_closure_dag(graph).edges)
+    closed, direct = Hierarchy.from_edges(len(graph), *np.array(twice).T), hierarchy_of(graph)
 
     assert all(map(np.array_equal, closed, direct))
 

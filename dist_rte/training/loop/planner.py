@@ -19,6 +19,7 @@ from dist_rte.parameter_server.group import WorkerGroup
 from dist_rte.plan import SAMPLERS, NegativePool, Plan, Sampling
 from dist_rte.settings import Settings
 from dist_rte.training.autograd.sampler import DeviceSampler
+from dist_rte.training.hierarchy import hierarchy_sampler
 from partitioning import SCHEDULES, Assignment, Limits, regroup
 
 # The most negatives in a round if they are not shared, since they then take more memory than the triples.
@@ -64,7 +65,7 @@ def _sampler_for(
 ) -> HierarchySampler | HostSampler | DeviceSampler:
     """Return the sampler that draws a worker's plans."""
     if settings.task == "hierarchy":
-        return HierarchySampler(graph.hierarchy(), settings.negatives)
+        return hierarchy_sampler(graph.hierarchy(), settings)
     # A GPU draws its own plans, unless the host needs them: to pull their rows from other workers, to compute
     # adaptive margins, or to walk to hard negatives.
     device = Device.named(settings.device)
