@@ -51,7 +51,7 @@ def trained(file: Path, *flags: object) -> Outcome:
 
 
 def ball_map(points: np.ndarray, hierarchy: Hierarchy, sample: int = 5000) -> float:
-    """Return the reconstruction MAP of points in the Poincaré ball, by brute force on a sample of entities."""
+    """Return the reconstruction MAP of points in the Poincaré ball, by brute force on a sample."""
     children = np.random.default_rng(0).permutation(np.flatnonzero(hierarchy.depths))[:sample]
     starts, ancestors = hierarchy.closure_of(children)
     conformal, precisions = 1 / (1 - np.square(points).sum(1)), []

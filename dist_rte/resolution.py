@@ -148,6 +148,8 @@ _OFF = {
     "torch_compile": False,
     "patience": 0,
     "start": "random",
+    "hard_share": 0,
+    "own_weight": 0,
 }
 # The entities and triples of a stand-in graph. Unused settings are found before the data is read, and that
 # needs only to know which defaults are above zero.
@@ -194,6 +196,7 @@ def _unused_by_task(settings: Settings) -> Iterator[tuple[Collection[str], str]]
         drawing = ["sampler", "relation_share", "own_weight", "side_choice", "sharing", "chunk_size"]
         reason = "is for the task links: a hierarchy's structure decides it"
         yield [*drawing, "hard_share", "start", "init_spread"], reason
+        yield ["valid_candidates"], "is for the task links: ancestors are ranked among all entities"
 
 
 def _unused_by_model(settings: Settings) -> Iterator[tuple[Collection[str], str]]:

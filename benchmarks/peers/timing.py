@@ -94,7 +94,7 @@ def train_gensim(hierarchy: Hierarchy, dim: int, epochs: int) -> tuple[np.ndarra
 
 
 def _run_driver(peer: Peer, driver: str, graph: Path | str, **arguments: Any) -> Any:
-    """Run a driver in a temporary folder that holds the graph's uncompressed splits, and return its result."""
+    """Run a driver in a temporary folder with the graph's uncompressed splits, and return its result."""
     with _plain_copy(graph) as scratch:
         return _run_in(scratch, peer, driver, **arguments)
 

@@ -146,9 +146,8 @@ def _softmax_loss(distances: np.ndarray, ancestors: int, temperature: float, wei
         total += weights[index]
     loss, attraction, log_total = 0.0, 0.0, math.log(total)
     for index in range(ancestors):
-        log_odds = (
-            log_total + (distances[index] - nearest) / temperature
-        )  # of a negative against the ancestor
+        # The odds that the softmax picks a negative, and not this ancestor.
+        log_odds = log_total + (distances[index] - nearest) / temperature
         lesser = math.exp(-abs(log_odds))
         weights[index] = (1 if log_odds > 0 else lesser) / (1 + lesser)
         loss += max(log_odds, 0) + math.log(1 + lesser)
@@ -198,10 +197,8 @@ def _descend_in_cone(
 
     squares += radial * radial + turn_squared
     rate = descent.rate / math.sqrt(FIRST_SUM + squares)
-    radius = min(
-        max(math.log(height + length) - RADIAL_RATE * rate * radial, LEAST_RADIUS), descent.max_radius
-    )
-    growth = math.exp(radius)
+    radius = math.log(height + length) - RADIAL_RATE * rate * radial
+    growth = math.exp(min(max(radius, LEAST_RADIUS), descent.max_radius))
     # The turn is at right angles to the direction, which gives the length of their sum.
     scale = (growth - 1 / growth) / 2 / math.sqrt(1 + (rate * width) ** 2 * turn_squared)
     for c in range(len(pull)):

@@ -13,6 +13,7 @@ PAGES = [
     "docs/choosing.md",
     "docs/data.md",
     "docs/growing.md",
+    "docs/hierarchies.md",
     "docs/models.md",
     "docs/reliability.md",
     "docs/report.md",
