@@ -1,3 +1,3 @@
 """The release's number. The package's metadata is built from it, and it is there without an install too."""
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"

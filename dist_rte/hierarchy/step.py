@@ -12,15 +12,14 @@ Rows take Adagrad steps, which in hyperbolic space are in the cone coordinates o
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 
 from dist_rte.formulas.curvature import TINY
 from dist_rte.hierarchy.cones import LEAST_RADIUS, cone_width
 from dist_rte.kernels.jit import inlined, kernel
-from dist_rte.kernels.simd.memory import address, atomic_increment, prefetch
+from dist_rte.kernels.simd.memory import address, atomic_exchange, atomic_increment, prefetch
 from dist_rte.plan import Plan
 
 inlined(cone_width)
@@ -165,7 +164,7 @@ def _descend(row: np.ndarray, pull: np.ndarray, swell: float, descent: Descent) 
     little, make a direction far outside its cone.
     """
     lock = address(row) + (len(row) - 1)
-    squares = _exchange(lock, LOCKED)
+    squares = atomic_exchange(lock, LOCKED)
     if squares == LOCKED:
         return
     if descent.is_curved:
@@ -175,7 +174,7 @@ def _descend(row: np.ndarray, pull: np.ndarray, swell: float, descent: Descent) 
             squares += pull[c] * pull[c]
         for c in range(len(pull)):
             row[c] -= descent.rate / math.sqrt(FIRST_SUM + squares) * pull[c]
-    _exchange(lock, squares)
+    atomic_exchange(lock, squares)
 
 
 @inlined
@@ -219,13 +218,3 @@ def _prefetch_rows(table: np.ndarray, plan: Plan, chunk: int) -> None:
 def _prefetch_row(row: np.ndarray) -> None:
     prefetch(address(row))
     prefetch(address(row) + (len(row) - 1))
-
-
-@intrinsic
-def _exchange(typing: Any, pointer: Any, value: Any) -> Any:
-    """Atomically store a number at a pointer and return the old one, in order with other writes."""
-
-    def lower(context: Any, builder: Any, call: Any, values: Any) -> Any:
-        return builder.atomic_rmw("xchg", values[0], values[1], "acq_rel")
-
-    return pointer.dtype(pointer, pointer.dtype), lower

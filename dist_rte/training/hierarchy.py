@@ -1,7 +1,7 @@
 """The parts of training that differ for a hierarchy: its start, its sampler and its step."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from dist_rte.parameter_server.shard import Shard
 from dist_rte.plan import Plan
 from dist_rte.settings import Settings
 from dist_rte.settings.defaults import is_flat_hierarchy
+from dist_rte.training.threads import TrainingThreads
 
 
 def hierarchy_block(model: Model, settings: Settings) -> Block:
@@ -49,15 +50,13 @@ class HierarchyStep:
             not is_flat_hierarchy(settings), float(settings.max_radius), float(settings.temperature), 0.0
         )
         others = int(hierarchy.ancestor_counts.max()) + settings.negatives
-        self._scratch = [Scratch.allocate(others, model.manifold.dim) for _ in range(settings.threads or 1)]
-        self._helpers = ThreadPoolExecutor(len(self._scratch))
+        self._threads = TrainingThreads(
+            settings.threads or 1, lambda: Scratch.allocate(others, model.manifold.dim)
+        )
 
     def __call__(
         self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None
     ) -> float:
         """Train a plan, and return the sum of its losses. A hierarchy has no relations and no margins."""
-        task = self._table, plan, self._descent._replace(rate=float(optimizer.rate))
-        next_batch = np.zeros(1, np.int64)
-        own, *others = self._scratch
-        helping = [self._helpers.submit(train_children, *task, scratch, next_batch) for scratch in others]
-        return train_children(*task, own, next_batch) + sum(helper.result() for helper in helping)
+        descent = self._descent._replace(rate=float(optimizer.rate))
+        return self._threads.run(partial(train_children, self._table, plan, descent))

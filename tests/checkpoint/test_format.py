@@ -14,6 +14,7 @@ from dist_rte.checkpoint.shards import map_file, read_shard, values_in, write_sh
 from dist_rte.errors import InputError
 from dist_rte.formulas.optimizers import OPTIMIZERS
 from dist_rte.inference.status import status
+from dist_rte.jobs.training import train
 from dist_rte.models import Block, build_model
 from dist_rte.parameter_server.group import SoloGroup
 from dist_rte.parameter_server.shard import Shard, Sizes
@@ -64,6 +65,20 @@ def test_a_stored_run_resumes_within_its_epoch(stored_run, graph):
     assert [line["triples"] for line in metrics_of(stored_run)] == [summary["triples"]] * 4, (
         "the schedule has changed: raise SCHEDULE_VERSION"
     )
+
+
+def test_a_stored_hierarchy_scores_as_it_did_and_resumes_within_its_epoch(out):
+    run = shutil.copytree(SAMPLES / "version-2" / "hierarchy", out)
+    rows = (SAMPLES / "version-2" / "hierarchy-scores.tsv").read_text().splitlines()
+    children, parents, scores = zip(*(row.split("\t") for row in rows), strict=True)
+    np.testing.assert_allclose(
+        dist_rte.load(run).score(children, parents), np.array(scores, float), rtol=1e-9
+    )
+
+    summary = train(None, run, given_settings(run))[1]
+
+    assert (summary["resumed_from_epoch"], summary["epochs"]) == (2, 4)
+    assert [line["triples"] for line in metrics_of(run)] == [summary["triples"]] * 4
 
 
 def test_a_resumed_run_falls_back_from_a_new_checkpoint_to_one_of_version_1(out):

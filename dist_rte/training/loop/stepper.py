@@ -4,7 +4,6 @@ A round's *plan* holds its shuffled triples and their negatives, and a *shard* h
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -26,6 +25,7 @@ from dist_rte.settings import Settings
 from dist_rte.training.autograd.step import TorchStep
 from dist_rte.training.hierarchy import HierarchyStep
 from dist_rte.training.margins.adaptive import AdaptiveMargins
+from dist_rte.training.threads import TrainingThreads
 
 
 class Stepper:
@@ -95,11 +95,10 @@ class FusedStep:
         locks = allocate_locks(entities.rows, settings.threads or 1)
         self._tables = TrainingTables(entities, biases, relations, *frozen, locks)
         shape = settings.chunk_size, settings.negatives, settings.sharing == "chunk"
-        self._scratch = [
-            TrainingScratch.allocate(len(model.space), entities, relations, *shape)
-            for _ in range(settings.threads or 1)
-        ]
-        self._helpers = ThreadPoolExecutor(len(self._scratch))
+        self._threads = TrainingThreads(
+            settings.threads or 1,
+            lambda: TrainingScratch.allocate(len(model.space), entities, relations, *shape),
+        )
 
     def __call__(
         self, plan: Plan, optimizer: Optimizer, relations_learn: bool, margins: np.ndarray | None = None
@@ -108,7 +107,4 @@ class FusedStep:
         margins = np.empty((2, 0), np.float32) if margins is None else margins
         relations_learn = relations_learn and self._has_relations
         task = self._model, self._tables, plan, margins, self._loss, optimizer, relations_learn
-        next_chunk = np.zeros(1, np.int64)
-        own, *others = self._scratch
-        helping = [self._helpers.submit(train_chunks, *task, *scratch, next_chunk) for scratch in others]
-        return train_chunks(*task, *own, next_chunk) + sum(helper.result() for helper in helping)
+        return self._threads.run(lambda scratch, next_chunk: train_chunks(*task, *scratch, next_chunk))
