@@ -19,21 +19,6 @@ ACCURACY = {
 }
 # Its type-constrained Hits@10 at D = 32: WN18, then FB15k.
 HITS = {"product-hyperbolic": (85.2, 61.4), "product-spherical": (85.8, 59.5)}
-# Filtered mean rank in the hTransA paper: WN18, then its own family graph.
-MEAN_RANK = {
-    "TransE": (251, 10),
-    "TransA": (153, 8),
-    "hTransA, −log cos": (117, 6),
-    "hTransA, 1 − cos": (128, 6),
-}
-POLICIES = (
-    {"model": "transe", "margin_policy": "fixed"},
-    {"model": "transa", "margin_policy": "transa"},
-    {"model": "htransa", "margin_policy": "htransa"},
-    {"model": "htransa", "margin_policy": "htransa", "angle_penalty": "one-minus-cos", "angle_weight": 0.5},
-)
-# The fixed margin, or the floor under an adaptive one.
-MARGINS = {"wn18": (0, 0.8, 0.95), "family": (0, 0.2, 0.5, 0.95)}
 SHORT_BUDGET = {"dim": 32, "epochs": 10, "validate_every": 0}
 
 
@@ -83,34 +68,6 @@ def link_prediction(experiments: Experiments) -> Table:
     return ["manifold", "WN18", "FB15k"], ([name, *cells(name)] for name in runs)
 
 
-def margins(experiments: Experiments) -> Table:
-    """Return each margin policy's mean rank, at the margin or floor in `MARGINS` that validates best."""
-
-    def run(graph: str, policy: dict[str, Any], margin: float, split: str) -> Any:
-        return experiments.run(
-            graph,
-            policy | {"margin": margin, "margin_floor": margin},
-            "htransa-wn18",
-            split=split,
-            details=True,
-        )
-
-    trials = {
-        (name, graph): {margin: run(graph, policy, margin, "valid") for margin in MARGINS[graph]}
-        for (name, policy), graph in product(zip(MEAN_RANK, POLICIES, strict=True), MARGINS)
-    }
-
-    def cells(name: str, policy: dict[str, Any]) -> Iterator[str]:
-        for graph, published in zip(MARGINS, MEAN_RANK[name], strict=True):
-            best = min(MARGINS[graph], key=lambda margin: trials[name, graph][margin].result()["mean_rank"])
-            tuned, bare = (run(graph, policy, margin, "test") for margin in (best, 0))
-            yield f"{tuned.result()['mean_rank']:.1f} at {best} ({published})"
-            yield "" if name == "TransE" else f"{bare.result()['mean_rank']:.1f}"
-
-    header = ["policy", "WN18, tuned", "with no floor", "family, tuned", "with no floor"]
-    return header, ([name, *cells(name, policy)] for name, policy in zip(MEAN_RANK, POLICIES, strict=True))
-
-
 def all_models(experiments: Experiments) -> Table:
     """Return every model's quality after the same short training."""
     runs = {
@@ -145,4 +102,4 @@ def roth(experiments: Experiments) -> Table:
     return ["recipe", "MRR", "Hits@10"], rows()
 
 
-TABLES = {table.__name__: table for table in (roth, classification, link_prediction, margins, all_models)}
+TABLES = {table.__name__: table for table in (roth, classification, link_prediction, all_models)}
