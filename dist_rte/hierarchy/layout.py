@@ -14,13 +14,13 @@ from dist_rte.kernels.hashing import random_below
 from dist_rte.kernels.jit import inlined, kernel
 
 # An entity starts at the radius (_LEVEL + room / 2) · depth + room · log(1 / its share of all entities).
-# The room is _ROOM / (dim - 1), because with fewer directions siblings need narrower cones.
-_LEVEL, _ROOM = 0.55, 2.2
+# The room falls from the plane to dimension 10, because with fewer directions siblings need narrower cones.
+_LEVEL, _ROOM, _ROOM_DECAY = 0.55, 2.2, 0.76
 # If that is too far, all radii shrink until the outermost is this share of the greatest radius.
 _OUTERMOST = 0.93
-# A child turns from its parent's direction by this much times the geometric mean of their cones' half-angles.
+# Outside the plane, a child turns by at least this times the geometric mean of its and its parent's angles.
 _TURN = 0.6
-# In the plane, siblings are spread over this share of their parent's cone.
+# Siblings are spread over this share of their parent's cone.
 _FILL = 0.8
 # A parent whose cone is wider than this is at the origin, so its children may take any direction.
 _WHOLE_SPACE = 0.999
@@ -33,13 +33,13 @@ def hyperbolic_layout(hierarchy: Hierarchy, ids: range, dim: int, max_radius: fl
 
     Each lies further out than its parents, and a random turn away from the mean of their directions.
     """
-    room = _ROOM / (dim - 1)
+    room = _ROOM * _ROOM_DECAY ** (min(dim, 10) - 2)
     radii = (_LEVEL + room / 2) * hierarchy.depths - room * np.log(_covered_shares(hierarchy))
     radii = np.maximum(radii * min(1, _OUTERMOST * max_radius / radii.max()), LEAST_RADIUS)
     top_down, rows = _with_ancestors(hierarchy, ids)
     directions = np.zeros((len(top_down), dim))
     widths = cone_width(np.cosh(radii))
-    turns = _turns_in_the_plane(hierarchy, widths, seed) if dim == 2 else _turns(hierarchy, widths)
+    turns = _turns(hierarchy, widths, dim, seed)
     _choose_directions(hierarchy, top_down, rows, widths, turns, _stream(seed), directions, np.empty(dim))
     radii = radii[ids.start : ids.stop, None]
     return np.hstack([np.cosh(radii), np.sinh(radii) * directions[: len(ids)]])
@@ -62,37 +62,30 @@ def _covered_shares(hierarchy: Hierarchy) -> np.ndarray:
     return (1 + hierarchy.descendant_counts()) / hierarchy.entities
 
 
-def _half_angles(hierarchy: Hierarchy, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each entity's deepest parent, the half-angle of its own cone, and that of the parent's.
+def _turns(hierarchy: Hierarchy, widths: np.ndarray, dim: int, seed: int) -> np.ndarray:
+    """Return the angle by which each entity turns from its parents' direction.
 
-    Roots have the parent -1. Its cone, like that of a parent at the origin, is the whole sphere.
+    Siblings are spread evenly over their parent's cone, since those that start together are hard to pull
+    apart. In the plane an angle's sign gives its side. Otherwise the side is left to chance.
     """
-    parents = np.where(
-        hierarchy.depths > 0, hierarchy.parents.take(hierarchy.parent_starts[:-1], mode="clip"), -1
-    )
-    own = np.arcsin(widths)
-    return parents, own, np.where((parents < 0) | (widths[parents] > _WHOLE_SPACE), math.pi, own[parents])
+    deepest = hierarchy.parents.take(hierarchy.parent_starts[:-1], mode="clip")
+    parents, own = np.where(hierarchy.depths > 0, deepest, -1), np.arcsin(widths)
+    is_free = (parents < 0) | (widths[parents] > _WHOLE_SPACE)
+    places = _places_among_siblings(parents, own, seed)
+    if dim == 2:
+        return (2 * places - 1) * np.where(is_free, math.pi, _FILL * own[parents])
+    least, most = _TURN * np.sqrt(own * own[parents]), _FILL * (own[parents] - own)
+    return np.where(is_free, math.pi / 2, np.maximum(least, most * places ** (1 / (dim - 1))))
 
 
-def _turns(hierarchy: Hierarchy, widths: np.ndarray) -> np.ndarray:
-    """Return the angle between each entity's direction and its parents', to be taken to a random side."""
-    _, own, parents = _half_angles(hierarchy, widths)
-    return np.where(parents == math.pi, math.pi / 2, _TURN * np.sqrt(own * parents))
-
-
-def _turns_in_the_plane(hierarchy: Hierarchy, widths: np.ndarray, seed: int) -> np.ndarray:
-    """Return signed angles from the parents' directions that set siblings side by side, in a random order.
-
-    The plane has only two sides to turn to, and siblings that started together could not be pulled apart.
-    """
-    parents, own, available = _half_angles(hierarchy, widths)
-    order = np.lexsort([np.random.default_rng(seed).random(len(own)), parents])
-    totals = np.bincount(parents + 1, own)
-    shares = (own / totals[parents + 1])[order]
-    # The shares of one parent's children add up to one, so the fraction is the place among them.
-    middles = np.empty(len(own))
+def _places_among_siblings(parents: np.ndarray, sizes: np.ndarray, seed: int) -> np.ndarray:
+    """Divide [0, 1] among each parent's children by size, in a random order, and return the middles."""
+    order = np.lexsort([np.random.default_rng(seed).random(len(sizes)), parents])
+    shares = (sizes / np.bincount(parents + 1, sizes)[parents + 1])[order]
+    middles = np.empty(len(sizes))
+    # Each parent's shares add up to one, so the earlier parents add a whole number.
     middles[order] = (shares.cumsum() - shares / 2) % 1
-    return (2 * middles - 1) * np.where(available == math.pi, math.pi, _FILL * available)
+    return middles
 
 
 def _with_ancestors(hierarchy: Hierarchy, ids: range) -> tuple[np.ndarray, np.ndarray]:

@@ -26,8 +26,6 @@ inlined(cone_width)
 
 # Added to Adagrad's sum, so that an entity that starts well placed does not take a full step for nothing.
 FIRST_SUM = 0.1
-# The radius learns more slowly than the direction, so that it keeps following depth.
-RADIAL_RATE = 0.3
 # A row whose distance matters less than this to the loss is not updated. That spares most rows.
 LEAST_WEIGHT = 1e-3
 _CHUNKS_AT_ONCE = 64  # that a thread takes
@@ -41,6 +39,7 @@ class Descent(NamedTuple):
     max_radius: float
     temperature: float
     rate: float
+    radial_rate: float  # a further factor on the rate, for radii
 
 
 class Scratch(NamedTuple):
@@ -196,7 +195,7 @@ def _descend_in_cone(
 
     squares += radial * radial + turn_squared
     rate = descent.rate / math.sqrt(FIRST_SUM + squares)
-    radius = math.log(height + length) - RADIAL_RATE * rate * radial
+    radius = math.log(height + length) - descent.radial_rate * rate * radial
     growth = math.exp(min(max(radius, LEAST_RADIUS), descent.max_radius))
     # The turn is at right angles to the direction, which gives the length of their sum.
     scale = (growth - 1 / growth) / 2 / math.sqrt(1 + (rate * width) ** 2 * turn_squared)

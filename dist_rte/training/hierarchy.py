@@ -1,5 +1,6 @@
 """The parts of training that differ for a hierarchy: its start, its sampler and its step."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -47,7 +48,11 @@ class HierarchyStep:
     def __init__(self, model: Model, shard: Shard, hierarchy: Hierarchy, settings: Settings) -> None:
         self._table = shard.tables["embedding"].numpy()
         self._descent = Descent(
-            not is_flat_hierarchy(settings), float(settings.max_radius), float(settings.temperature), 0.0
+            not is_flat_hierarchy(settings),
+            float(settings.max_radius),
+            float(settings.temperature),
+            0.0,
+            _radial_rate(settings.epochs),
         )
         others = int(hierarchy.ancestor_counts.max()) + settings.negatives
         self._threads = TrainingThreads(
@@ -60,3 +65,11 @@ class HierarchyStep:
         """Train a plan, and return the sum of its losses. A hierarchy has no relations and no margins."""
         descent = self._descent._replace(rate=float(optimizer.rate))
         return self._threads.run(partial(train_children, self._table, plan, descent))
+
+
+def _radial_rate(epochs: int) -> float:
+    """Return how fast radii learn beside directions: slowly, so that they keep following depth.
+
+    Adagrad's steps add up to the square root of their number, so a longer run gets a lower rate.
+    """
+    return min(0.3, 1.5 / math.sqrt(epochs))

@@ -50,9 +50,9 @@ def test_a_hyperbolic_step_is_adagrad_on_autograds_gradient_in_cone_coordinates(
     loss, gradient = loss_and_gradient(parse_manifold("hyperbolic", DIM, 30), cones, points, 1.5)
     sums = sums + gradient.square().sum(1, keepdim=True)
     expected = -0.3 * gradient / (step.FIRST_SUM + sums).sqrt()
-    expected[:, 0] *= step.RADIAL_RATE
+    expected[:, 0] *= 0.5
 
-    assert trained_once(table, Descent(True, 30.0, 1.5, 0.3)) == pytest.approx(loss, rel=1e-6)
+    assert trained_once(table, Descent(True, 30.0, 1.5, 0.3, 0.5)) == pytest.approx(loss, rel=1e-6)
 
     taken = cones.logmap(points, torch.tensor(table[:, :-1]))
     assert taken.abs().amax(1).min() > 1e-3
@@ -66,7 +66,7 @@ def test_a_flat_step_is_adagrad_on_autograds_gradient():
     loss, gradient = loss_and_gradient(flat, flat, points, 0.5)
     sums = sums + gradient.square().sum(1, keepdim=True)
 
-    assert trained_once(table, Descent(False, 30.0, 0.5, 0.3)) == pytest.approx(loss, rel=1e-6)
+    assert trained_once(table, Descent(False, 30.0, 0.5, 0.3, 0.5)) == pytest.approx(loss, rel=1e-6)
 
     expected = points - 0.3 * gradient / (step.FIRST_SUM + sums).sqrt()
     np.testing.assert_allclose(table, torch.cat([expected, sums], 1), atol=1e-6)
@@ -74,20 +74,20 @@ def test_a_flat_step_is_adagrad_on_autograds_gradient():
 
 def test_a_child_without_negatives_changes_nothing():
     table = close_points(3)
-    assert trained_once(table, Descent(True, 30.0, 1.0, 0.3), negatives=[0, 0]) == 0
+    assert trained_once(table, Descent(True, 30.0, 1.0, 0.3, 0.5), negatives=[0, 0]) == 0
     assert np.array_equal(table, close_points(3))
 
 
 def test_points_that_coincide_stay_finite():
     table = np.tile(close_points(20)[0], (8, 1))
-    assert trained_once(table, Descent(True, 30.0, 1.0, 0.3)) == pytest.approx(3 * np.log(5))
+    assert trained_once(table, Descent(True, 30.0, 1.0, 0.3, 0.5)) == pytest.approx(3 * np.log(5))
     assert np.isfinite(table).all()
 
 
 def test_no_step_takes_a_point_past_the_greatest_radius():
     table = close_points(7.7)
     for _ in range(50):
-        trained_once(table, Descent(True, 8.0, 1.0, 1.0))
+        trained_once(table, Descent(True, 8.0, 1.0, 1.0, 0.5))
     assert radii(table).max() == pytest.approx(8)
 
 
@@ -95,7 +95,7 @@ def test_a_row_that_another_thread_is_writing_is_left_alone():
     table = close_points(6)
     table[2, -1] = step.LOCKED
     before = table.copy()
-    trained_once(table, Descent(True, 30.0, 1.5, 0.3))
+    trained_once(table, Descent(True, 30.0, 1.5, 0.3, 0.5))
     assert (table != before).any(1).tolist() == [row != 2 for row in range(8)]
 
 
@@ -108,7 +108,7 @@ def test_threads_that_share_few_rows_leave_each_whole_and_unlocked(is_curved):
     )
     table = np.pad(points, [(0, 0), (0, 1)]).astype(np.float64 if is_curved else np.float32)
     plan = HierarchySampler(hierarchy, 4).plan(edges, None, np.random.default_rng(0))
-    task, next_batch = (table, plan, Descent(is_curved, 30.0, 2.0, 0.1)), np.zeros(1, np.int64)
+    task, next_batch = (table, plan, Descent(is_curved, 30.0, 2.0, 0.1, 0.5)), np.zeros(1, np.int64)
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda _: train_children(*task, Scratch.allocate(16, DIM), next_batch), range(4)))

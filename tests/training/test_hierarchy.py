@@ -48,6 +48,7 @@ def test_the_task_alone_gives_an_export_whose_distances_reconstruct_the_hierarch
     assert radii(points).max() > 6
     assert {name: test[name] for name in figures} == pytest.approx(figures)
     assert figures["map"] > 0.9
+    assert test["depth_correlation"] > 0.85
 
 
 def test_a_closure_in_another_order_trains_the_same_bits_as_direct_edges(edges, tmp_path):
@@ -66,6 +67,16 @@ def test_a_tree_in_two_dimensions_is_far_better_curved_than_flat(tmp_path):
         for name in ("hyperbolic", "euclidean")
     )
     assert curved > 0.95 > 0.5 > flat > 0.1
+
+
+@pytest.mark.parametrize("dim", [3, 50])
+def test_wide_trees_and_forests_are_reconstructed_in_few_dimensions_and_in_many(tmp_path, dim):
+    forest = nx.disjoint_union_all([nx.balanced_tree(12, 2, nx.DiGraph).reverse()] * 4)
+    trained(write_edges(tmp_path / "forest.tsv", forest.edges), tmp_path / "run", dim=dim, epochs=60)
+    model = dist_rte.load(tmp_path / "run")
+    children, parents = ([f"term {node}" for node in side] for side in zip(*forest.edges, strict=True))
+    assert model.evaluate()["map"] > 0.97
+    assert (model.score(children, parents) > model.score(parents, children)).all()
 
 
 @pytest.mark.parametrize("partitioning", ["stratified", "random"])
