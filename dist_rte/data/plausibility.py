@@ -86,7 +86,7 @@ class GraphSample:
                 _check_first_row(triples, columns, self._reading)
         if not self._reading.columns:
             if not (self._reading.is_for_hierarchy and _may_be_hierarchy(triples)):
-                _check_roles(triples, train)
+                _check_roles(triples, train, self._reading.is_for_hierarchy)
             if len(self._layouts) == 1:
                 _refuse_column_of_splits(train)
             for split, columns in tables:
@@ -191,7 +191,7 @@ def _may_be_hierarchy(triples: list[tuple[str, ...]]) -> bool:
     return is_one_kind and not _describes_identifiers(heads, tails)
 
 
-def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
+def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles, is_for_hierarchy: bool) -> None:
     """Raise an InputError, with the flags that fit, if the triples look as if their columns were mixed up."""
     heads, relations, tails = values = list(zip(*triples, strict=True))
     preview, positions = columns.preview, columns.positions
@@ -214,7 +214,8 @@ def _check_roles(triples: list[tuple[str, ...]], columns: ColumnRoles) -> None:
         sample = {
             positions[role]: it for role, it in zip(NAME_COLUMNS, values, strict=True) if role in positions
         }
-        advice = [option for option in preview.advice(sample) if not option.endswith(as_read)]
+        options = preview.advice(sample, may_be_pairs=is_for_hierarchy)
+        advice = [option for option in options if not option.endswith(as_read)]
     raise preview.error(
         f"with {columns.describe().partition(';')[0]}, {cause}",
         [*advice, f"If the graph is meant to be so, give {as_read}"],

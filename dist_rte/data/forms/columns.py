@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.forms import headers
+from dist_rte.data.forms import headers, parents
 from dist_rte.data.forms.piece import Content
 from dist_rte.data.forms.preview import ATTRIBUTE, FRACTION, NUMBER, VERB, Preview, holds_both_labels, share
 from dist_rte.data.forms.relations import is_usual
@@ -42,11 +43,30 @@ class ColumnRoles:
     positions: dict[str, int]
     constants: dict[str, str]  # for the roles that are the same in every row
     parent_side: str | None = None  # head or tail, if a hierarchy's header calls that column the parent
+    root_side: str | None = (
+        None  # the end that is empty in the row of a root, if the table may have such rows
+    )
 
     @property
     def empty_in_a_root(self) -> tuple[str, ...]:
         """The roles that are empty in the row that a hierarchy's table may have for a root."""
-        return ("relation", self.parent_side) if self.parent_side else ()
+        return ("relation", self.root_side) if self.root_side else ()
+
+    @cached_property
+    def has_integer_ids(self) -> bool:
+        """Whether the table may have rows for roots, and the children in its first rows are all integers."""
+        at = self.positions.get("head" if self.root_side == "tail" else "tail")
+        children = self.preview.column(at) if self.root_side and at is not None else []
+        return bool(children) and all(map(str.isdecimal, children))
+
+    def may_be_float(self, role: str) -> bool:
+        """Whether a column of names may have the type float, as integer parents do beside a root's NaN."""
+        return role == self.root_side and self.has_integer_ids
+
+    def may_be_list(self, role: str) -> bool:
+        """Whether a cell of this role may hold several names, as under the header `parents`."""
+        names = self.preview.names or []
+        return role == self.parent_side and headers.lists_parents(names[self.positions[role]])
 
     @property
     def needed_width(self) -> int:
@@ -85,9 +105,12 @@ class ColumnRoles:
         }
         if self.content != "triples":
             return checked_names(values, row_filter, ["name"] if self.content == "names" else NAME_COLUMNS)
-        if self.parent_side:  # A row without a parent is that of a root.
-            is_root = pc.equal(pc.utf8_trim_whitespace(values[self.parent_side]), "").fill_null(True)
+        if side := self.root_side:
+            is_root = parents.are_missing(values[side], self.has_integer_ids)
             row_filter.report.parentless_rows += row_filter.ignore(is_root)
+            if self.has_integer_ids:
+                children = values["head" if side == "tail" else "tail"]
+                values[side] = parents.as_integers(values[side], children, row_filter)
         if _WATCHED in values:
             is_false = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(values[_WATCHED])), _FALSE_LABELS)
             if (np.asarray(is_false) & ~row_filter.is_out).any():
@@ -100,7 +123,8 @@ class ColumnRoles:
             # Where no row is negated, a qualifier must not make a table look as if it had labels.
             if not is_affirmed.all():
                 further["label"] = further.get("label", True) & is_affirmed
-        return checked_rows(values, row_filter, **further)
+        rows = checked_rows(values, row_filter, **further)
+        return parents.one_row_each(rows, side) if side and self.may_be_list(side) else rows
 
     def repeats_header(self, values: dict[str, pa.StringArray]) -> np.ndarray:
         """Mark the rows that repeat the header, as files that were joined together have."""
@@ -167,11 +191,17 @@ def header_advice(preview: Preview, reading: ReadingSettings) -> list[str]:
     """The lines of an error that say which flags to give if the first row is a header, and if it is not."""
     named = replace(preview, names=preview.rows[0], rows=preview.rows[1:], has_header_row=True)
     options = ["Give --header yes"] if reading.columns else named.advice()
+    options += [] if reading.is_for_hierarchy else task_advice(preview.rows[0])
     return [
         "If the first row is a header:",
         *(f"  {it}" for it in options),
         "If it is a triple, give --header no",
     ]
+
+
+def task_advice(names: list[str]) -> list[str]:
+    """The line of an error that suggests the task hierarchy, if a header names a child and a parent."""
+    return ["If it gives each entity's parent, give --task hierarchy"] * bool(headers.child_and_parent(names))
 
 
 def choose_columns(
@@ -207,10 +237,12 @@ def choose_columns(
         constants["relation"] = ONLY_RELATION
     own_positions = {role: at for role, at in positions.items() if at < len(own)}
     ends_named_parent = [
-        role for role in ("head", "tail") if role in own_positions and headers.is_parent(own[positions[role]])
+        role for role in ("head", "tail") if own_positions.get(role) in headers.parent_columns(own)
     ]
     parent_side = ends_named_parent[0] if reading.is_for_hierarchy and len(ends_named_parent) == 1 else None
-    return ColumnRoles(preview, content, own_positions, constants, parent_side)
+    is_pairs = reading.is_for_hierarchy and content == "triples" and own_positions.keys() == {"head", "tail"}
+    root_side = parent_side or ("tail" if is_pairs else None)
+    return ColumnRoles(preview, content, own_positions, constants, parent_side, root_side)
 
 
 def _as_asked(preview: Preview, names: list[str], asked: dict[str, str]) -> dict[str, int]:
@@ -273,9 +305,12 @@ def _by_name(preview: Preview, names: list[str]) -> dict[str, int]:
             advice = (
                 "Give the table of edges instead. If these rows are edges, give --columns HEAD,RELATION,TAIL"
             )
-            raise preview.error("this looks like a table of nodes, and not of facts", [advice])
+            raise preview.error(
+                "this looks like a table of nodes, and not of facts", [*task_advice(names), advice]
+            )
         raise preview.error(
-            "its header does not say which columns are head and tail", preview.advice() + no_header
+            "its header does not say which columns are head and tail",
+            task_advice(names) + preview.advice() + no_header,
         )
     # KGTK calls the relation `label`, and the Gene Ontology calls it `qualifier`.
     if not relations and stems[heads[0]] == "node1":

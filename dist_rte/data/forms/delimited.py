@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dist_rte.data.forms import headers
-from dist_rte.data.forms.columns import ColumnRoles, asked_names, choose_columns, with_header
+from dist_rte.data.forms.columns import ColumnRoles, asked_names, choose_columns, task_advice, with_header
 from dist_rte.data.forms.fields import Rows, split_plain, split_quoted
 from dist_rte.data.forms.lines import MAX_LINE_BYTES, Lines, read_lines, read_top
 from dist_rte.data.forms.piece import Piece
@@ -116,6 +116,10 @@ def read_fields(
         row_filter, widths = rows.lines.row_filter(piece, report), rows.filled_widths()
         row_filter.ignore((rows.lines.offsets <= last_skipped) | (widths == 0))
         is_misfit = widths < columns.needed_width
+        if columns.root_side and not columns.parent_side:
+            # Unless a header names the parent, a line that ends early may just have another separator.
+            separators = np.asarray(pc.count_substring(rows.lines.text, SEPARATORS[dialect.separator]))
+            is_misfit |= np.maximum(separators, widths - 1) < columns.positions[columns.root_side]
         if not (piece.reading.columns and piece.content == "triples"):
             is_misfit |= widths > width
         values = {role: rows.column(at) for role, at in columns.positions.items()}
@@ -171,6 +175,9 @@ def _misfit(rows: Rows, dialect: Dialect, columns: ColumnRoles, at: int) -> str:
     found, line = rows.filled_widths()[at], rows.lines.text[at].as_py().rstrip("\r\n")
     roles = ", ".join(sorted(columns.positions, key=columns.positions.__getitem__))
     advice = ". If something else separates them, give --separator" if found == 1 else ""
+    if found == 1 and not columns.root_side:
+        first_row = columns.preview.names or next(iter(columns.preview.rows), [])
+        advice = "".join(f". {it}" for it in task_advice(first_row)) or advice
     if found > columns.preview.width and columns.content == "triples":
         flag = columns.preview.flag(*map(columns.positions.get, NAME_COLUMNS))
         advice = f". If the further fields are no part of the triple, and no label, give {flag}"

@@ -31,7 +31,13 @@ _PAIRS = [
 ]
 # In a table of a hierarchy, a column is the parent or the child if its name has one of these words.
 _PARENT_WORDS = {"parent", "ancestor", "hypernym", "superclass", "supertype", "broader"}
+_LISTS_OF_PARENTS = {"parents", "ancestors", "hypernyms", "superclasses"}
 _CHILD_WORDS = {"child", "descendant", "hyponym", "subclass", "subtype", "narrower"}
+# These name a parent only beside the name of its child.
+_CHILD_BESIDE = {
+    **{stem: f"sub{stem}" for stem in ("category", "class", "type", "group", "topic")},
+    **dict.fromkeys(("manager", "supervisor"), "employee"),
+}
 # Beside a parent, a column of such a name is the child. The earlier lists come first.
 _OWN_NAMES = ("id code curie iri uri", "name node entity term word concept class category synset taxon")
 _NEO4J = {"START_ID": "subject", "TYPE": "predicate", "END_ID": "object"}
@@ -91,14 +97,27 @@ def paired_columns(names: Sequence[str]) -> list[tuple[int, int]]:
     ]
 
 
-def is_parent(name: str) -> bool:
-    """Whether a column is named like the parent in a hierarchy, as `parent_id` and `hypernym` are."""
-    return not _PARENT_WORDS.isdisjoint([stem_of(name), *words_of(name).split()])
+def parent_columns(names: Sequence[str]) -> list[int]:
+    """The positions of the columns that are named like a parent, as `parent_id` and `hypernym` are.
+
+    If there is none, a column is the parent by contrast: `category` beside `subcategory`.
+    """
+    stems = list(map(stem_of, names))
+    return [
+        at
+        for at, name in enumerate(names)
+        if lists_parents(name) or not _PARENT_WORDS.isdisjoint([stems[at], *words_of(name).split()])
+    ] or [at for at, stem in enumerate(stems) if _CHILD_BESIDE.get(stem) in stems]
+
+
+def lists_parents(name: str) -> bool:
+    """Whether a column's name is a plural such as `Parents`, so that a cell may list several."""
+    return stem_of(name) in _LISTS_OF_PARENTS
 
 
 def child_and_parent(names: Sequence[str]) -> tuple[int, int] | None:
     """The positions of the child and the parent, if the names of a hierarchy's columns leave no doubt."""
-    parents = [at for at, name in enumerate(names) if is_parent(name)]
+    parents = parent_columns(names)
     if len(parents) != 1:
         return None
     words = {at: words_of(name).split() for at, name in enumerate(names) if at != parents[0]}
@@ -106,6 +125,7 @@ def child_and_parent(names: Sequence[str]) -> tuple[int, int] | None:
     referred = [word for word in words_of(names[parents[0]]).split() if word not in _PARENT_WORDS]
     for children in (
         [at for at in words if not _CHILD_WORDS.isdisjoint([stem_of(names[at]), *words[at]])],
+        [at for at in words if stem_of(names[at]) == _CHILD_BESIDE.get(stem_of(names[parents[0]]))],
         [at for at in words if referred and words[at][-len(referred) :] == referred],
         *([at for at in words if words[at] and words[at][-1] in own.split()] for own in _OWN_NAMES),
     ):

@@ -140,7 +140,7 @@ def _parse_any(lines: pa.StringArray, columns: ColumnRoles, piece: Piece) -> pa.
             raise ValueError(f"expected a JSON array of {preview.width} values, or an object on every line")
         return pa.table(
             {
-                role: _as_text([row[at] if at < len(row) else None for row in rows], role)
+                role: _as_text([row[at] if at < len(row) else None for row in rows], role, columns)
                 for role, at in columns.positions.items()
             }
         )
@@ -159,13 +159,21 @@ def _parse_any(lines: pa.StringArray, columns: ColumnRoles, piece: Piece) -> pa.
     try:
         structs = pa.array(rows, pa.struct(dict.fromkeys(keys.values(), pa.string())))
     except pa.ArrowTypeError:  # Not every value is text.
-        return pa.table({role: _as_text([row.get(key) for row in rows], role) for role, key in keys.items()})
+        return pa.table(
+            {role: _as_text([row.get(key) for row in rows], role, columns) for role, key in keys.items()}
+        )
     return pa.table({role: structs.field(key) for role, key in keys.items()})
 
 
-def _as_text(values: list[Any], role: str) -> pa.StringArray:
+def _as_text(values: list[Any], role: str, columns: ColumnRoles) -> pa.StringArray:
     """JSON values as an Arrow column of text. Raises a ValueError if a name is not text or an integer."""
-    if role in (*NAME_COLUMNS, "name") and set(map(type, values)) - {str, int, type(None)}:
+    others = set(map(type, values)) - {str, int, type(None)}
+    others -= {float} if columns.may_be_float(role) else set()
+    if columns.may_be_list(role) and all(
+        type(it) is str for row in values if type(row) is list for it in row
+    ):
+        others.discard(list)
+    if role in (*NAME_COLUMNS, "name") and others:
         raise ValueError(f"the {role} is {to_json(values[0]).decode():.40}, not text or an integer")
     return pa.array(list(map(_spelt, values)), pa.string())
 

@@ -44,7 +44,8 @@ def read(triples: Any, origin: str, reading: ReadingSettings, report: ReadReport
         for role, at in columns.positions.items()
     }
     for role, at in columns.positions.items():
-        check_type(origin, role, table.names[at] if table.names else at + 1, chosen[role].type)
+        name = table.names[at] if table.names else at + 1
+        check_type(origin, role, name, chosen[role].type, columns.may_be_float(role))
     for batch in pa.table(chosen).to_batches(BATCH_ROWS):
         for part in as_bytes(batch):
             row_filter = RowFilter(len(part), origin, partial(row_at, row), reading, report)

@@ -46,7 +46,7 @@ def _read_groups(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
     columns = choose_columns(preview, piece.reading, piece.content, piece.file.partition)
     names = {role: schema.names[at] for role, at in columns.positions.items()}
     for role, at in columns.positions.items():
-        check_type(piece.location, role, names[role], schema.field(at).type)
+        check_type(piece.location, role, names[role], schema.field(at).type, columns.may_be_float(role))
     wanted, next_row = list(dict.fromkeys(names.values())), 0
     for number, group in enumerate(map(footer.row_group, range(footer.num_row_groups))):
         row, next_row = next_row, next_row + group.num_rows

@@ -75,11 +75,13 @@ class Preview:
         table = [("    " + "  ".join(map(str.ljust, row, sizes))).rstrip() for row in cells]
         return InputError("\n".join([f"{self.origin}: {cause}. It begins:", *table, *advice]))
 
-    def advice(self, sample: Mapping[int, Sequence[str]] | None = None) -> list[str]:
+    def advice(
+        self, sample: Mapping[int, Sequence[str]] | None = None, may_be_pairs: bool = False
+    ) -> list[str]:
         """Lines of advice, likeliest first, each with a `--columns` flag that the table's values support.
 
         The values are those of the first rows, or else of `sample`, which maps a column's position to its
-        values.
+        values. With `may_be_pairs`, as in a hierarchy, a third column of words need not be the relation.
         """
         columns = sample or {at: self.column(at) for at in range(min(self.width, _SHOWN_COLUMNS))}
         usable = {at: values for at, values in columns.items() if values and share(ATTRIBUTE, values) <= 0.5}
@@ -99,7 +101,7 @@ class Preview:
         # Numbers are most often weights, unless they stand beside ids and count from 0 as those do.
         are_ids = share(NUMBER, usable[head]) > 0.5 and any("0" in others[at] for at in numbers)
         relations: list[int | None] = [*words, *numbers]
-        if len(columns) > 3 or not words:
+        if len(columns) > 3 or not words or may_be_pairs:
             relations.insert(len(relations) if are_ids else len(words), None)
         labelled = [
             self.option(head, next((it for it in relations if it != at), None), tail, at) for at in labels[:1]

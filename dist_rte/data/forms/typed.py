@@ -13,11 +13,13 @@ BATCH_BYTES = 2**25
 _NAME_TYPES = ("string", "binary", "int", "null")
 
 
-def check_type(origin: object, role: str, column: object, kind: pa.DataType) -> None:
+def check_type(origin: object, role: str, column: object, kind: pa.DataType, may_be_float: bool) -> None:
     """Raise an InputError unless a column of type `kind` suits the role. Names must be text or integers."""
     if role == "qualifier" and _is_list(kind):
         kind = kind.value_type
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    if may_be_float and pa.types.is_float64(kind):
+        return
     is_label = role not in (*NAME_COLUMNS, "name") and (
         pa.types.is_boolean(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
     )

@@ -109,6 +109,11 @@ TABLES = {
     "nodes.jsonl": "".join(
         json.dumps({"id": child, "parent": parent}) + "\n" for child, parent in [("animal", None), *ANIMALS]
     ),
+    "a root's row without a header.tsv": tsv([("animal", ""), *ANIMALS]),
+    "from a database.csv": _lines("name parent", [("animal", "NULL"), *ANIMALS]),
+    "from a dump.tsv": _lines("name parent", [("animal", r"\N"), *ANIMALS], "\t"),
+    "categories.csv": _lines("Category Subcategory", DOWNWARDS),
+    "staff.csv": _lines("employee_id manager_id", [("animal", ""), *ANIMALS]),
     "has_child.tsv": tsv(with_relation(DOWNWARDS, "has_child")),
     "both ways.tsv": tsv(with_relation(ANIMALS[:7], "_hypernym") + with_relation(DOWNWARDS[4:], "_hyponym")),
 }
@@ -145,6 +150,77 @@ def test_a_data_frame_may_have_the_parent_first_and_a_root_without_one(tmp_path)
 )
 def test_hierarchies_that_would_be_odd_as_triples_are_taken_as_they_are(rows, tmp_path):
     assert edges_in(prepared_hierarchy(write_tsv(tmp_path / "rows.tsv", rows), tmp_path / "out")) == {*rows}
+
+
+def _numbered_nodes(first):
+    """Return the edges of a binary tree, and its table, in which the root's NaN makes the parents floats."""
+    ids, parents = range(first, first + 12), [None, *(first + at // 2 for at in range(11))]
+    edges = {(str(child), str(parent)) for child, parent in zip(ids, parents, strict=True) if parent}
+    return edges, pd.DataFrame({"id": ids, "parent_id": parents})
+
+
+SAVED_BY_PANDAS = {
+    "nodes.csv": lambda frame, path: frame.to_csv(path, index=False),
+    "with NA.csv": lambda frame, path: frame.to_csv(path, index=False, na_rep="NA"),
+    "no header.csv": lambda frame, path: frame.to_csv(path, index=False, header=False),
+    "nodes.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "nodes.parquet": lambda frame, path: frame.to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("first", [1, 123_456_789_012_345])
+@pytest.mark.parametrize("name", [None, *SAVED_BY_PANDAS])
+def test_integer_parents_that_pandas_made_floats_are_the_same_entities(name, first, tmp_path):
+    edges, frame = _numbered_nodes(first)
+    if name:
+        SAVED_BY_PANDAS[name](frame, tmp_path / name)
+    assert edges_in(prepared_hierarchy(tmp_path / name if name else frame, tmp_path / "out")) == edges
+
+
+def test_parents_that_are_too_long_for_floats_are_refused(tmp_path):
+    with pytest.raises(InputError, match=r"row 2: .* may have lost digits"):
+        prepared_hierarchy(_numbered_nodes(2**53 + 1)[1], tmp_path)
+
+
+def test_names_that_only_look_missing_or_like_floats_are_kept(tmp_path):
+    rows = [("Canada", "NA"), ("Mexico", "NA"), ("250.01", "250.0"), ("250", "250.0"), ("a|b", "c|d")]
+    file = saved(tmp_path / "rows.csv", _lines("child parent", rows))
+    assert edges_in(prepared_hierarchy(file, tmp_path / "out")) == {*rows}
+
+
+def test_without_a_header_a_line_with_another_separator_is_no_root(tmp_path):
+    with pytest.raises(InputError, match="line 11: expected 2 fields"):
+        prepared_hierarchy(saved(tmp_path / "rows.tsv", tsv(ANIMALS) + "owl bird\n"), tmp_path / "out")
+
+
+@pytest.mark.parametrize("name", ["classes.csv", "classes.jsonl"])
+def test_a_column_of_parents_may_list_several(name, tmp_path):
+    lists = {child: list(DAG.successors(child)) for child in DAG}
+    rows = [(child, child.upper(), "|".join(above)) for child, above in lists.items()]
+    texts = {
+        "classes.csv": _lines("Class_ID Preferred_Label Parents", rows),
+        "classes.jsonl": "".join(json.dumps({"id": it, "parents": lists[it]}) + "\n" for it in lists),
+    }
+    assert edges_in(prepared_hierarchy(saved(tmp_path / name, texts[name]), tmp_path / "out")) == DIRECT
+
+
+@pytest.mark.parametrize("header", ["child parent", "id name parent_id", "term broader", "id parent rank"])
+def test_a_table_of_parents_that_is_refused_for_links_suggests_the_task(header, tmp_path):
+    cells = [{"name": it.title(), "rank": "taxon"} for it, _ in ANIMALS]
+    rows = [
+        [own.get(column, edge[column.startswith(("parent", "broader"))]) for column in header.split()]
+        for own, edge in zip([cells[0], *cells], [("animal", ""), *ANIMALS], strict=True)
+    ]
+    file = saved(tmp_path / "rows.csv", _lines(header, rows))
+    with pytest.raises(InputError, match="give --task hierarchy"):
+        prepared(file, tmp_path / "links")
+    assert edges_in(prepared_hierarchy(file, tmp_path / "hierarchy")) == {*ANIMALS}
+
+
+def test_a_third_column_of_ranks_gets_the_advice_that_leaves_it_out(tmp_path):
+    rows = [(*edge, ("genus", "species")[at % 2]) for at, edge in enumerate(sorted(DIRECT))]
+    with pytest.raises(InputError, match="with no relation, give --columns 1,2\n"):
+        prepared_hierarchy(rows, tmp_path)
 
 
 def test_a_relation_in_the_last_column_is_still_noticed(tmp_path):
