@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dist_rte.data.attributes import LABEL, TRIPLE_ATTRIBUTES, entity_table_name
+from dist_rte.data.attributes import ENTITY_LABEL, LABEL, TRIPLE_ATTRIBUTES, entity_table_name
 from dist_rte.data.forms.rows import NAME_COLUMNS
 from dist_rte.data.layout import RESIDENT_TRIPLES, BucketLayout
 from dist_rte.data.manifest import GraphManifest, read_manifest
@@ -237,6 +237,12 @@ class PreparedGraph:
         if ids.step != 1 or not 0 <= ids.start <= ids.stop <= self.entities:
             raise IndexError(f"ids must be consecutive, and lie within the {self.entities} entities")
         return self._stored_table(entity_table_name(name)).read_rows(ids, [name])[name]
+
+    def entity_labels(self, ids: np.ndarray) -> pa.ChunkedArray | None:
+        """Return each entity's label, which may be null, or None if the graph has no labels."""
+        if ENTITY_LABEL not in self.manifest.entity_attributes:
+            return None
+        return self.entity_attribute(ENTITY_LABEL, range(self.entities)).take(ids)
 
     def _read_train_rows(self, spans: np.ndarray, single_worker: bool) -> np.ndarray:
         """Return spans of train as int32 [m, columns]: the three ids, and then the bits of each attribute."""

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from torch import Tensor
 
 from dist_rte.checkpoint.run import Run
@@ -172,20 +173,30 @@ class TrainedModel:
 
         `known` says what the data has each to be: parent, ancestor, descendant or no. With `known=False`,
         only the last kind is listed. For a list of names, each row also has whom it is a `parent_of`, the
-        `query`'s index and a `rank`.
+        `query`'s index and a `rank`. If the data gave its entities labels, the last column is the `label`.
         """
         options = AnswerOptions(top, known, candidates=candidates)
         found = self.hierarchy_answers("parents").parents(as_column(name), options)
         found = found.rename_columns({"tail": "name", "head": "parent_of"})
-        return found.select(["name", "score", "known", *["parent_of", "query", "rank"] * is_batch(name)])
+        columns = ["name", "score", "known", *["parent_of", "query", "rank"] * is_batch(name)]
+        return self._with_labels(found.select(columns))
 
     def depth(self, names: Names | None = None) -> pa.Table:
         """Return the `name`, `radius` and `depth` of entities of a hierarchy, by default of all `entities`.
 
         The radius is the distance from the origin, and the depth is the longest path from a root in the data.
+        If the data gave its entities labels, the last column is the `label`.
         """
         answers = self.hierarchy_answers("depth")
-        return answers.depths(as_column(self.entities if names is None else names))
+        return self._with_labels(answers.depths(as_column(self.entities if names is None else names)))
+
+    def _with_labels(self, answers: pa.Table) -> pa.Table:
+        """Return the answers with the `label` of each `name`, if the graph has labels."""
+        labels = self.graph.entity_labels(self.vocabulary.entity_ids(answers["name"]))
+        if labels is None:
+            return answers
+        # A label is only shown, so its tabs and line breaks must not keep the answers from being TSV.
+        return answers.append_column("label", pc.replace_substring_regex(labels.fill_null(""), r"\s+", " "))
 
     def hierarchy(self) -> Hierarchy:
         """Return the hierarchy that the run trained on, as ids. `graph.entity_names` gives their names."""

@@ -10,7 +10,6 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dist_rte.data.attributes import ENTITY_LABEL
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.hierarchy import Hierarchy
 from dist_rte.hierarchy.ranking import radii_of
@@ -63,9 +62,8 @@ def _largest_branches(
 
 def _labels(graph: PreparedGraph, ids: np.ndarray) -> list[str | None] | None:
     """Return each entity's label or None, or just None if the graph has no labels."""
-    if ENTITY_LABEL not in graph.manifest.entity_attributes:
-        return None
-    return graph.entity_attribute(ENTITY_LABEL, range(graph.entities)).take(ids).to_pylist()
+    labels = graph.entity_labels(ids)
+    return None if labels is None else labels.to_pylist()
 
 
 def _by_angle(directions: Tensor) -> list[int]:

@@ -227,3 +227,17 @@ def test_a_question_that_a_hierarchy_cannot_answer_is_refused(command, model, fo
 @pytest.mark.parametrize("name", ["depth", "parents"])
 def test_a_run_that_is_no_hierarchy_refuses_its_queries(command, run_folder, name):
     command(name, run_folder, "e50").assert_refused("--task hierarchy")
+
+
+def test_an_ontology_answers_with_its_labels_beside_its_ids(command, tmp_path):
+    terms = ["id: X:1\nname: animal\nis_a: OUTSIDE:1", "id: X:2\nname: small\\tdog\nis_a: X:1"]
+    (tmp_path / "terms.obo").write_text("".join(f"[Term]\n{term}\n\n" for term in terms))
+    model = fitted(tmp_path, tmp_path / "terms.obo", epochs=1)
+
+    assert model.depth(["X:2", "OUTSIDE:1", "X:1"])["label"].to_pylist() == ["small dog", "", "animal"]
+    found = model.parents("X:2")
+    assert found.column_names == ["name", "score", "known", "label"]
+    assert {row["name"]: row["label"] for row in found.to_pylist()} == {"X:1": "animal", "OUTSIDE:1": ""}
+    printed = command("depth", tmp_path / "run", "X:1", "OUTSIDE:1", "X:2").rows
+    assert [row[3] for row in printed] == ["label", "animal", "", "small dog"]
+    assert model.parents("X:2", known=False).num_rows == 0
