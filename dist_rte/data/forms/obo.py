@@ -18,6 +18,18 @@ from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
 
 _BATCH_ROWS = 2**15
+# fastobo holds every line to OBO 1.4. Many published files are older or looser in parts that give no triple,
+# such as their xrefs and dates, so those parts are taken out first. Every line keeps its number.
+_REPAIRS = [
+    (re.compile(pattern, re.MULTILINE), replacement)
+    for pattern, replacement in (
+        (rb"\r\n?", rb"\n"),  # fastobo misses a lone CR
+        (rb"^(?!(?:id|name|is.?a|relationships?|is.?obsolete):)[a-z][\w-]*:(?:[ \t].*)?$", b""),
+        (rb"^((?:is_a|relationship):[^!{\n]*[ \t])\{.*", rb"\1"),  # qualifiers, which may lack their quotes
+        # A brace in a chemical's name opens no qualifier.
+        (rb"^name:.*\{.*", lambda line: re.sub(rb'(?<!\\)\{(?![\w:]+=")', rb"\\{", line[0])),
+    )
+]
 
 
 def read(piece: Piece, report: ReadReport) -> Iterator[pa.Table]:
@@ -48,7 +60,10 @@ def _triples(piece: Piece, report: ReadReport, obsolete: list[str]) -> Iterator[
     # fastobo hides the errors of a stream that it reads, so the decoded text goes to a plain file first.
     with NamedTemporaryFile() as text:
         for lines in read_lines(piece, report):
-            text.write(re.sub(rb"\r\n?", b"\n", joined(lines.text).tobytes()))  # fastobo misses a lone CR
+            block = joined(lines.text).tobytes()
+            for pattern, replacement in _REPAIRS:
+                block = pattern.sub(replacement, block)
+            text.write(block)
         text.flush()
         try:
             for frame in fastobo.iter(text.name, threads=1):
