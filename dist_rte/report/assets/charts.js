@@ -45,7 +45,7 @@ function lineChart(name, runs, isApart) {
     const line = points.map(([epoch, value]) => `${x(epoch)},${y(value)}`).join(" ");
     return svg("g", {}, svg("polyline", { points: line, stroke: run.colour }), points.map(mark));
   };
-  const title = CURVES.get(name).replace("Triples", isHierarchy(runs[0]) ? "Pairs" : "Triples");
+  const title = CURVES.get(name).replace("Triples", isHierarchy(runs[0]) ? "Edges" : "Triples");
   const text = (content, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, content);
   const chart = svg(
     "svg",

@@ -37,7 +37,7 @@ const runKey = (run) => key(run.colour, run.label);
 
 const isHierarchy = (run) => run.settings.task === "hierarchy";
 /** What a run's speed counts. */
-const trainedOn = (run) => (isHierarchy(run) ? "pairs" : "triples");
+const trainedOn = (run) => (isHierarchy(run) ? "edges" : "triples");
 
 /** The label of each entity that has one, by its name. */
 const LABELS = new Map();
