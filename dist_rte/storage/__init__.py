@@ -28,6 +28,7 @@ from dist_rte.storage.retries import (
     with_retries,
 )
 from dist_rte.storage.urls import normalized, split_query, with_home, without_secrets
+from dist_rte.storage.write_order import PendingWrite
 
 __all__ = ["Location", "RefusedError", "in_background", "with_home", "without_secrets"]
 
@@ -164,11 +165,15 @@ class Location:
         return self.request("read", digest)
 
     def write(self, content: bytes | memoryview, *, durable: bool = True) -> None:
-        """Replace the file, whole or not at all. Scratch files need not be `durable` through a power cut."""
-        if self.is_local:
-            self._request_write(lambda: disk.write(Path(self.path), content, durable))
-        else:
-            self._request_write(lambda: self.fs.pipe_file(self.path, bytes(content)))
+        """Replace the file, whole or not at all. Scratch files need not be `durable` through a power cut.
+
+        If this times out, the content may still arrive, but not after that of a later write.
+        """
+        with PendingWrite(self.url) as pending:
+            if self.is_local:
+                self._request_write(lambda: disk.write(Path(self.path), content, durable, pending.publishing))
+            else:
+                self._request_write(lambda: self._client.replace(bytes(content), pending))
 
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:

@@ -11,7 +11,9 @@ from fsspec.implementations.local import LocalFileSystem
 
 from dist_rte.errors import InputError
 from dist_rte.extras import import_extra
+from dist_rte.storage.retries import is_transient
 from dist_rte.storage.urls import protocol_of, without_secrets
+from dist_rte.storage.write_order import PendingWrite
 
 # Without a handler, Python would print these libraries' tracebacks for the errors that we report ourselves.
 for _library in ("gcsfs", "azure"):
@@ -33,6 +35,11 @@ class Client:
     def content_encoding(self) -> str | None:
         """Return the file's Content-Encoding header, if the store keeps one."""
         return None
+
+    def replace(self, content: bytes, pending: PendingWrite) -> None:
+        """Write the file, whether or not it exists."""
+        with pending.publishing():
+            self.fs.pipe_file(self.path, content)
 
     def create(self, content: bytes) -> None:
         """Write the file in one atomic step with the check that it does not exist, or raise OSError."""
@@ -64,9 +71,33 @@ class _Local(Client):
 
 
 class _S3(Client):
+    # s3fs uploads a file of this size in parts, and then takes no condition.
+    _MULTIPART_BYTES = 100 << 20
+
     def content_encoding(self) -> str | None:
+        return self._headers().get("ContentEncoding")
+
+    def replace(self, content: bytes, pending: PendingWrite) -> None:
+        """Write the object on the condition that it is still absent or, failing that, still unchanged.
+
+        The store itself then rejects a request that arrives after a later write, even one of another process.
+        If it takes neither condition, the write is a plain one.
+        """
+        conditions = (lambda: {"IfNoneMatch": "*"}), (lambda: {"IfMatch": self._headers()["ETag"]})
+        for find_condition in conditions if len(content) < self._MULTIPART_BYTES else ():
+            try:
+                condition = find_condition()
+                pending.check()
+                self.fs.pipe_file(self.path, content, **condition)
+                return
+            except OSError as error:
+                if is_transient(error):
+                    raise
+        super().replace(content, pending)
+
+    def _headers(self) -> dict[str, Any]:
         bucket, key, _ = self.fs.split_path(self.path)
-        return self.fs.call_s3("head_object", self.fs.kwargs, Bucket=bucket, Key=key).get("ContentEncoding")
+        return self.fs.call_s3("head_object", self.fs.kwargs, Bucket=bucket, Key=key)
 
     def _connect(self, url: str, **options: Any) -> tuple[Any, str]:
         import_extra("s3fs", "s3", purpose=f"opening {without_secrets(url)}")

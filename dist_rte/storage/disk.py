@@ -3,20 +3,23 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
+# Returns the context within which a finished temporary file is given its name.
+Publishing = Callable[[], AbstractContextManager[None]]
 
-def write(path: Path, content: bytes | memoryview, durable: bool) -> None:
+
+def write(path: Path, content: bytes | memoryview, durable: bool, publishing: Publishing) -> None:
     """Replace a file whole or not at all. If `durable`, it is on the disk when this returns."""
-    with writing(path, durable) as file:
+    with writing(path, durable, publishing) as file:
         file.write(content)
 
 
 @contextmanager
-def writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
+def writing(path: Path, durable: bool, publishing: Publishing = nullcontext) -> Iterator[BinaryIO]:
     """Yield a temporary file that replaces `path` only if the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -26,7 +29,8 @@ def writing(path: Path, durable: bool) -> Iterator[BinaryIO]:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        draft.replace(path)
+        with publishing():
+            draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     if durable:

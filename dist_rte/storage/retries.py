@@ -47,7 +47,7 @@ class RefusedError(StorageError):
 def with_retries(action: Callable[[], Result], task: str, seconds: float) -> Result:
     """Return the action's result, retrying transient failures for `seconds`. Errors say "cannot `task`"."""
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_is_transient),
+        retry=tenacity.retry_if_exception(is_transient),
         wait=tenacity.wait_exponential(0.1, max=5),
         stop=tenacity.stop_before_delay(seconds),
         reraise=True,
@@ -58,7 +58,7 @@ def with_retries(action: Callable[[], Result], task: str, seconds: float) -> Res
     error = outcome.exception()
     if error is None or isinstance(error, PATH_ERRORS) or not is_from_storage(error):
         return outcome.result()
-    if _is_transient(error):
+    if is_transient(error):
         raise TransientError(_message(task, error)) from None
     raise failure(task, error) from None
 
@@ -104,7 +104,8 @@ def _is_io_error(error: BaseException) -> bool:
     return isinstance(error, OSError) or type(error).__module__.partition(".")[0] in _NETWORK_LIBRARIES
 
 
-def _is_transient(error: BaseException) -> bool:
+def is_transient(error: BaseException) -> bool:
+    """Return whether the request that raised this error may succeed if it is repeated."""
     if isinstance(error, (*PATH_ERRORS, PermissionError)) or not _is_io_error(error) or _is_refusal(error):
         return False
     return not any(
