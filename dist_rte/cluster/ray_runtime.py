@@ -17,6 +17,9 @@ from dist_rte.errors import DistRteError, InputError, TransientError
 from dist_rte.settings import ResourceSettings
 from dist_rte.training.events import DriverChannel
 
+# A new process must first import torch, perhaps from a cold disk.
+LEAST_SECONDS_TO_START = 60
+
 
 @contextmanager
 def connected(**options: Any) -> Iterator[None]:

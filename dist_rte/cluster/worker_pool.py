@@ -13,16 +13,16 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from torch.distributed import TCPStore
 
+from dist_rte.cluster.activity import Activity, idle_limit, working_threads
 from dist_rte.cluster.interface import Check, Job
-from dist_rte.cluster.ray_runtime import needs_of, outcome, reporting_errors, reserved
+from dist_rte.cluster.ray_runtime import LEAST_SECONDS_TO_START, needs_of, outcome, reporting_errors, reserved
+from dist_rte.cluster.stalls import StallDetector, WorkerStatus
 from dist_rte.errors import TransientError
 from dist_rte.parameter_server.group import GROUPS, SoloGroup, WorkerGroup, lost_peers_as_transient
 from dist_rte.settings import ResourceSettings
-from dist_rte.training.events import DriverChannel, Event
+from dist_rte.training.events import Advanced, DriverChannel, Event
 
 _POLL_SECONDS = 0.2
-# A new worker must first import torch, perhaps from a cold disk.
-_LEAST_SECONDS_TO_START = 60
 
 
 def run_on_actors(
@@ -38,7 +38,7 @@ def run_on_actors(
     with reserved(settings, channel, is_spread) as group:
         workers = [
             actor.options(scheduling_strategy=PlacementGroupSchedulingStrategy(group, rank)).remote(
-                rank, group.bundle_count, settings.device
+                rank, group.bundle_count, settings.device, idle_limit(settings.stall_seconds)
             )
             for rank in range(group.bundle_count)
         ]
@@ -52,13 +52,15 @@ def run_on_actors(
 
 
 class _WorkerMonitor:
-    """Polls the workers for events, and notices a frozen one: a worker that is only slow still answers."""
+    """Polls the workers for events, and notices one that is frozen or stuck, but not a slow one."""
 
     def __init__(self, workers: list[Any], stall_seconds: float, channel: DriverChannel) -> None:
         self._workers, self._stall_seconds, self._channel = workers, stall_seconds, channel
         self._polls = [worker.poll.remote(False) for worker in workers]
-        self._deadlines = [time.monotonic() + max(stall_seconds, _LEAST_SECONDS_TO_START)] * len(workers)
+        self._deadlines = [time.monotonic() + max(stall_seconds, LEAST_SECONDS_TO_START)] * len(workers)
         self._nodes = {ray.get_runtime_context().get_node_id()}
+        self._statuses = [WorkerStatus(0, False, None)] * len(workers)
+        self._stalls = StallDetector(stall_seconds)
 
     def until_done(self, calls: list[Any]) -> list[Any]:
         """Poll until the calls end, and return their results or raise the first failure."""
@@ -75,7 +77,7 @@ class _WorkerMonitor:
         return [outcome(call) for call in calls]
 
     def _poll(self) -> None:
-        """Handle the workers' answers to polls, and raise a TransientError if one is silent too long.
+        """Handle the workers' answers to polls, and raise a TransientError if one is silent or stuck.
 
         If Ray is draining one of the job's nodes, ask the job to save and stop.
         """
@@ -93,6 +95,7 @@ class _WorkerMonitor:
                 self._deadlines[rank] = time.monotonic() + self._stall_seconds
             elif time.monotonic() > self._deadlines[rank]:
                 raise TransientError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
+        self._stalls.check(self._statuses, time.monotonic())
 
     def _receive(self, rank: int) -> None:
         """Pass on the events in a worker's answer to a poll.
@@ -101,9 +104,10 @@ class _WorkerMonitor:
         """
         answer = self._polls[rank]
         self._polls[rank] = self._workers[rank].poll.remote(self._channel.stop.is_set())
-        node, events = outcome(answer)
+        node, self._statuses[rank], events = outcome(answer)
         self._nodes.add(node)
         for event in events:
+            self._stalls.has_trained |= isinstance(event, Advanced)
             self._channel.emit(event)
 
     def _receive_last_events(self) -> None:
@@ -122,8 +126,9 @@ _RENDEZVOUS_TIMEOUT = timedelta(minutes=5)
 class Worker:
     """One worker's Ray actor. It runs the job on one thread, and answers the driver's polls on another."""
 
-    def __init__(self, rank: int, size: int, device: str) -> None:
-        self._device = device
+    def __init__(self, rank: int, size: int, device: str, idle_limit_seconds: float) -> None:
+        self._device, self._idle_limit = device, idle_limit_seconds
+        self._activity: Activity | None = None  # until the job and its imports have been loaded
         self._rank, self._size, self._host = rank, size, ray.util.get_node_ip_address()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._stop = threading.Event()
@@ -145,14 +150,19 @@ class Worker:
 
     def work(self, job: Job, check: Check, rendezvous: Address) -> Any:
         """Run the check, join the other workers, and return the job's result or its expected error."""
+        threading.current_thread()  # Ray started this thread, and only this call makes Python list it.
+        self._activity = Activity(self._idle_limit)
         return reporting_errors(partial(self._work, job, check, rendezvous))
 
-    def poll(self, stop: bool) -> tuple[str, list[Event]]:
-        """Pass on a request to stop, and return the worker's node and its events since the last poll."""
+    def poll(self, stop: bool) -> tuple[str, WorkerStatus, list[Event]]:
+        """Pass on a request to stop, and return the worker's node, its status and its new events."""
         if stop:
             self._stop.set()
         events = [self._events.get() for _ in range(self._events.qsize())]
-        return ray.get_runtime_context().get_node_id(), events
+        step = self._group.collectives, working_threads()
+        idle_seconds = self._activity.idle_seconds() if self._activity else 0
+        status = WorkerStatus(idle_seconds, self._group.is_waiting, step)
+        return ray.get_runtime_context().get_node_id(), status, events
 
     def _work(self, job: Job, check: Check, rendezvous: Address) -> dict[str, Any]:
         check()

@@ -27,6 +27,8 @@ class WorkerGroup(ABC):
     size = 1
     host = "127.0.0.1"  # the address of this worker's machine
     bytes_sent = 0
+    collectives = 0  # how many have ended
+    is_waiting = False  # whether one has begun and not ended
 
     @abstractmethod
     def all_to_all_into(
@@ -82,7 +84,7 @@ class SoloGroup(WorkerGroup):
 class _TorchGroup(WorkerGroup):
     """Collectives over a backend of torch.distributed, which sends tensors that are on `_device`."""
 
-    # A round may take any time, so collectives wait. It is the driver that notices a frozen worker.
+    # A round may take any time, so collectives wait. It is the driver that notices a frozen or stuck worker.
     _TIMEOUT = timedelta(days=7)
     _backend: Any
     _device = Device("cpu")
@@ -96,16 +98,24 @@ class _TorchGroup(WorkerGroup):
     ) -> None:
         on_host, outgoing = torch.from_numpy(received), self._device.receive(np.ascontiguousarray(sent))
         incoming = torch.empty_like(on_host, device=self._device.name) if self._device.is_gpu else on_host
-        with lost_peers_as_transient():
+        with self._collective():
             self._backend.alltoall_base(incoming, outgoing, list(received_counts), list(sent_counts)).wait()
             on_host.copy_(incoming)
         self.bytes_sent += sent[: len(sent) - sent_counts[self.rank]].nbytes
 
     def sum(self, values: np.ndarray) -> np.ndarray:
         total = self._device.receive(values.copy())
-        with lost_peers_as_transient():
+        with self._collective():
             self._backend.allreduce([total]).wait()
             return total.cpu().numpy()
+
+    @contextmanager
+    def _collective(self) -> Iterator[None]:
+        """Record that this worker waits for the others within this context, which the driver asks about."""
+        self.is_waiting = True
+        with lost_peers_as_transient():
+            yield
+        self.is_waiting, self.collectives = False, self.collectives + 1
 
 
 class GlooGroup(_TorchGroup):

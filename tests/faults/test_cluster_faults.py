@@ -2,6 +2,7 @@ import os
 import sys
 from random import Random
 
+import psutil
 import pytest
 
 from dist_rte.inference.status import status
@@ -56,6 +57,65 @@ with open_cluster(settings) as cluster, suppress(StoppedError):
 print(heard)
 """
 
+IMPATIENT = """
+import os, signal, sys, threading, time
+from pathlib import Path
+from dist_rte.cluster import activity
+from dist_rte.cluster.selection import open_cluster
+from dist_rte.errors import TransientError
+from dist_rte.jobs.supervision import Supervisor
+from dist_rte.settings import ResourceSettings
+
+activity._LEAST_IDLE_SECONDS = 0
+settings = ResourceSettings(workers=2, stall_seconds=5)
+
+def barely_compute(seconds):
+    '''As on a machine so busy that a process gets a twentieth of a core.'''
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        until = time.thread_time() + 0.005
+        while time.thread_time() < until:
+            pass
+        time.sleep(0.1)
+"""
+
+STUCK_ROUND = """
+def job(group, channel):
+    if group.rank:
+        barely_compute(14)
+    channel.log(str(group.all_gather("slow")))
+    if group.rank:
+        threading.Event().wait()
+    group.all_gather("stuck")
+
+heard = []
+with open_cluster(settings) as cluster:
+    try:
+        cluster.run(job, int, settings, Supervisor(0, lambda note: heard.append(note.text)).channel)
+    except TransientError as error:
+        heard.append(error)
+print(*heard, sep="; ")
+"""
+
+TROUBLED_TASKS = """
+def task(file):
+    is_first_try = not file.exists()
+    with file.open("a") as tries:
+        print(os.getpid(), file=tries)
+    if file.name == "slow":
+        barely_compute(14)
+    elif is_first_try and file.name == "stuck":
+        threading.Event().wait()
+    elif is_first_try:
+        time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGSTOP if file.name == "frozen" else signal.SIGKILL)
+    return file.name
+
+with open_cluster(settings) as cluster:
+    names = list(cluster.executor.map(task, sorted(Path(sys.argv[1]) / name for name in sys.argv[2:])))
+print(*names)
+"""
+
 
 @pytest.fixture
 def start(cluster, data, out):
@@ -74,8 +134,23 @@ def test_a_short_campaign_ends_with_the_undisturbed_parameters(cluster, minio, s
     assert campaign.equals_an_undisturbed_run(stage, s3_url)
 
 
-def printed_by(program, cluster):
-    return run(sys.executable, "-c", program, environment=os.environ | cluster.job_environment).stdout
+def printed_by(program, cluster, *arguments):
+    return run(
+        sys.executable, "-c", program, *arguments, environment=os.environ | cluster.job_environment
+    ).stdout
+
+
+def test_a_worker_that_answers_but_never_ends_its_round_is_noticed_and_a_starved_one_is_not(cluster):
+    printed = printed_by(IMPATIENT + STUCK_ROUND, cluster)
+    assert printed == "['slow', 'slow']; worker 1 has done nothing for 10 seconds\n"
+
+
+def test_a_frozen_stuck_or_killed_task_runs_again_and_a_starved_one_does_not(cluster, tmp_path):
+    tries = {"frozen": 2, "killed": 2, "slow": 1, "stuck": 2}
+    assert printed_by(IMPATIENT + TROUBLED_TASKS, cluster, tmp_path, *tries).split() == list(tries)
+    assert {name: len((tmp_path / name).read_text().split()) for name in tries} == tries
+    frozen = int((tmp_path / "frozen").read_text().split()[0])
+    wait_until(lambda: not psutil.pid_exists(frozen), "the frozen task's process to be ended")
 
 
 def test_a_slow_round_is_not_taken_for_a_frozen_worker(cluster):
