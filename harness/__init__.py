@@ -1,4 +1,4 @@
-"""Real servers, clusters and processes on this machine's loopback, for tests and benchmarks alike."""
+"""Real servers, clusters and processes that stay within this machine, for tests and benchmarks alike."""
 
 import sys
 

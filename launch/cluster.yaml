@@ -1,6 +1,7 @@
 # A Ray cluster on machines that you reach by SSH, each with Python 3.11 or newer and rsync.
 # Fill in `provider` and `auth`, and then, from the checkout:
 #   ray get-auth-token --generate >/dev/null && ray up launch/cluster.yaml
+# Run it again to update the machines and restart Ray on them.
 # Ray's traffic and gloo's are not encrypted, so keep the machines on a private network.
 cluster_name: dist-rte
 
@@ -27,6 +28,6 @@ setup_commands:
 
 # The dashboard stays on the head's loopback: `ray dashboard launch/cluster.yaml` forwards it over SSH.
 head_start_ray_commands:
-  - ulimit -n 65536; ray start --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
+  - ~/dist-rte/launch/restart-node.sh --head --port=6379 --dashboard-host=127.0.0.1 --autoscaling-config=~/ray_bootstrap_config.yaml
 worker_start_ray_commands:
-  - ulimit -n 65536; ray start --address=$RAY_HEAD_IP:6379
+  - ~/dist-rte/launch/restart-node.sh --address=$RAY_HEAD_IP:6379

@@ -1,5 +1,6 @@
 """The Ray cluster that the job was submitted to, or that the caller has connected to."""
 
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,6 +11,7 @@ import ray
 
 from dist_rte.cluster.interface import Check, Job
 from dist_rte.cluster.ray_runtime import (
+    ask_for_room,
     capacity,
     connected,
     in_words,
@@ -24,6 +26,8 @@ from dist_rte.settings import ResourceSettings
 from dist_rte.system import InsufficientMemoryError
 from dist_rte.training.events import DriverChannel
 
+logger = logging.getLogger(__name__)
+
 
 class JoinedCluster:
     """Runs workers and tasks on an existing Ray cluster, whose machines may not share the driver's disk."""
@@ -31,7 +35,7 @@ class JoinedCluster:
     is_remote = True
 
     def __init__(self, settings: ResourceSettings) -> None:
-        self._stall_seconds = settings.stall_seconds
+        self._settings = settings
         self.executor = RayExecutor(settings.stall_seconds, settings.retries)
 
     def size(self, settings: ResourceSettings, most_useful: int) -> dict[str, int]:
@@ -39,16 +43,27 @@ class JoinedCluster:
 
     def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
         needs = needs_of(settings)
+        if not capacity(settings):
+            ask_for_room(settings, settings.workers or 1, enough=1)
         if not (fit := capacity(settings)):
             raise InputError(f"the cluster is too small: a trial needs {in_words(needs)} on one node")
         return replace(self.executor, cpus=needs["CPU"], gpus=needs.get("GPU", 0)), fit
 
     def on_each_machine(self, check: Check) -> None:
         """Wait until the cluster has a free CPU, and then run the check on every node that has CPUs."""
-        deadline = time.monotonic() + self._stall_seconds
+        settings = self._settings
+        if not working_nodes():
+            logger.info("The cluster has no CPUs yet, so asking for nodes")
+            # All the workers' nodes are asked for now, so that they start at the same time.
+            if not ask_for_room(settings, settings.workers or settings.min_workers or 1, enough=1):
+                raise InputError(
+                    f"the cluster is too small: no node with {in_words(needs_of(settings))} has come, "
+                    "which a worker needs. Add nodes, or let the autoscaler add them"
+                )
+        deadline = time.monotonic() + settings.stall_seconds
         while not ray.available_resources().get("CPU"):
             if time.monotonic() > deadline:
-                raise InputError(f"the cluster has had no free CPU for {self._stall_seconds:g} seconds")
+                raise InputError(f"the cluster has had no free CPU for {settings.stall_seconds:g} seconds")
             time.sleep(0.2)
         self.executor.on_each_node(check)
 

@@ -10,6 +10,7 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.exceptions import RayError, RayTaskError
 from ray.util.placement_group import PlacementGroup, placement_group, remove_placement_group
 
@@ -63,6 +64,8 @@ def outcome(call: Any) -> Any:
 
 
 _SECONDS_FOR_A_FIT = 2
+# A node that a cloud cannot provide may count as starting for ever.
+_MOST_SECONDS_FOR_NODES_TO_START = 900
 
 
 def needs_of(settings: ResourceSettings) -> dict[str, float]:
@@ -96,20 +99,50 @@ def _places(settings: ResourceSettings) -> list[str]:
     return [node for _, node in sorted(places)]
 
 
+def ask_for_room(settings: ResourceSettings, wanted: int, enough: int) -> bool:
+    """Ask an autoscaler for nodes for `wanted` workers, and return whether room for `enough` of them came.
+
+    It waits for `stall_seconds`, and for longer while nodes are starting.
+    """
+    # Each worker is a demand of its own, so that an autoscaler that may not add all of them adds some.
+    # Ray's `request_resources` would replace other jobs' requests, and outlive this one.
+    demands = [placement_group([needs_of(settings)]) for _ in range(wanted)]
+    began = starting_at = time.monotonic()
+    try:
+        while capacity(settings) < enough:
+            now = time.monotonic()
+            if now - began < _MOST_SECONDS_FOR_NODES_TO_START and _nodes_are_starting():
+                starting_at = now
+            elif now - starting_at > settings.stall_seconds:
+                return False
+            time.sleep(0.5)
+        return True
+    finally:
+        for demand in demands:
+            remove_placement_group(demand)
+
+
+def _nodes_are_starting() -> bool:
+    """Return whether Ray's autoscaler has nodes on their way. Only its version 2, the default, tells."""
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    return bool(status.pending_launches or status.pending_nodes)
+
+
 @contextmanager
 def reserved(settings: ResourceSettings, channel: DriverChannel, is_spread: bool) -> Iterator[PlacementGroup]:
     """Yield a Ray placement group with one bundle of CPUs and GPUs for each worker.
 
-    It waits up to `stall_seconds` for all the workers to fit, since an autoscaler may be adding nodes. It
+    It asks an autoscaler for any nodes that are missing, and waits `stall_seconds` for busy ones. It
     then accepts as few as `min_workers`, or raises an InputError that says what is missing.
 
     The bundles are packed on few nodes, which saves traffic, or else spread evenly over all of them.
     """
     wanted, needs = settings.workers or 1, needs_of(settings)
     if capacity(settings) < wanted:
-        channel.log(f"Waiting up to {settings.stall_seconds:g} seconds for room: {_shortage(settings)}")
+        channel.log(f"Asking for more nodes: {_shortage(settings)}")
+        ask_for_room(settings, wanted, enough=wanted)
     for count in range(wanted, (settings.min_workers or wanted) - 1, -1):
-        if wanted > count > capacity(settings):
+        if count > capacity(settings):
             continue
         # Ray's own SPREAD would pass over a node that is still busy for a moment, so the nodes are named.
         nodes = [{"ray.io/node-id": node} for node in _places(settings)[:count]] if is_spread else []
