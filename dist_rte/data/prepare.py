@@ -13,7 +13,14 @@ from dist_rte.data.generate import write_family
 from dist_rte.data.given import Gathered, Source
 from dist_rte.data.is_a import named_relations
 from dist_rte.data.lineage import Ancestor, with_lineage
-from dist_rte.data.manifest import GRAPH_FOLDER, MANIFEST_NAME, GraphContents, GraphManifest, read_manifest
+from dist_rte.data.manifest import (
+    GRAPH_FOLDER,
+    MANIFEST_NAME,
+    GraphContents,
+    GraphManifest,
+    StoredFile,
+    read_manifest,
+)
 from dist_rte.data.prepared import PreparedGraph
 from dist_rte.data.reading import CHECKED_COPY
 from dist_rte.data.sources import find_files
@@ -240,9 +247,12 @@ def _build_gathered(
 
 def _copy(origin: Location, manifest: GraphManifest, workspace: Workspace) -> GraphContents:
     """Copy the files of a prepared graph from the folder `origin` to the workspace, verifying each."""
-    for file in manifest.files():
-        (workspace.folder / file.name).write(read_file(origin, file))
+    list(workspace.map(partial(_copy_file, origin, workspace.folder), list(manifest.files())))
     return manifest
+
+
+def _copy_file(origin: Location, target: Location, file: StoredFile) -> None:
+    (target / file.name).write(read_file(origin, file))
 
 
 def _is_up_to_date(

@@ -1,6 +1,7 @@
 """When `prepare` does its work again, and what it leaves behind."""
 
 import os
+import pickle
 import shutil
 
 import pytest
@@ -200,3 +201,20 @@ def test_a_graph_goes_from_object_storage_to_object_storage(minio, s3_url, sourc
     )
     Location.of(f"{s3_url}/parts/1.tsv").write(tsv(rows[1::2]).upper().encode())
     assert prepared(f"{s3_url}/parts", f"{s3_url}/out").fingerprint != graph.fingerprint
+
+
+def test_a_prepared_source_is_copied_by_tasks_and_not_by_the_driver(source, out, tmp_path):
+    class Elsewhere:
+        slots, written = 4, ()
+
+        def map(self, function, tasks):
+            for task in tasks:
+                before = set(tmp_path.rglob("*.parquet"))
+                yield pickle.loads(pickle.dumps(function))(task)
+                self.written += (set(tmp_path.rglob("*.parquet")) - before,)
+
+    original, executor = prepared(source, tmp_path / "original"), Elsewhere()
+    copy = prepare(original.location, Location.of(out), executor)
+    assert copy.fingerprint == original.fingerprint
+    by_task = [[path.name for path in paths] for paths in executor.written]
+    assert by_task == [[file.name] for file in original.manifest.files()]
