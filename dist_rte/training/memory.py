@@ -122,6 +122,8 @@ class WorkerMemory:
         if self._workers == 1:
             return 0
         touched = min(self._reachable_rows, self._round_triples * (2 + self._negatives_per_triple))
+        if self._settings.task == "hierarchy":  # Ancestors and negatives lie in any partition.
+            touched = min(self._graph.entities, self._settings.round_rows)
         remote = touched * (1 - 1 / self._workers) * self._entity_bytes
         # The first worker merges everyone's relations.
         replicas = self._replica_bytes * (self._workers * _COPIES_TO_MERGE if rank == 0 else 1)
