@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from typing import Self
 
 import psutil
 
@@ -24,17 +25,8 @@ def idle_limit(stall_seconds: float) -> float:
     return max(2 * stall_seconds, _LEAST_IDLE_SECONDS)
 
 
-def working_threads() -> frozenset[int | None]:
-    """Return the ids of the Python threads that may be working: all but the caller and Ray's main thread.
-
-    Each request to storage has a thread of its own, so these change as long as storage answers.
-    """
-    others = set(threading.enumerate()) - {threading.current_thread(), threading.main_thread()}
-    return frozenset(thread.native_id for thread in others)
-
-
 class Activity:
-    """Watches the work that this process's other threads do, often enough to apply an `idle_limit`.
+    """Watches the work of this process's other threads within its context, often enough for an `idle_limit`.
 
     Work is active if its threads use any CPU time, however little a busy machine gives them. It is also
     active while native threads or child processes compute for it, or while the network carries its data.
@@ -42,27 +34,51 @@ class Activity:
 
     def __init__(self, limit_seconds: float) -> None:
         self._process, self._interval = psutil.Process(), limit_seconds / _LOOKS_BEFORE_THE_LIMIT
-        self._looked_at = self._active_at = time.monotonic()
-        self._times: dict[int, float] = {}
-        self._cpu_seconds, self._bytes = 0.0, 0
+        self._idle_seconds, self._has_ended = 0.0, threading.Event()
+        # A look may take seconds if the work holds the GIL, and must not delay an answer to the driver.
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        # Only the latest counts, because the thread that answered an actor's first poll may get its work.
+        self._asker = threading.current_thread()
+
+    def __enter__(self) -> Self:
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._has_ended.set()
 
     def idle_seconds(self) -> float:
-        """Return for how long the work has been seen to do nothing."""
-        if (seconds := time.monotonic() - self._looked_at) >= self._interval:
-            times, cpu_seconds, transferred = self._cpu_times(), time.process_time(), self._transferred()
-            self._looked_at += seconds
-            if (
-                times != self._times
-                or cpu_seconds - self._cpu_seconds > _BUSY_SHARE_OF_A_CORE * seconds
-                or abs(transferred - self._bytes) > _BUSY_BYTES_PER_SECOND * seconds
-            ):
-                self._active_at = self._looked_at
-            self._times, self._cpu_seconds, self._bytes = times, cpu_seconds, transferred
-        return self._looked_at - self._active_at
+        """Return for how long the work has been seen to do nothing. The calling thread is no part of it."""
+        self._asker = threading.current_thread()
+        return self._idle_seconds
+
+    def working_threads(self) -> frozenset[int | None]:
+        """Return the ids of the Python threads that may be working.
+
+        Each request to storage has a thread of its own, so these change as long as storage answers.
+        """
+        observers = {self._watcher, self._asker, threading.main_thread()}
+        return frozenset(thread.native_id for thread in set(threading.enumerate()) - observers)
+
+    def _watch(self) -> None:
+        times: dict[int, float] = {}
+        transferred = 0
+        while True:
+            began, cpu_before = time.monotonic(), time.process_time()
+            if self._has_ended.wait(self._interval):
+                return
+            seconds = time.monotonic() - began
+            is_active = time.process_time() - cpu_before > _BUSY_SHARE_OF_A_CORE * seconds
+            if not is_active:
+                times_before, transferred_before = times, transferred
+                times, transferred = self._cpu_times(), self._transferred()
+                rate = abs(transferred - transferred_before) / seconds
+                is_active = times != times_before or rate > _BUSY_BYTES_PER_SECOND
+            self._idle_seconds = 0 if is_active else self._idle_seconds + seconds
 
     def _cpu_times(self) -> dict[int, float]:
         """Return the CPU seconds of each working thread and each child process, by id."""
-        working = working_threads()
+        working = self.working_threads()
         times = {it.id: it.user_time + it.system_time for it in self._process.threads() if it.id in working}
         for child in self._process.children(recursive=True):
             with suppress(psutil.Error):

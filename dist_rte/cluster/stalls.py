@@ -1,5 +1,6 @@
 """Notice workers that answer the driver, but whose job no longer moves."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ _TIMES_THE_SLOWEST_STEP = 20
 class WorkerStatus(NamedTuple):
     """What a worker says of its job when it is polled."""
 
-    idle_seconds: float
+    idle_seconds: float  # infinite once its part is done
     is_waiting: bool  # for the others, in a collective
     step: Hashable  # changes with each collective, and each request to storage
 
@@ -38,7 +39,7 @@ class StallDetector:
     def check(self, statuses: Sequence[WorkerStatus], now: float) -> None:
         """Raise a TransientError if the workers, with these latest statuses by rank, are stuck."""
         behind = [rank for rank, status in enumerate(statuses) if not status.is_waiting]
-        if min(status.idle_seconds for status in statuses) >= self._idle_limit:
+        if self._idle_limit <= min(status.idle_seconds for status in statuses) < math.inf:
             who = f"worker {behind[0]} has" if len(behind) == 1 else "the workers have"
             hint = "" if behind else ", and wait for each other: the link between two of them may be cut"
             raise TransientError(f"{who} done nothing for {self._idle_limit:g} seconds{hint}")

@@ -30,10 +30,11 @@ _HEARTBEAT_SECONDS = 1
 def _run_task(limit_seconds: float, call: Callable[[], Any]) -> Iterator[list[Any]]:
     """Yield `[]` as a heartbeat while `call` is active, and then `[its result or expected error]`."""
     yield []
-    activity, running = Activity(limit_seconds), in_background(partial(reporting_errors, call))
-    while not wait([running], _HEARTBEAT_SECONDS).done:
-        if not activity.idle_seconds():
-            yield []
+    running = in_background(partial(reporting_errors, call))
+    with Activity(limit_seconds) as activity:
+        while not wait([running], _HEARTBEAT_SECONDS).done:
+            if not activity.idle_seconds():
+                yield []
     # The process lives on, and what it keeps would count against the next stage's memory.
     pa.default_memory_pool().release_unused()
     yield [running.result()]

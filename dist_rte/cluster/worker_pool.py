@@ -1,5 +1,6 @@
 """The worker pool of one attempt at a job: start a Ray actor for each worker, watch them, and end them."""
 
+import math
 import queue
 import socket
 import threading
@@ -13,7 +14,7 @@ import ray
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from torch.distributed import TCPStore
 
-from dist_rte.cluster.activity import Activity, idle_limit, working_threads
+from dist_rte.cluster.activity import Activity, idle_limit
 from dist_rte.cluster.interface import Check, Job
 from dist_rte.cluster.ray_runtime import LEAST_SECONDS_TO_START, needs_of, outcome, reporting_errors, reserved
 from dist_rte.cluster.stalls import StallDetector, WorkerStatus
@@ -127,8 +128,8 @@ class Worker:
     """One worker's Ray actor. It runs the job on one thread, and answers the driver's polls on another."""
 
     def __init__(self, rank: int, size: int, device: str, idle_limit_seconds: float) -> None:
-        self._device, self._idle_limit = device, idle_limit_seconds
-        self._activity: Activity | None = None  # until the job and its imports have been loaded
+        self._device, self._activity = device, Activity(idle_limit_seconds)
+        self._is_done = False
         self._rank, self._size, self._host = rank, size, ray.util.get_node_ip_address()
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._stop = threading.Event()
@@ -151,16 +152,18 @@ class Worker:
     def work(self, job: Job, check: Check, rendezvous: Address) -> Any:
         """Run the check, join the other workers, and return the job's result or its expected error."""
         threading.current_thread()  # Ray started this thread, and only this call makes Python list it.
-        self._activity = Activity(self._idle_limit)
-        return reporting_errors(partial(self._work, job, check, rendezvous))
+        with self._activity:
+            result = reporting_errors(partial(self._work, job, check, rendezvous))
+        self._is_done = True
+        return result
 
     def poll(self, stop: bool) -> tuple[str, WorkerStatus, list[Event]]:
         """Pass on a request to stop, and return the worker's node, its status and its new events."""
         if stop:
             self._stop.set()
         events = [self._events.get() for _ in range(self._events.qsize())]
-        step = self._group.collectives, working_threads()
-        idle_seconds = self._activity.idle_seconds() if self._activity else 0
+        idle_seconds = math.inf if self._is_done else self._activity.idle_seconds()
+        step = self._group.collectives, self._activity.working_threads()
         status = WorkerStatus(idle_seconds, self._group.is_waiting, step)
         return ray.get_runtime_context().get_node_id(), status, events
 

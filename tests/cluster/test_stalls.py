@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 from dist_rte.cluster.stalls import StallDetector, WorkerStatus
@@ -39,7 +41,8 @@ def test_a_slow_step_allows_twenty_times_as_long(stretches):
     assert seconds_until_stuck(*stretches)[0] == pytest.approx(2050, abs=55)
 
 
-def test_slow_work_is_not_stuck():
+def test_slow_or_finished_work_is_not_stuck():
+    assert seconds_until_stuck([(9, (math.inf, False), (math.inf, False))]) is None
     assert seconds_until_stuck([(9000, WAITING, COMPUTING)], has_trained=False) is None
     assert seconds_until_stuck([(9000, COMPUTING)]) is None
     assert seconds_until_stuck([(9000, COMPUTING, COMPUTING, WAITING)]) is None
