@@ -1,7 +1,6 @@
 """The Ray cluster that the job was submitted to, or that the caller has connected to."""
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
@@ -11,6 +10,7 @@ import ray
 
 from dist_rte.cluster.interface import Check, Job
 from dist_rte.cluster.ray_runtime import (
+    ask_for_a_cpu,
     ask_for_room,
     capacity,
     connected,
@@ -44,7 +44,7 @@ class JoinedCluster:
     def for_trials(self, settings: ResourceSettings) -> tuple[Executor, int]:
         needs = needs_of(settings)
         if not capacity(settings):
-            ask_for_room(settings, settings.workers or 1, enough=1)
+            ask_for_room(settings, 1)
         if not (fit := capacity(settings)):
             raise InputError(f"the cluster is too small: a trial needs {in_words(needs)} on one node")
         return replace(self.executor, cpus=needs["CPU"], gpus=needs.get("GPU", 0)), fit
@@ -54,17 +54,13 @@ class JoinedCluster:
         settings = self._settings
         if not working_nodes():
             logger.info("The cluster has no CPUs yet, so asking for nodes")
-            # All the workers' nodes are asked for now, so that they start at the same time.
-            if not ask_for_room(settings, settings.workers or settings.min_workers or 1, enough=1):
+            if not ask_for_room(settings, 1):
                 raise InputError(
                     f"the cluster is too small: no node with {in_words(needs_of(settings))} has come, "
                     "which a worker needs. Add nodes, or let the autoscaler add them"
                 )
-        deadline = time.monotonic() + settings.stall_seconds
-        while not ray.available_resources().get("CPU"):
-            if time.monotonic() > deadline:
-                raise InputError(f"the cluster has had no free CPU for {settings.stall_seconds:g} seconds")
-            time.sleep(0.2)
+        if not ask_for_a_cpu(settings.stall_seconds):
+            raise InputError(f"the cluster has had no free CPU for {settings.stall_seconds:g} seconds")
         self.executor.on_each_node(check)
 
     def run(

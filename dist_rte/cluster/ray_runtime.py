@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import partial
 from typing import Any
 
 import ray
@@ -99,27 +100,48 @@ def _places(settings: ResourceSettings) -> list[str]:
     return [node for _, node in sorted(places)]
 
 
-def ask_for_room(settings: ResourceSettings, wanted: int, enough: int) -> bool:
-    """Ask an autoscaler for nodes for `wanted` workers, and return whether room for `enough` of them came.
+def ask_for_room(settings: ResourceSettings, wanted: int) -> bool:
+    """Ask an autoscaler for nodes for all the workers, and return whether `wanted` of them now fit."""
+    with _demanding(needs_of(settings), max(wanted, settings.workers or settings.min_workers or 1)):
+        return _comes_true(lambda: capacity(settings) >= wanted, settings.stall_seconds)
 
-    It waits for `stall_seconds`, and for longer while nodes are starting.
-    """
-    # Each worker is a demand of its own, so that an autoscaler that may not add all of them adds some.
-    # Ray's `request_resources` would replace other jobs' requests, and outlive this one.
-    demands = [placement_group([needs_of(settings)]) for _ in range(wanted)]
-    began = starting_at = time.monotonic()
-    try:
-        while capacity(settings) < enough:
-            now = time.monotonic()
-            if now - began < _MOST_SECONDS_FOR_NODES_TO_START and _nodes_are_starting():
-                starting_at = now
-            elif now - starting_at > settings.stall_seconds:
-                return False
-            time.sleep(0.5)
+
+def ask_for_a_cpu(seconds: float) -> bool:
+    """Return whether a CPU is free or becomes so, perhaps on a node that an autoscaler adds for it."""
+    if ray.available_resources().get("CPU"):
         return True
+    with _demanding({"CPU": 1}, 1) as (demand,):
+        return _comes_true(partial(demand.wait, 1), seconds)
+
+
+@contextmanager
+def _demanding(needs: dict[str, float], count: int) -> Iterator[list[PlacementGroup]]:
+    """Yield `count` separate demands for resources, so that an autoscaler that cannot meet all meets some.
+
+    Ray's `request_resources` would replace other jobs' requests, and outlive this job.
+    """
+    demands = [placement_group([needs]) for _ in range(count)]
+    try:
+        yield demands
     finally:
         for demand in demands:
             remove_placement_group(demand)
+
+
+def _comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    """Return whether a condition holds within `seconds`, not counting the time in which nodes are starting.
+
+    The condition must wait a second at most, because signals are not handled during Ray's waits.
+    """
+    began = starting_at = time.monotonic()
+    while not condition():
+        now = time.monotonic()
+        if now - began < _MOST_SECONDS_FOR_NODES_TO_START and _nodes_are_starting():
+            starting_at = now
+        elif now - starting_at > seconds:
+            return False
+        time.sleep(0.2)
+    return True
 
 
 def _nodes_are_starting() -> bool:
@@ -140,7 +162,7 @@ def reserved(settings: ResourceSettings, channel: DriverChannel, is_spread: bool
     wanted, needs = settings.workers or 1, needs_of(settings)
     if capacity(settings) < wanted:
         channel.log(f"Asking for more nodes: {_shortage(settings)}")
-        ask_for_room(settings, wanted, enough=wanted)
+        ask_for_room(settings, wanted)
     for count in range(wanted, (settings.min_workers or wanted) - 1, -1):
         if count > capacity(settings):
             continue
@@ -148,7 +170,8 @@ def reserved(settings: ResourceSettings, channel: DriverChannel, is_spread: bool
         nodes = [{"ray.io/node-id": node} for node in _places(settings)[:count]] if is_spread else []
         group = placement_group([needs] * count, bundle_label_selector=nodes if len(nodes) == count else None)
         try:
-            if _becomes_ready(group, settings.stall_seconds if count == wanted else _SECONDS_FOR_A_FIT):
+            seconds = settings.stall_seconds if count == wanted else _SECONDS_FOR_A_FIT
+            if _comes_true(partial(group.wait, 1), seconds):
                 if count < wanted:
                     channel.log(f"Going on with {count} of {wanted} workers")
                 yield group
@@ -158,18 +181,6 @@ def reserved(settings: ResourceSettings, channel: DriverChannel, is_spread: bool
     raise InputError(
         f"the cluster is too small: {_shortage(settings)}. Add nodes, or lower --workers or --threads"
     )
-
-
-def _becomes_ready(group: PlacementGroup, seconds: float) -> bool:
-    """Return whether a placement group is ready within `seconds`.
-
-    It waits in short steps, because signals are not handled during a wait.
-    """
-    deadline = time.monotonic() + seconds
-    while not group.wait(1):
-        if time.monotonic() > deadline:
-            return False
-    return True
 
 
 def _shortage(settings: ResourceSettings) -> str:

@@ -30,6 +30,25 @@ with open_cluster(settings) as cluster:
 print(nodes)
 """
 
+ALL_CPUS_TAKEN = """
+import ray, threading, time
+from dist_rte.cluster.joined import JoinedCluster
+from dist_rte.errors import InputError
+from dist_rte.settings import ResourceSettings
+
+ray.init()
+taken = ray.util.placement_group([{"CPU": 1}] * 2)
+while not taken.wait(1) or ray.available_resources().get("CPU"):
+    time.sleep(0.1)
+try:
+    JoinedCluster(ResourceSettings(stall_seconds=1)).on_each_machine(int)
+except InputError as error:
+    print(error)
+threading.Timer(1, ray.util.remove_placement_group, [taken]).start()
+JoinedCluster(ResourceSettings()).on_each_machine(int)
+print("checked")
+"""
+
 
 def test_a_graph_goes_from_minio_to_minio_on_several_nodes(cluster, minio, s3_url, data, out):
     (Location.of(s3_url) / "graph.tsv").write(data.read_bytes())
@@ -91,6 +110,11 @@ def test_output_that_workers_cannot_see_is_refused_before_training(cluster, data
         assert driver.exit_status() == 2
         assert "does not see memory://run" in driver.log
         assert "epoch" not in driver.log
+
+
+def test_a_job_waits_for_a_cpu_of_a_busy_cluster_but_not_for_ever(cluster):
+    job = run(sys.executable, "-c", ALL_CPUS_TAKEN, environment=os.environ | cluster.job_environment)
+    assert job.stdout.splitlines()[-2:] == ["the cluster has had no free CPU for 1 seconds", "checked"]
 
 
 def test_workers_that_do_not_fit_on_one_node_are_spread(cluster):
