@@ -58,7 +58,7 @@ class _WorkerMonitor:
     def __init__(self, workers: list[Any], stall_seconds: float, channel: DriverChannel) -> None:
         self._workers, self._stall_seconds, self._channel = workers, stall_seconds, channel
         self._polls = [worker.poll.remote(False) for worker in workers]
-        self._deadlines = [time.monotonic() + max(stall_seconds, LEAST_SECONDS_TO_START)] * len(workers)
+        self._answered_at = [time.monotonic()] * len(workers)
         self._nodes = {ray.get_runtime_context().get_node_id()}
         self._statuses = [WorkerStatus(0, False, None)] * len(workers)
         self._stalls = StallDetector(stall_seconds)
@@ -89,13 +89,15 @@ class _WorkerMonitor:
         ):
             self._channel.log("A node is shutting down, so the job saves and stops")
             self._channel.stop.set()
+        # Until a round has ended, imports and compiling may keep a healthy worker from answering.
+        limit = max(self._stall_seconds, 0 if self._stalls.has_trained else LEAST_SECONDS_TO_START)
         answered = set(ray.wait(self._polls, num_returns=len(self._polls), timeout=0)[0])
         for rank, poll in enumerate(self._polls):
             if poll in answered:
                 self._receive(rank)
-                self._deadlines[rank] = time.monotonic() + self._stall_seconds
-            elif time.monotonic() > self._deadlines[rank]:
-                raise TransientError(f"worker {rank} has not answered for {self._stall_seconds:g} seconds")
+                self._answered_at[rank] = time.monotonic()
+            elif time.monotonic() - self._answered_at[rank] > limit:
+                raise TransientError(f"worker {rank} has not answered for {limit:g} seconds")
         self._stalls.check(self._statuses, time.monotonic())
 
     def _receive(self, rank: int) -> None:

@@ -20,8 +20,10 @@ import time
 from dist_rte.jobs.supervision import Supervisor
 from dist_rte.cluster.selection import open_cluster
 from dist_rte.settings import ResourceSettings
+from dist_rte.training.events import Advanced
 
 def job(group, channel):
+    channel.emit(Advanced(1))  # which ends the allowance for starting
     deadline = time.monotonic() + 12 * group.rank
     while time.monotonic() < deadline:
         pass
