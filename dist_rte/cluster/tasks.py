@@ -102,7 +102,8 @@ class _WatchedTask:
         ray.cancel(self.messages, force=True)
 
     def _submit(self) -> None:
-        self.messages, self._has_begun = self._remote(), False
+        self.messages: Any = self._remote()
+        self._has_begun = False
         self._deadline = time.monotonic() + self._seconds_to_start
 
     def _retry(self, cause: str) -> None:

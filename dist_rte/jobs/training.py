@@ -200,6 +200,7 @@ class _TrainingDriver:
         refuse_changes(settings, resumed)
         if latest := next(setup.run.readable_checkpoints(), None):
             continued(latest.progress, settings)  # This refuses fewer epochs than the run has reached.
+        require_local_memory(self._cluster, graph, settings)
         return self._job_for(replace(setup, settings=settings), graph, self._acquire_token(), resumed.run_id)
 
     def _start(self, setup: _Setup) -> TrainingJob:

@@ -113,6 +113,14 @@ def test_a_job_that_may_just_fit_is_trained_with_a_warning(graph, limit, tmp_pat
     assert "The job may run out of memory" in caplog.text
 
 
+def test_a_resume_that_cannot_fit_does_not_take_the_run_over(graph, limit, tmp_path):
+    run, _ = train(graph.location.url, tmp_path, QUICK)
+    limit(0.1)
+    with pytest.raises(InsufficientMemoryError):
+        train(None, tmp_path, QUICK | {"epochs": 2})
+    assert run.tokens.children() == ["000001"]
+
+
 def test_a_failed_allocation_is_a_message_and_not_a_retry(command, graph, monkeypatch):
     monkeypatch.setattr("dist_rte.training.worker.allocate", lambda *arguments: bytearray(1 << 60))
     command("train", "--data", graph.location).assert_refused("out of memory")
