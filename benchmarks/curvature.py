@@ -7,7 +7,7 @@ interrupted benchmark continues.
 
 A search tries a list of changes in turn, and keeps each one that raises the validation MRR. It runs at D = 8,
 and a shorter one continues from there at the other dimensions. human-genes is 30 times as large as the others,
-so it starts from GO's settings, and trains for 2 epochs. Only the winner of a search is tested.
+so it starts from GO's settings, and trains for 6 epochs. Only the winner of a search is tested.
 """
 
 import argparse
@@ -40,7 +40,7 @@ GRAPHS = {"WN18RR": "wn18rr", "GO": "go/direct.tsv.gz", "human-genes": "human-ge
 DIMS = (4, 8, 16)
 SPACES = {"rte-rot": ("hyperbolic", "euclidean"), "rte": ("hyperbolic", "euclidean"), "complex": ("euclidean",)}
 COMMON = {"negatives": 32, "threads": 1, "validate_every": 0, "valid_triples": 1000}
-LARGE = {"epochs": 2, "valid_triples": 500, "valid_candidates": 50_000}
+LARGE = {"epochs": 6, "frozen_epochs": 0, "valid_triples": 500}
 
 
 class Times(float):
@@ -150,8 +150,8 @@ def main() -> None:
         file, last = options.out / f"{name}-{model}-{space}-{dim}.json", own_change(model, space, dim)
         if not file.exists():
             if name == "human-genes":
-                start = result("GO", model, space, dim)["given"] | LARGE | {"frozen_epochs": 0}
-                found = search(prepared(name), start, RATES[1:], 1000)
+                start = result("GO", model, space, dim)["given"] | LARGE
+                found = search(prepared(name), start, RATES[:1], 1000)
             elif dim == 8:
                 start = COMMON | {"model": model, "manifold": space, "dim": dim}
                 found = search(prepared(name), start, [*CHANGES[model], last], 5000)
@@ -166,11 +166,11 @@ def main() -> None:
         results = [result(name, model, space, dim) for dim in DIMS]
         radius = max(found["radius"] for found in results)
         scores = [f"{found['test']:.3f}".lstrip("0") for found in results]
-        return [f"`{model}`", name, space, *scores, f"{radius:.1f}" if radius else ""]
+        return [name, f"`{model}`", space, *scores, f"{radius:.1f}" if radius else ""]
 
     print_table(
-        ["model", "graph", "space", *(f"D = {dim}" for dim in DIMS), "radius"],
-        (row(name, model, space) for model in SPACES for name in GRAPHS for space in SPACES[model]),
+        ["graph", "model", "space", *(f"D = {dim}" for dim in DIMS), "radius"],
+        (row(name, model, space) for name in GRAPHS for model in SPACES for space in SPACES[model]),
     )
 
 
