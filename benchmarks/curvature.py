@@ -1,4 +1,4 @@
-"""Where curvature pays: each model in hyperbolic and in flat space, with the same search, at a few dimensions.
+"""Where curvature pays: models of a few dimensions in hyperbolic and in flat space, tuned alike.
 
     python -m benchmarks.curvature FOLDER_OF_GRAPHS --out runs/curvature
 
@@ -6,8 +6,9 @@ The folder has `wn18rr/`, `go/direct.tsv.gz` and `human-genes/all.tsv.gz`. Resul
 interrupted benchmark continues.
 
 A search tries a list of changes in turn, and keeps each one that raises the validation MRR. It runs at D = 8,
-and a shorter one continues from there at the other dimensions. human-genes is 30 times as large as the others,
-so it starts from GO's settings, and trains for 6 epochs. Only the winner of a search is tested.
+and a shorter one continues from there at the other dimensions. human-genes is 30 times as large as the
+others, so it starts from GO's settings, and trains for 6 epochs, always with the mixed sampler. Only the
+winner of a search is tested.
 """
 
 import argparse
@@ -38,9 +39,13 @@ Values = dict[str, Any]
 
 GRAPHS = {"WN18RR": "wn18rr", "GO": "go/direct.tsv.gz", "human-genes": "human-genes/all.tsv.gz"}
 DIMS = (4, 8, 16)
-SPACES = {"rte-rot": ("hyperbolic", "euclidean"), "rte": ("hyperbolic", "euclidean"), "complex": ("euclidean",)}
+SPACES = {
+    "rte-rot": ("hyperbolic", "euclidean"),
+    "rte": ("hyperbolic", "euclidean"),
+    "complex": ("euclidean",),
+}
 COMMON = {"negatives": 32, "threads": 1, "validate_every": 0, "valid_triples": 1000}
-LARGE = {"epochs": 6, "frozen_epochs": 0, "valid_triples": 500}
+LARGE = {"epochs": 6, "frozen_epochs": 0, "sampler": "mixed", "valid_triples": 500}
 
 
 class Times(float):
@@ -89,7 +94,11 @@ def own_change(model: str, space: str, dim: int) -> Values:
     """Return the last change of a search, which is one that only this model or space can make."""
     if space == "hyperbolic":
         return {"manifold": "product-hyperbolic"} if dim == 16 else {"max_radius": 16.0}
-    return {"rte-rot": {"stretch_rate": 2.0}, "rte": {"init_distance": 10.0}, "complex": {"regulariser": "l2"}}[model]
+    return {
+        "rte-rot": {"stretch_rate": 2.0},
+        "rte": {"init_distance": 10.0},
+        "complex": {"regulariser": "l2"},
+    }[model]
 
 
 class Trial(NamedTuple):
@@ -132,7 +141,13 @@ def search(graph: PreparedGraph, start: Values, changes: Sequence[Values], test_
         trials.append((values, trial.mrr, trial.radius))
         best = trial if trial.mrr > best.mrr else best
     test = best.evaluator.report(graph.held_out("test"), EvaluationSettings(test_triples=test_triples)) or {}
-    return {"given": best.given, "valid": best.mrr, "test": test["mrr"], "radius": best.radius, "trials": trials}
+    return {
+        "given": best.given,
+        "valid": best.mrr,
+        "test": test["mrr"],
+        "radius": best.radius,
+        "trials": trials,
+    }
 
 
 def main() -> None:
@@ -153,7 +168,8 @@ def main() -> None:
                 start = result("GO", model, space, dim)["given"] | LARGE
                 found = search(prepared(name), start, RATES[:1], 1000)
             elif dim == 8:
-                start = COMMON | {"model": model, "manifold": space, "dim": dim}
+                usual_rate = resolve_for_data(resolve({"model": model}), prepared(name)).lr  # at D = 32
+                start = COMMON | {"model": model, "manifold": space, "dim": dim, "lr": usual_rate}
                 found = search(prepared(name), start, [*CHANGES[model], last], 5000)
             else:
                 before, tried_again = result(name, model, space, 8)["given"], own_change(model, space, 8)

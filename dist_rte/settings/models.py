@@ -115,15 +115,17 @@ class ModelSettings(_RteRotSettings, _RteSettings, _HyperbolicSettings, _TransES
 
 
 def _rte_rot_defaults_for(settings: "Settings", entities: int, triples: int) -> dict[str, Any]:
-    """Return rte-rot's defaults that depend on the graph's size and density.
+    """Return rte-rot's defaults that depend on the graph's size and density, and on the dimension.
 
     In a dense graph each entity takes more optimizer steps, so they must be shorter, and it overfits more
-    easily.
+    easily. With few dimensions they must be shorter too, or a relation's length can run away, and its move
+    then gathers all entities in one point.
     """
     density = min(max(triples / entities, 2), 32)
     lr = 0.5 / density
+    limit = (settings.dim or DEFAULT_DIM) / 80
     by_optimizer = (
-        {"lr": lr, "relation_rate": 0.005 / lr, "angle_rate": 0.2 / lr, "bias_rate": 0.09}
+        {"lr": min(lr, limit), "relation_rate": 0.005 / lr, "angle_rate": 0.2 / lr, "bias_rate": 0.09}
         if settings.optimizer == "sgd"
         else {"angle_rate": 5.0}
     )

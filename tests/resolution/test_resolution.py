@@ -27,6 +27,14 @@ def test_a_denser_graph_gets_shorter_steps_and_more_regularisation(sparse, dense
     assert many.regularisation > few.regularisation
 
 
+def test_few_dimensions_limit_the_steps_in_a_sparse_graph_alone(sparse, dense):
+    def rates(graph):
+        return [resolve_for_data(resolve({"dim": dim}), graph).lr for dim in (4, 32, 128)]
+
+    assert rates(sparse)[0] == 0.05 < rates(sparse)[1] == rates(sparse)[2]
+    assert len(set(rates(dense))) == 1
+
+
 def test_what_the_user_chose_is_not_scaled_even_if_it_is_a_settings_plain_default(dense):
     given = {"lr": 0.25, "epochs": 100, "regularisation": 0.0, "own_weight": 0.0, "temperature": 0.1}
     assert resolve_for_data(resolve(given), dense).model_dump(include=set(given)) == given
