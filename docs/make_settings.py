@@ -86,7 +86,9 @@ def _models() -> Iterator[str]:
             sharing[listed(own_defaults(declared))].append(f"`{model}`")
     yield "## Models' own defaults\n"
     yield f"For every model but `{DEFAULT_MODEL}`, these replace the defaults above: {listed(common)}.\n"
-    yield "Each then has its own. Its `lr` is for Adagrad, and an adaptive margin brings the margin loss.\n"
+    yield "Each then has its own. Its `lr` is for Adagrad, and an adaptive margin brings the margin loss."
+    yield "Its `max_radius` is for [a loss that lets points spread](models.md#the-radius)."
+    yield "A hierarchy has [defaults of its own](hierarchies.md#method).\n"
     yield _table(
         ["model", "defaults"], ([", ".join(models), defaults] for defaults, models in sharing.items())
     )

@@ -21,6 +21,8 @@ from dist_rte.settings.models import Declaration
 _RATES = {"sgd": 0.01, "adagrad": 0.25, "adam": 0.02}
 _ANGLE_WEIGHTS = {"log-cos": 0.2, "one-minus-cos": 0.5}
 _SHARE_FROM_NEGATIVES = 8
+# So sharp a softmax keeps points near the origin, where float32 is exact enough, and faster.
+_SHARP_TEMPERATURE = 0.1
 
 HIERARCHY_MODEL = "unstructured"
 _HIERARCHY = {"max_radius": 30.0, "negatives": 16, "temperature": 0.35}
@@ -46,6 +48,8 @@ def own_defaults(model: Declaration) -> dict[str, Any]:
 def with_model_defaults(chosen: Mapping[str, Any], model: Declaration) -> Settings:
     """Return the chosen settings with every default that does not depend on the graph."""
     asked, defaults = Settings.parse(chosen), own_defaults(model)
+    if asked.loss == "softmax" and asked.temperature <= _SHARP_TEMPERATURE:
+        defaults.pop("max_radius", None)
     if asked.task == "hierarchy":
         is_signature = (asked.manifold or "")[-1:].isdigit()
         defaults |= _HIERARCHY | ({} if is_signature else {"dim": _HIERARCHY_DIM})

@@ -15,7 +15,7 @@ QUERIES = [("a, b", "r", None), (None, "r", "7")]
     ("name", "content"),
     [
         ("asked.tsv", "a, b\tr\t\n\tr\t7\n"),
-        ("asked.txt.gz", gzip.compress(b"tail\trelation\thead\r\n\tr\ta, b\r\n7\tr\r\n")),
+        ("asked.txt.gz", gzip.compress(b"tail\trelation\thead\r\n\tr\ta, b\r\n7\tr\r\n", mtime=0)),
         ("asked.csv", 'head,relation,tail\n"a, b",r,\n,r,7\n'),
         ("asked.jsonl", '{"head": "a, b", "relation": "r"}\n{"relation": "r", "tail": 7}\n'),
         ("asked.jsonl", '["a, b", "r", null]\n[null, "r", 7]\n'),
@@ -47,7 +47,7 @@ def test_queries_may_lack_a_column(tmp_path, content, reading):
     ("name", "content"),
     [
         ("names.txt", "\ufeffa, b\r\n\r\n# 7\r\n"),
-        ("names.tsv.gz", gzip.compress(b"id\tname\n1\ta, b\n2\t# 7\n")),
+        ("names.tsv.gz", gzip.compress(b"id\tname\n1\ta, b\n2\t# 7\n", mtime=0)),
         ("names.csv", 'name\n"a, b"\n# 7\n'),
         ("names.csv", '"a, b"\n# 7\n'),
         ("names.csv", "id;Name\n1;a, b\n2;# 7\n"),

@@ -66,3 +66,11 @@ def test_a_run_resumes_with_its_own_model_whatever_the_default(tmp_path):
 @pytest.mark.parametrize(("graph", "least"), [("umls", 0.85), ("kinships", 0.75), ("wn18rr", 0.46)])
 def test_the_defaults_are_strong(real_graphs, tmp_path, graph, least):
     assert dist_rte.fit(real_graphs / graph, tmp_path).evaluate(split="valid")["mrr"] >= least
+
+
+@pytest.mark.parametrize(
+    ("given", "radius"),
+    [({}, 6), ({"temperature": 1}, 24), ({"loss": "margin"}, 24), ({"task": "hierarchy"}, 30)],
+)
+def test_unstructured_has_the_room_of_float64_only_if_its_points_may_spread(given, radius):
+    assert resolve({"model": "unstructured"} | given).max_radius == radius

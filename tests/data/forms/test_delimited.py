@@ -66,7 +66,7 @@ def test_every_member_of_a_concatenated_gzip_file_is_read(tmp_path):
     assert read_rows(tmp_path / "graph.tsv.gz") == ROWS * 2
 
 
-@pytest.mark.parametrize("content", [gzip.compress(CLEAN.encode())[:-12], CLEAN.encode()])
+@pytest.mark.parametrize("content", [gzip.compress(CLEAN.encode(), mtime=0)[:-12], CLEAN.encode()])
 def test_a_broken_gzip_file_is_refused(tmp_path, content):
     (tmp_path / "graph.tsv.gz").write_bytes(content)
     with pytest.raises(InputError, match=r"cannot read .*graph\.tsv\.gz"):
