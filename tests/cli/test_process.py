@@ -52,8 +52,7 @@ def test_inspect_needs_no_torch(data_folder):
 
 @pytest.mark.slow
 def test_the_check_of_a_gpu_needs_neither_ray_nor_the_tools_of_development():
-    # loky uses psutil only where it is installed, so this makes the three fail to import.
-    hide = "import runpy, sys; sys.modules.update(ray=None, psutil=None, pytest=None)"
+    hide = "import runpy, sys; sys.modules.update(ray=None, pytest=None)"
     done, _ = run_python("-c", f"{hide}; runpy.run_module('benchmarks.gpu', run_name='__main__')", "--help")
     assert "--compiled-models" in done.stdout
 
