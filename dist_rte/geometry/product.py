@@ -33,7 +33,7 @@ class Product:
         self.dim = sum(factor.dim for factor in factors)
         self.width = sum(factor.width for factor in factors)
         self.dtype = torch.float64 if any(f.dtype == torch.float64 for f in factors) else torch.float32
-        self.max_radius = min((f.max_radius for f in factors if isinstance(f, Hyperboloid)), default=math.inf)
+        self.max_radius = min([math.inf] + [f.max_radius for f in factors if isinstance(f, Hyperboloid)])
         # Runs of equal factors are found by comparing strings, because torch.compile can trace that.
         runs = [
             list(run) for _, run in groupby(factors, key=lambda space: f"{type(space).__name__}{space.dim}")
